@@ -1,0 +1,1 @@
+"""A multiplayer game server whose physics, monsters and pixels come from trained networks."""

@@ -1,0 +1,259 @@
+"""All that differs between games, as data. Times are in ticks, lengths in tiles, sizes in pixels."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from agora_ray.errors import AgoraError
+
+PLAYER = "player"
+MAX_BUTTONS = 8
+Layer = Literal["ground", "flat", "standing", "above"]
+
+
+@dataclass(frozen=True)
+class Look:
+    """A family of pictures, one per facing and frame: their box and drawing order, never their pixels."""
+
+    name: str
+    size: tuple[int, int]
+    anchor: tuple[int, int]  # The pixel of the box that lies on the thing's position.
+    layer: Layer = "standing"
+    facings: int = 1
+    frames: int = 1
+
+
+@dataclass(frozen=True)
+class Animation:
+    """Shows each of `frames` for its number of `ticks`, then loops or holds the last."""
+
+    frames: tuple[int, ...] = (0,)
+    ticks: tuple[int, ...] = (1,)
+    loop: bool = False
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A square of the map. Its looks' frames are variants, chosen by where it lies."""
+
+    name: str
+    ground: str
+    cover: str | None = None  # A second look, drawn over the ground.
+    half: float = 0.0  # Half the side of the obstacle at its centre; 0 for none.
+    rounding: float = 0.0  # The radius of the obstacle's corners.
+    tall: bool = False  # Whether the obstacle reaches the height of shots.
+    joins: bool = False  # The cover has 16 facings: bits for the same tile at +x, +y, -x and -y.
+    period: int = 0  # If set, the cover's frames play in a loop, this long each.
+    colour: str = "#808080"  # For maps.
+
+
+@dataclass(frozen=True)
+class Ability:
+    """What a button starts. It is released after `windup` and keeps the body busy for `duration`."""
+
+    name: str
+    cooldown: int
+    windup: int
+    duration: int
+    dash: float = 0.0  # If set, the body tries to move along its aim at this multiple of its speed.
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A class of body. Kinds of the role `player` take seats; every other role has a policy."""
+
+    name: str
+    role: str
+    team: int
+    look: str
+    health: int
+    speed: float
+    radius: float
+    animations: tuple[Animation, ...]  # One per mode of the spec.
+    abilities: tuple[Ability, ...] = ()  # In the order of the spec's buttons.
+    respawn: int = 0  # 0 for never.
+    mend: int = 0  # Regains a point of health this often; 0 for never.
+    leash: float = 0.0  # Further than this from every player of its team, it is brought to one.
+
+
+@dataclass(frozen=True)
+class Shot:
+    """Anything that may hit. A blow or a blast is a shot that does not move and lives one tick."""
+
+    name: str
+    look: str | None = None
+    speed: float = 0.0
+    life: int = 1
+    pierces: bool = True
+    period: int = 2  # Ticks per frame of its look.
+
+
+@dataclass(frozen=True)
+class Prop:
+    """A thing without a body. It expires when its animation ends, unless that loops."""
+
+    name: str
+    look: str
+    animation: Animation
+    lasting: bool = False  # Corpses and portals; the rest are transient effects.
+    reach: float = 0.0  # A player this close touches it, once `delay` has passed.
+    delay: int = 0
+    becomes: str | None = None  # The prop that takes its place when it expires.
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One consequence. `turn` (degrees) and `ahead` place it relative to the event."""
+
+    do: Literal["damage", "heal", "shoot", "spawn", "set_tile", "travel"]
+    what: str = ""
+    amount: int = 0
+    turn: float = 0.0
+    ahead: float = 0.0
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Maps an event to effects. `RULE_SUBJECTS` says what `subject` names."""
+
+    on: Literal["release", "hit", "end", "strike", "stand", "death", "spawn", "touch"]
+    subject: str
+    effects: tuple[Effect, ...]
+
+
+RULE_SUBJECTS = {
+    "release": "abilities",
+    "hit": "shots",
+    "end": "shots",
+    "strike": "tiles",
+    "stand": "tiles",
+    "death": "kinds",
+    "spawn": "kinds",
+    "touch": "props",
+}
+EFFECT_OBJECTS = {"shoot": "shots", "spawn": "props", "set_tile": "tiles"}
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One way that a move can come out, relative to the intended move."""
+
+    turn: float
+    speed: float
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A game's description. Models, actors and the page learn every name from it."""
+
+    name: str
+    environments: tuple[str, ...]
+    map_size: int
+    projection: tuple[tuple[int, int], tuple[int, int]]  # The pixels covered by one tile along x, and along y.
+    buttons: tuple[str, ...]
+    modes: tuple[str, ...]
+    branches: tuple[Branch, ...]
+    looks: tuple[Look, ...]
+    tiles: tuple[Tile, ...]
+    kinds: tuple[Kind, ...]
+    shots: tuple[Shot, ...] = ()
+    props: tuple[Prop, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    facings: int = 8  # Facing f points f / facings of a turn from +x towards +y.
+    tick_rate: int = 30
+
+    def __post_init__(self) -> None:
+        self._check_references()
+        self._check_shapes()
+
+    @cached_property
+    def id(self) -> str:
+        """Changes with any part of the spec. Captures and weights fit only the spec they were made for."""
+        return hashlib.sha256(json.dumps(dataclasses.asdict(self), sort_keys=True).encode()).hexdigest()[:16]
+
+    @cached_property
+    def abilities(self) -> tuple[Ability, ...]:
+        return tuple(dict.fromkeys(ability for kind in self.kinds for ability in kind.abilities))
+
+    @cached_property
+    def roles(self) -> tuple[str, ...]:
+        """The roles that a policy plays."""
+        return tuple(dict.fromkeys(kind.role for kind in self.kinds if kind.role != PLAYER))
+
+    @cached_property
+    def playable(self) -> tuple[str, ...]:
+        return tuple(kind.name for kind in self.kinds if kind.role == PLAYER)
+
+    def index(self, table: str, name: str) -> int:
+        """The row of `name` in a table such as "kinds", or an error that lists the valid names."""
+        names = self._names[table]
+        if name not in names:
+            raise AgoraError(f"{name!r} is not among the {table}: choose from {', '.join(names)}")
+        return names.index(name)
+
+    def to_screen(self, vector: ArrayLike) -> np.ndarray:
+        """Turns directions [..., 2] on the ground into unit directions on the screen, as a `move` wants them."""
+        screen = np.asarray(vector, float) @ np.array(self.projection)
+        return screen / np.maximum(np.linalg.norm(screen, axis=-1, keepdims=True), 1e-12)
+
+    def from_screen(self, x: float, y: float) -> complex:
+        """The direction on the ground that shows as (x, y), with the same length, clipped to 1."""
+        (a, b), (c, d) = self.projection
+        ground = complex(x * d - y * c, y * a - x * b) / (a * d - b * c)
+        return ground / abs(ground) * min(abs(complex(x, y)), 1.0) if abs(ground) > 1e-9 else 0j
+
+    @cached_property
+    def _names(self) -> dict[str, tuple[str, ...]]:
+        tables: dict[str, Sequence[Named]] = {
+            table: getattr(self, table) for table in ("looks", "tiles", "kinds", "shots", "props", "abilities")
+        }
+        names = {table: tuple(row.name for row in rows) for table, rows in tables.items()}
+        return names | {"environments": self.environments, "buttons": self.buttons, "modes": self.modes}
+
+    def _references(self) -> Iterable[tuple[str, str | None]]:
+        yield from (("looks", look) for tile in self.tiles for look in (tile.ground, tile.cover))
+        yield from (("looks", row.look) for rows in (self.kinds, self.shots, self.props) for row in rows)
+        yield from (("props", prop.becomes) for prop in self.props)
+        for rule in self.rules:
+            yield RULE_SUBJECTS[rule.on], rule.subject
+            yield from ((EFFECT_OBJECTS[e.do], e.what) for e in rule.effects if e.do in EFFECT_OBJECTS)
+
+    def _check_references(self) -> None:
+        for table, names in self._names.items():
+            if len(set(names)) < len(names):
+                raise AgoraError(f"two of the spec's {table} share a name")
+        for table, name in self._references():
+            if name is not None:
+                self.index(table, name)
+
+    def _check_shapes(self) -> None:
+        if not (self.playable and self.environments and self.tiles and self.branches and self.modes):
+            raise AgoraError("a spec needs a playable kind, an environment, a tile, a branch and a mode")
+        if not 1 <= len(self.buttons) <= MAX_BUTTONS or not 3 <= self.map_size <= 256 or len(self.tiles) > 256:
+            raise AgoraError(f"a spec has 1 to {MAX_BUTTONS} buttons, a map of 3 to 256 a side and at most 256 tiles")
+        if np.linalg.det(np.array(self.projection)) == 0:
+            raise AgoraError("the spec's projection flattens the ground to a line")
+        played = [(prop.look, prop.animation) for prop in self.props]
+        for kind in self.kinds:
+            if len(kind.animations) != len(self.modes) or len(kind.abilities) > len(self.buttons):
+                raise AgoraError(f"kind {kind.name!r} needs one animation per mode and at most one ability per button")
+            played += [(kind.look, animation) for animation in kind.animations]
+        for name, animation in played:
+            frames = range(self.looks[self.index("looks", name)].frames)
+            if len(animation.frames) != len(animation.ticks) or not set(animation.frames) <= set(frames):
+                raise AgoraError(f"an animation of look {name!r} needs frames below {len(frames)}, each with ticks")
+        for tile in self.tiles:
+            if tile.joins and (not tile.cover or self.looks[self.index("looks", tile.cover)].facings != 16):
+                raise AgoraError(f"tile {tile.name!r} joins, so it needs a cover with 16 facings")
