@@ -178,6 +178,9 @@ class Spec:
         self._check_references()
         self._check_shapes()
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     @cached_property
     def id(self) -> str:
         """Changes with any part of the spec. Captures and weights fit only the spec they were made for."""

@@ -1,0 +1,51 @@
+"""One tick of a world, whoever decides it: a source game or the trained networks."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from agora_ray.world.outcome import Outcome
+from agora_ray.world.rules import Rules
+from agora_ray.world.senses import Decision, Senses, deciding, sense
+from agora_ray.world.state import State
+
+
+class Physics(Protocol):
+    def __call__(self, state: State, /) -> Outcome: ...
+
+
+class Mind(Protocol):
+    def __call__(self, senses: Senses, /) -> Decision: ...
+
+
+class Tick(NamedTuple):
+    outcome: Outcome
+    cancelled: np.ndarray  # The moves [S, BODIES] that the rules had to undo.
+
+
+class Engine:
+    """Minds by role, then physics, then rules. The caller sets the players' controls in the state."""
+
+    def __init__(self, rules: Rules, physics: Physics, minds: Mapping[str, Mind]) -> None:
+        self.rules, self.physics, self.minds = rules, physics, minds
+
+    def decide(self, state: State) -> None:
+        world, slot = deciding(state)
+        if not len(world):
+            return
+        senses = sense(self.rules.t, state, world, slot)
+        for index, role in enumerate(self.rules.spec.roles):
+            if (mine := self.rules.t.role[senses.kind] == index).any():
+                body = world[mine], slot[mine]
+                decision = self.minds[role](Senses(*(column[mine] for column in senses)))
+                state.move[body], state.aim[body], state.buttons[body] = decision
+
+    def resolve(self, state: State) -> Tick:
+        outcome = self.physics(state)
+        return Tick(outcome, self.rules.apply(state, outcome))
+
+    def tick(self, state: State) -> Tick:
+        """Advances every world in place."""
+        self.decide(state)
+        return self.resolve(state)

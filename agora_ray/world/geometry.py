@@ -1,0 +1,95 @@
+"""Distances to obstacles. Tiles' obstacles and bodies are both rounded squares."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agora_ray.world.state import BODIES, State, to_tiles
+from agora_ray.world.tables import Tables
+
+FAR = 9.0
+_AROUND = np.array([complex(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
+
+
+class Obstacles(NamedTuple):
+    """K obstacles for each of N points, nearest first, placed relative to their point. All are [N, K]."""
+
+    offset: np.ndarray
+    core: np.ndarray  # Half the side of the square that is left when the rounding is peeled off.
+    rounding: np.ndarray
+
+    def gaps(self, probes: np.ndarray) -> np.ndarray:
+        """Signed distances [N, K, P] from probes [N, P] or [P], given relative to each point."""
+        apart = np.asarray(probes, np.complex64)[..., None, :] - self.offset.astype(np.complex64)[..., None]
+        core = self.core.astype(np.float32)[..., None]
+        x, y = np.abs(apart.real) - core, np.abs(apart.imag) - core
+        outside = np.sqrt(np.square(np.maximum(x, 0)) + np.square(np.maximum(y, 0)))
+        return outside + np.minimum(np.maximum(x, y), 0) - self.rounding.astype(np.float32)[..., None]
+
+    def gap(self) -> np.ndarray:
+        """Signed distances [N, K] from the points themselves."""
+        return self.gaps(np.zeros(1))[..., 0]
+
+    def room(self, probes: np.ndarray) -> np.ndarray:
+        """Like `gaps`, to the nearest: [N, P]. An overlap that a point already has counts as touching."""
+        return (self.gaps(probes) - np.minimum(self.gap(), 0)[..., None]).min(1)
+
+    def grown(self, radius: np.ndarray) -> "Obstacles":
+        """As the centre of a disc of `radius` [N] meets them."""
+        return self._replace(rounding=self.rounding + radius[:, None])
+
+    def nearest(self, count: int) -> "Obstacles":
+        pick = np.arange(len(self.offset))[:, None], np.argsort(self.gap(), 1, kind="stable")[:, :count]
+        return Obstacles(*(column[pick] for column in self))
+
+
+def cell_of(state: State, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column under each point. The map's rim repeats for ever."""
+    last = state.tiles.shape[-1] - 1
+    y, x = (np.minimum(np.maximum(axis, 0), last).astype(np.intp) for axis in (points.imag, points.real))
+    return y, x
+
+
+def tile_at(state: State, world: np.ndarray | int, points: np.ndarray) -> np.ndarray:
+    return state.tiles[world, *cell_of(state, points)]
+
+
+def _centres(points: np.ndarray) -> np.ndarray:
+    return np.floor(points.real) + 1j * np.floor(points.imag) + (0.5 + 0.5j)
+
+
+def _tile_obstacles(t: Tables, tiles: np.ndarray, offset: np.ndarray, tall: bool) -> Obstacles:
+    solid = t.tile_tall[tiles] if tall else t.tile_half[tiles] > 0
+    rounding = t.tile_rounding[tiles]
+    return Obstacles(offset, t.tile_half[tiles] - rounding, np.where(solid, rounding, -FAR))
+
+
+def walls_near(t: Tables, state: State, world: np.ndarray, points: np.ndarray, tall: bool = False) -> Obstacles:
+    """The nearest four of the nine tiles around each point; with `tall`, of those that reach shots."""
+    centres = _centres(points)[:, None] + _AROUND
+    return _tile_obstacles(t, tile_at(state, world[:, None], centres), centres - points[:, None], tall).nearest(4)
+
+
+def bodies_near(t: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> Obstacles:
+    """The five other bodies nearest to each of these."""
+    position = to_tiles(state.position)
+    offset = position[world] - position[world, slot][:, None]
+    other = state.present[world] & (np.arange(BODIES) != slot[:, None])
+    return Obstacles(offset, np.zeros(offset.shape), np.where(other, t.radius[state.kind[world]], -FAR)).nearest(5)
+
+
+def depth_in_tile(t: Tables, state: State, world: np.ndarray, points: np.ndarray, tall: bool = False) -> np.ndarray:
+    """How far points [N, P] are inside their own tile's obstacle; negative outside. Cheap, for rays."""
+    tiles = tile_at(state, world[:, None], points)
+    return -_tile_obstacles(t, tiles, _centres(points) - points, tall).gap()
+
+
+def sight(t: Tables, state: State, world: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """How deeply the line between two points cuts into tall obstacles, at its deepest of seven probes."""
+    probes = start[:, None] + (end - start)[:, None] * (np.arange(1, 8) / 8)
+    return depth_in_tile(t, state, world, probes, tall=True).max(1, initial=-FAR)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Of length 1, or 0 where there is no direction."""
+    return vectors / np.maximum(np.abs(vectors), 1e-9)

@@ -1,0 +1,174 @@
+"""The fixed part of a tick: turns an outcome into the next state, by the spec's tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agora_ray.errors import AgoraError
+from agora_ray.world.effects import Editor, Scene
+from agora_ray.world.geometry import tile_at, walls_near
+from agora_ray.world.levels import Level, pick_level
+from agora_ray.world.outcome import Outcome, aimed, intended_step
+from agora_ray.world.spec import Spec
+from agora_ray.world.state import LONG_AGO, NONE, SEATS, State, to_fixed, to_tiles
+from agora_ray.world.tables import tables
+
+OVERLAP = 0.03  # How deep into a wall a body may get before its move is cancelled: under 2 px.
+STAND_EVERY = 15
+
+
+class Rules:
+    """Makes worlds, seats players and applies outcomes. It needs neither a source game nor torch."""
+
+    def __init__(self, spec: Spec, levels: Sequence[Level]) -> None:
+        self.spec, self.levels, self.t = spec, levels, tables(spec)
+
+    def editor(self, state: State, world: int = 0) -> Editor:
+        return Editor(self.t, self.levels, state, world)
+
+    def new_world(self, seed: int, environment: str | None = None) -> State:
+        """One world with its agents and no players."""
+        state = State.empty(self.spec)
+        state.seed[0] = seed
+        index = 0 if environment is None else self.spec.index("environments", environment)
+        self.editor(state).enter(pick_level(self.levels, index, seed, 0))
+        return state
+
+    def join(self, state: State, seat: int, kind: str | None = None) -> None:
+        """Seats a player in a single world, beside a living one if there is any. Seats take the kinds in turn."""
+        kind = self.spec.playable[seat % len(self.spec.playable)] if kind is None else kind
+        if kind not in self.spec.playable:
+            raise AgoraError(f"{kind!r} is not a playable kind: choose from {', '.join(self.spec.playable)}")
+        self.leave(state, seat)
+        friends = np.flatnonzero(state.present[0, :SEATS])
+        state.kind[0, seat] = self.spec.index("kinds", kind)
+        state.home[0, seat] = state.position[0, friends[0]] if len(friends) else state.start[0]
+        self.editor(state).spawn(seat)
+        state.home[0, seat] = state.start[0]
+
+    def leave(self, state: State, seat: int) -> None:
+        state.kind[0, seat] = state.action[0, seat] = NONE
+        state.present[0, seat], state.health[0, seat], state.wait[0, seat] = False, 0, 0
+
+    def apply(self, state: State, outcome: Outcome) -> np.ndarray:
+        """Advances every world one tick, in place. Returns which moves [S, BODIES] had to be cancelled."""
+        state.tick[:] += 1
+        cancelled = self._move(state, outcome)
+        self._age(state, outcome)
+        self._resolve_shots(state, outcome)
+        self._use_abilities(state)
+        self._tend_bodies(state)
+        self._touch_props(state)
+        return cancelled
+
+    def _move(self, state: State, outcome: Outcome) -> np.ndarray:
+        step = to_fixed(intended_step(self.t, state) * self.t.branch_step[outcome.branch])
+        world, slot = np.nonzero(step.any(-1))
+        walls = walls_near(self.t, state, world, to_tiles(state.position[world, slot]))
+        probes = to_tiles(step[world, slot])[:, None] * np.array([0, 1])
+        before, after = walls.grown(self.t.radius[state.kind[world, slot]]).gaps(probes).min(1).T
+        cancelled = np.zeros(state.present.shape, bool)
+        cancelled[world, slot] = after < np.minimum(before - 1e-6, -OVERLAP)
+        step[cancelled] = 0
+        state.position[:] += step
+        state.past_steps[:] = np.concatenate([step[:, :, None], state.past_steps[:, :, :-1]], 2)
+        return cancelled
+
+    def _age(self, state: State, outcome: Outcome) -> None:
+        present = state.present
+        # A looping animation must not freeze, so its age wraps where the others stop.
+        state.mode_age[:] = np.where(present & (outcome.mode == state.mode), (state.mode_age + 1) % LONG_AGO, 0)
+        np.copyto(state.mode, outcome.mode, where=present)
+        np.copyto(state.facing, outcome.facing, where=present)
+        state.past_modes[:] = np.concatenate([state.mode[..., None], state.past_modes[..., :-1]], 2)
+        state.hurt_age[:] += state.hurt_age < LONG_AGO
+        state.cooldown[:] -= state.cooldown > 0
+
+        kind, timelines = state.prop_kind, self.t.prop_timelines
+        state.prop_age[:] = np.where(kind != NONE, (state.prop_age + 1) % LONG_AGO, 0)
+        over = (state.prop_age >= timelines.length[kind]) & ~timelines.loop[kind]
+        kind[over], state.prop_age[over] = self.t.prop_becomes[kind[over]], 0
+
+    def _resolve_shots(self, state: State, outcome: Outcome) -> None:
+        t, flying = self.t, state.shot_kind != NONE
+        if not flying.any():
+            return
+        kind, point, heading = state.shot_kind.copy(), to_tiles(state.shot_position), state.shot_heading.astype(complex)
+        owner, team = state.shot_owner.copy(), state.shot_team.copy()
+        hit, ahead = outcome.hit & flying[..., None], point + heading * t.shot_speed[kind]
+        struck = hit.any(-1)
+        state.shot_age[:] += flying
+        ended = flying & (outcome.stopped | (struck & ~t.shot_pierces[kind]) | (state.shot_age >= t.shot_life[kind]))
+        state.shot_position[flying], state.shot_kind[ended] = to_fixed(ahead[flying]), NONE
+        state.shot_struck[:] |= (hit << np.arange(hit.shape[-1], dtype=np.uint32)).sum(-1, dtype=np.uint32)
+
+        # Effects may fill the slots just freed, so from here on only the copies above are read.
+        for world, slot in np.argwhere(struck | ended):
+            shot, editor = (world, slot), self.editor(state, world)
+            scene = Scene(point[shot], heading[shot], owner[shot], NONE, team[shot])
+            targets = np.flatnonzero(hit[shot])
+            spots = to_tiles(state.position[world, targets])
+            for index in np.argsort(np.abs(spots - scene.point))[: None if t.shot_pierces[kind[shot]] else 1]:
+                editor.fire("hit", kind[shot], scene._replace(point=spots[index], target=targets[index]))
+            if outcome.stopped[shot]:
+                wall = ahead[shot] + walls_near(t, state, world[None], ahead[shot][None], tall=True).offset[0, 0]
+                editor.fire("strike", int(tile_at(state, world, wall)), scene._replace(point=wall))
+            if ended[shot]:
+                editor.fire("end", kind[shot], scene)
+
+    def _use_abilities(self, state: State) -> None:
+        t = self.t
+        state.action_age[:] += state.action != NONE
+        state.action[state.action_age >= t.duration[t.ability[state.kind, state.action]]] = NONE
+
+        buttons = np.arange(len(self.spec.buttons))
+        ready = (t.ability[state.kind][..., :-1] != NONE) & (state.cooldown == 0)
+        wanted = ready & ((state.buttons[..., None] >> buttons) & 1 == 1)
+        for world, slot in np.argwhere(wanted.any(-1) & state.present & (state.action == NONE)):
+            # The last button wins, so that an ability can be used while the attack is held.
+            button = np.flatnonzero(wanted[world, slot])[-1]
+            state.action[world, slot], state.action_age[world, slot] = button, 0
+            state.cooldown[world, slot, button] = t.cooldown[t.ability[state.kind[world, slot], button]]
+            self.editor(state, world).log("ability", slot, slot, button)
+
+        ability = t.ability[state.kind, state.action]
+        for world, slot in np.argwhere(state.action_age == t.windup[ability]):
+            editor = self.editor(state, world)
+            editor.fire("release", ability[world, slot], editor.scene_of(slot, aimed(t, state[world])[0, slot]))
+
+    def _tend_bodies(self, state: State) -> None:
+        t, tick, position = self.t, state.tick[:, None], to_tiles(state.position)
+        mend = t.mend[state.kind]
+        mending = state.present & (mend > 0) & (tick % np.maximum(mend, 1) == 0)
+        state.health[:] += mending & (state.health < t.health[state.kind])
+
+        due = state.present & (tick % STAND_EVERY == 0)
+        if due.any():
+            underfoot = tile_at(state, np.arange(len(state))[:, None], position)
+            for world, slot in np.argwhere(due & t.tile_acts[underfoot]):
+                editor = self.editor(state, world)
+                editor.fire("stand", underfoot[world, slot], editor.scene_of(slot)._replace(actor=NONE))
+            for world, slot in np.argwhere(due & (t.leash[state.kind] > 0)):
+                self._pull_leash(state, world, slot)
+
+        waiting = ~state.present & (state.wait > 0)
+        state.wait[:] -= waiting
+        for world, slot in np.argwhere(waiting & (state.wait == 0)):
+            self.editor(state, world).spawn(slot)
+
+    def _pull_leash(self, state: State, world: int, slot: int) -> None:
+        team, position = self.t.team[state.kind[world]], to_tiles(state.position[world])
+        leaders = position[:SEATS][state.present[world, :SEATS] & (team[:SEATS] == team[slot])]
+        apart = np.abs(leaders - position[slot])
+        if len(leaders) and apart.min() > self.t.leash[state.kind[world, slot]]:
+            self.editor(state, world).place(slot, leaders[apart.argmin()])
+
+    def _touch_props(self, state: State) -> None:
+        t = self.t
+        ready = (t.prop_reach[state.prop_kind] > 0) & (state.prop_age >= t.prop_delay[state.prop_kind])
+        for world, prop in np.argwhere(ready):
+            kind = state.prop_kind[world, prop]
+            apart = np.abs(to_tiles(state.position[world, :SEATS]) - to_tiles(state.prop_position[world, prop]))
+            for seat in np.flatnonzero((apart < t.prop_reach[kind]) & state.present[world, :SEATS])[:1]:
+                editor = self.editor(state, world)
+                editor.fire("touch", kind, editor.scene_of(seat))
