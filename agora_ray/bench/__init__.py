@@ -1,0 +1,1 @@
+"""Timing the models and loading a server."""
