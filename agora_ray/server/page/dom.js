@@ -1,0 +1,47 @@
+/** Finding and making elements. Text only ever goes in as text, never as markup. */
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string} className
+ * @param {...(Node | string)} children
+ */
+export function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  element.className = className;
+  element.append(...children);
+  return element;
+}
+
+/**
+ * Leaves unchanged text alone, which spares a layout on every frame and a repeat from screen readers.
+ * @param {Element} element
+ * @param {string} text
+ */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/**
+ * @param {HTMLElement} bar
+ * @param {number} share From 0 to 1.
+ */
+export function setBar(bar, share) {
+  const percent = String(Math.ceil(share * 100));
+  if (bar.ariaValueNow === percent) return;
+  bar.ariaValueNow = percent;
+  bar.style.setProperty("--share", `${percent}%`);
+}
+
+/**
+ * A name from the world's spec, such as `frost_giant`, as words.
+ * @param {string} name
+ */
+export function spoken(name) {
+  return name.replaceAll("_", " ");
+}

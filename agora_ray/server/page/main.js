@@ -1,0 +1,34 @@
+/** Starts the page: checks the browser, learns the world, opens the lobby. */
+
+import { fetchWorld } from "./api.js";
+import { paintBackdrop } from "./backdrop.js";
+import { byId } from "./dom.js";
+import { showLobby } from "./lobby.js";
+import { Problem } from "./problems.js";
+import { hideStatus, showProblem, showWaiting } from "./status.js";
+import { checkBrowser } from "./stream.js";
+import { Visit } from "./visit.js";
+
+async function start() {
+  try {
+    checkBrowser();
+    showWaiting("Reaching the server", "");
+    const world = await fetchWorld({
+      signal: new AbortController().signal,
+      onBusy: (reason) => showWaiting("The server is warming up", `${reason} This page will go on by itself.`),
+    });
+    const lobby = () => showLobby(world, (wish) => new Visit(world, wish, lobby).join());
+    hideStatus();
+    lobby();
+  } catch (error) {
+    showProblem(Problem.from(error), start);
+  }
+}
+
+// A clicked button would keep the focus, and take the Space bar away from the game.
+byId("menu").addEventListener(
+  "click",
+  ({ target, detail }) => detail && target instanceof HTMLButtonElement && target.blur(),
+);
+paintBackdrop(/** @type {HTMLCanvasElement} */ (byId("backdrop")));
+start();

@@ -1,0 +1,102 @@
+/** What is pinned to the picture: names, health bars, damage, and the pointer to the goal. */
+
+import { byId, make, setBar, setText, spoken } from "./dom.js";
+
+/** @import { Entity, Goal, Point, State, World, WorldEvent } from "./wire.js" */
+
+const GOAL_IN_SIGHT = 2.5; // Tiles.
+const POINTER_REACH = [0.42, 0.3]; // Shares of the view, from its centre.
+
+export class Overlay {
+  #layer = byId("tags");
+  #pointer = byId("pointer");
+  /** @type {Map<number, {tag: HTMLElement, name: HTMLElement, bar: HTMLElement}>} By the body's id. */
+  #tags = new Map();
+  /** @type {Map<number, Entity>} By slot. Keeps the fallen, since a killing blow is shown where they stood. */
+  #lastSeen = new Map();
+  #view;
+
+  /** @param {World} world */
+  constructor(world) {
+    this.#view = world.view;
+    this.#layer.replaceChildren();
+    this.#pointer.hidden = true;
+  }
+
+  /**
+   * @param {State} state
+   * @param {WorldEvent[]} events Those not shown before.
+   */
+  draw(state, events) {
+    for (const entity of state.entities) this.#lastSeen.set(entity.slot, entity);
+    for (const event of events) this.#drawEvent(event, state);
+    this.#lastSeen = new Map(state.entities.map((entity) => [entity.slot, entity]));
+    for (const entity of state.entities) this.#drawTag(entity, state);
+    for (const [id, { tag }] of this.#tags) {
+      if (state.entities.some((entity) => entity.id === id)) continue;
+      tag.remove();
+      this.#tags.delete(id);
+    }
+    this.#drawPointer(state.you.alive ? state.goal : null);
+  }
+
+  /**
+   * @param {Entity} entity
+   * @param {State} state
+   */
+  #drawTag(entity, state) {
+    const { tag, name, bar } = this.#tags.get(entity.id) ?? this.#addTag(entity, state);
+    setText(name, state.party.find(({ seat }) => seat === entity.slot)?.name ?? "");
+    bar.style.visibility = entity.health < 1 ? "" : "hidden";
+    setBar(bar, entity.health);
+    pin(tag, [entity.screen[0], entity.screen[1] - entity.height]);
+  }
+
+  /**
+   * @param {Entity} entity
+   * @param {State} state
+   */
+  #addTag(entity, state) {
+    const [name, bar] = [make("bdi", ""), make("div", "bar")];
+    const side = entity.slot === state.you.seat ? "own" : entity.friendly ? "friend" : "foe";
+    const parts = { tag: make("div", `tag ${side}`, name, bar), name, bar };
+    this.#layer.append(parts.tag);
+    this.#tags.set(entity.id, parts);
+    return parts;
+  }
+
+  /**
+   * @param {WorldEvent} event
+   * @param {State} state
+   */
+  #drawEvent({ type, slot, by, value, number }, { you }) {
+    const body = this.#lastSeen.get(slot);
+    if (!body || value <= 0 || !["hit", "heal"].includes(type) || ![slot, by].includes(you.seat)) return;
+    const hurt = type === "hit" && slot === you.seat;
+    const amount = make("b", `amount ${hurt ? "hurt" : type}`, `${type === "heal" ? "+" : hurt ? "−" : ""}${value}`);
+    // Spread out, so that blows which land together can each be read.
+    pin(amount, [body.screen[0] + ((number % 3) - 1) * 7, body.screen[1] - body.height * 0.6]);
+    amount.onanimationend = () => amount.remove();
+    this.#layer.append(amount);
+    if (hurt) byId("wound").animate({ opacity: [1, 0] }, 350);
+  }
+
+  /** @param {Goal | null} goal */
+  #drawPointer(goal) {
+    this.#pointer.hidden = !goal || goal.distance < GOAL_IN_SIGHT;
+    if (!goal) return;
+    const [[x, y], [width, height]] = [goal.direction, this.#view];
+    const reach = 1 / (Math.hypot(x / (POINTER_REACH[0] * width), y / (POINTER_REACH[1] * height)) || 1);
+    pin(this.#pointer, [width / 2 + x * reach, height / 2 + y * reach]);
+    this.#pointer.style.setProperty("--turn", `${Math.atan2(y, x)}rad`);
+    setText(this.#pointer.children[1], `${spoken(goal.name)} · ${Math.round(goal.distance)}`);
+  }
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {Point} point In the view's pixels.
+ */
+function pin(element, [x, y]) {
+  element.style.translate = `calc(${x} * var(--pixel)) calc(${y} * var(--pixel))`;
+}

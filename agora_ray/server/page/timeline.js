@@ -1,0 +1,54 @@
+/** Recent states by RTP timestamp. They arrive before their frames, and overlays must wait for those. */
+
+/** @import { Entity, State } from "./wire.js" */
+
+const KEPT = 45;
+const JUMP = 40; // In the view's pixels. A body that moved further in one update did not walk there.
+
+export class Timeline {
+  /** @type {State[]} Oldest first. */
+  #states = [];
+
+  /** @param {State} state */
+  add(state) {
+    const newest = this.#states.at(-1);
+    if (newest && ahead(state.rtp, newest.rtp) < 0) return; // The channel is unordered.
+    if (this.#states.push(state) > KEPT) this.#states.shift();
+  }
+
+  /**
+   * The state that a frame shows. An update's first frame has none of its own, and gets bodies placed in between.
+   * @param {number | undefined} rtp The frame's timestamp. Where a browser does not tell, the newest state serves.
+   * @returns {State | undefined}
+   */
+  at(rtp) {
+    if (rtp === undefined) return this.#states.at(-1);
+    const index = this.#states.findIndex((state) => ahead(state.rtp, rtp) >= 0);
+    if (index <= 0) return this.#states.at(index);
+    const [before, after] = this.#states.slice(index - 1);
+    const back = ahead(after.rtp, rtp) / ahead(after.rtp, before.rtp);
+    return { ...after, entities: after.entities.map((entity) => rewound(entity, before, back)) };
+  }
+}
+
+/**
+ * How far one timestamp is past another, on a clock that wraps at 32 bits.
+ * @param {number} later
+ * @param {number} earlier
+ */
+function ahead(later, earlier) {
+  return (later - earlier) | 0;
+}
+
+/**
+ * @param {Entity} entity
+ * @param {State} before
+ * @param {number} share Of the way back to where it was.
+ * @returns {Entity}
+ */
+function rewound(entity, before, share) {
+  const [x, y] = entity.screen;
+  const [oldX, oldY] = before.entities.find(({ id }) => id === entity.id)?.screen ?? entity.screen;
+  if (Math.hypot(oldX - x, oldY - y) > JUMP) return entity;
+  return { ...entity, screen: [x + (oldX - x) * share, y + (oldY - y) * share] };
+}

@@ -1,0 +1,128 @@
+/** A player's stay, from asking for a seat to leaving it, through any number of connections. */
+
+import { freeSeat, takeSeat } from "./api.js";
+import { Controls } from "./controls.js";
+import { byId } from "./dom.js";
+import { invite } from "./invite.js";
+import { Problem } from "./problems.js";
+import { GameScreen } from "./screen.js";
+import { hideStatus, showProblem, showWaiting } from "./status.js";
+import { Stream } from "./stream.js";
+
+/** @import { Seat, TicketRequest, World } from "./wire.js" */
+
+export class Visit {
+  /** @type {Seat | null} */
+  #seat = null;
+  /** @type {string | null} The address of the seat's latest connection. */
+  #location = null;
+  /** Ends the current attempt, and with it every listener, timer and connection that it made. */
+  #attempt = new AbortController();
+  #left = false;
+  #world;
+  #wish;
+  #onLeave;
+
+  /**
+   * @param {World} world
+   * @param {TicketRequest} wish
+   * @param {() => void} onLeave
+   */
+  constructor(world, wish, onLeave) {
+    this.#world = world;
+    this.#wish = wish;
+    this.#onLeave = onLeave;
+    byId("leave").onclick = this.leave;
+    byId("invite").onclick = () => this.#seat && invite(world, this.#seat.room);
+    addEventListener("pagehide", this.leave);
+  }
+
+  /** Connects to the seat already held if the server still keeps it, or else to a new one. */
+  join = async () => {
+    this.#attempt.abort();
+    const { signal } = (this.#attempt = new AbortController());
+    const held = this.#seat;
+    try {
+      await this.#connect(held ?? (await this.#queue(signal)), signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      const problem = Problem.from(error);
+      if (problem.code === "expired") this.#seat = this.#location = null;
+      if (held && !this.#seat) this.join();
+      else this.#fail(problem);
+    }
+  };
+
+  leave = () => {
+    this.#left = true;
+    removeEventListener("pagehide", this.leave);
+    if (this.#seat) freeSeat(this.#seat, this.#location);
+    this.#attempt.abort();
+    hideStatus();
+    byId("game").hidden = byId("invitation").hidden = true;
+    this.#onLeave();
+  };
+
+  /** @param {AbortSignal} signal */
+  async #queue(signal) {
+    const cancel = { Cancel: this.leave };
+    showWaiting("Finding a seat", "", cancel);
+    this.#seat = await takeSeat(this.#wish, {
+      signal,
+      onBusy: (reason) =>
+        showWaiting("The server is warming up", `${reason} You will join as soon as it is ready.`, cancel),
+      onQueued: (position) =>
+        showWaiting(
+          `You are number ${position} in the queue`,
+          "Every seat is taken. You will join when one is free.",
+          cancel,
+        ),
+    });
+    // Whoever loses this seat should come back to the same friends.
+    this.#wish = { ...this.#wish, room: this.#seat.room };
+    return this.#seat;
+  }
+
+  /**
+   * @param {Seat} seat
+   * @param {AbortSignal} signal
+   */
+  async #connect(seat, signal) {
+    showWaiting("Entering the world", "", { Cancel: this.leave });
+    const screen = new GameScreen(this.#world, hideStatus, signal);
+    const stream = new Stream({
+      onMedia: (media) => screen.play(media),
+      onState: (state) => {
+        screen.take(state);
+        controls.beat();
+      },
+      onFrozen: (frozen) => (frozen ? this.#show(new Problem("frozen")) : hideStatus()),
+      onEnd: (problem) => this.#fail(problem),
+    });
+    const controls = new Controls({
+      buttons: this.#world.buttons,
+      surface: byId("game"),
+      origin: () => screen.origin(),
+      send: (input) => {
+        stream.send(input);
+        screen.hud.showHeld(input.buttons);
+      },
+      signal,
+    });
+    signal.addEventListener("abort", () => stream.close());
+    const location = await stream.open(seat);
+    if (!signal.aborted) this.#location = location;
+    else if (this.#left && location) freeSeat(seat, location);
+  }
+
+  /** @param {Problem} problem */
+  #fail(problem) {
+    this.#attempt.abort();
+    this.#show(problem);
+  }
+
+  /** @param {Problem} problem */
+  #show(problem) {
+    showProblem(problem, this.join, { Back: this.leave });
+  }
+}

@@ -1,0 +1,60 @@
+/** The shapes of what the server sends and takes. Types only. */
+
+/**
+ * @typedef {[number, number]} Point
+ * @typedef {{button: string, name: string, cooldown: number}} Ability
+ * @typedef {{name: string, abilities: Ability[]}} Kind
+ *
+ * @typedef {object} World
+ * @property {string} name
+ * @property {Kind[]} kinds
+ * @property {string[]} buttons
+ * @property {string[]} environments
+ * @property {Point} view
+ * @property {number} seats
+ * @property {string | null} public_url
+ *
+ * @typedef {{name?: string, kind?: string, room?: string}} TicketRequest
+ * @typedef {{ticket: string, state: "matched", seat: number, room: string, token: string, whep_url: string}} Seat
+ * @typedef {{ticket: string, state: "queued" | "expired" | "cancelled", position?: number}} Unseated
+ * @typedef {Seat | Unseated} Ticket
+ *
+ * @typedef {{move: Point, aim?: Point, buttons: string[], presses: Record<string, number>}} Input
+ *
+ * @typedef {object} You
+ * @property {number} seat
+ * @property {string} kind
+ * @property {boolean} alive
+ * @property {Point} position
+ * @property {number} health
+ * @property {Point} screen
+ * @property {Record<string, number>} cooldowns The share that remains, by button.
+ * @property {number} respawn Seconds.
+ *
+ * @typedef {object} Entity
+ * @property {number} slot
+ * @property {number} id
+ * @property {string} kind
+ * @property {string} role
+ * @property {boolean} friendly
+ * @property {number} health
+ * @property {Point} screen Its feet, in the view's pixels.
+ * @property {number} height
+ *
+ * @typedef {{seat: number, name: string, kind: string, alive: boolean, health: number}} Member
+ * @typedef {{name: string, direction: Point, distance: number, health?: number | null}} Goal
+ * @typedef {{number: number, tick: number, type: string, slot: number, by: number, value: number}} WorldEvent
+ *
+ * @typedef {object} State
+ * @property {number} tick
+ * @property {number} ack
+ * @property {number} rtp The RTP timestamp of the update's second frame.
+ * @property {string} environment
+ * @property {You} you
+ * @property {Member[]} party
+ * @property {Entity[]} entities
+ * @property {Goal | null} goal
+ * @property {WorldEvent[]} events
+ */
+
+export {};
