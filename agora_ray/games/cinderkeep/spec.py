@@ -114,14 +114,14 @@ SHOTS = (
 
 # Transient effects: box, anchor, layer, facings, frames, ticks per frame.
 _EFFECTS = (
-    (Look("slash", (88, 64), (44, 42), "above", 8, 3), 2),
-    (Look("whirlwind", (128, 80), (64, 48), "above", 1, 4), 2),
-    (Look("nova", (176, 96), (88, 52), "flat", 1, 5), 2),
-    (Look("mend", (176, 96), (88, 52), "flat", 1, 5), 3),
-    (Look("brambles", (104, 76), (52, 48), "standing", 1, 5), 3),
+    (Look("slash", (100, 52), (50, 38), "above", 8, 3), 2),
+    (Look("whirlwind", (120, 64), (60, 44), "above", 1, 4), 2),
+    (Look("nova", (168, 92), (84, 50), "flat", 1, 5), 2),
+    (Look("mend", (168, 92), (84, 50), "flat", 1, 5), 3),
+    (Look("brambles", (100, 68), (50, 44), "standing", 1, 5), 3),
     (Look("splash", (96, 56), (48, 30), "flat", 1, 4), 3),
     (Look("dust", (80, 52), (40, 30), "flat", 1, 4), 3),
-    (Look("quake", (176, 96), (88, 52), "flat", 1, 5), 3),
+    (Look("quake", (168, 92), (84, 50), "flat", 1, 5), 3),
     (Look("blast", (64, 60), (32, 44), "above", 1, 4), 2),
     (Look("impact", (32, 32), (16, 34), "above", 1, 3), 2),
     (Look("glow", (40, 56), (20, 48), "above", 1, 4), 3),
@@ -129,12 +129,27 @@ _EFFECTS = (
 )
 
 
+# Width, height and the anchor's row: alive, then dead. A box is as wide as the body's longest blow.
+_BOXES = {
+    "knight": ((68, 56, 46), (52, 52, 38)),
+    "ranger": ((48, 56, 46), (52, 48, 36)),
+    "mage": ((68, 60, 50), (56, 52, 38)),
+    "hound": ((52, 44, 34), (48, 44, 30)),
+    "wisp": ((40, 44, 38), (40, 28, 20)),
+    "imp": ((44, 48, 38), (48, 44, 32)),
+    "skeleton": ((48, 52, 42), (48, 44, 32)),
+    "slime": ((44, 52, 40), (44, 36, 24)),
+    "ogre": ((84, 72, 56), (68, 64, 48)),
+    "warlock": ((68, 56, 46), (52, 52, 38)),
+    "tyrant": ((112, 100, 80), (96, 88, 66)),
+}
+
+
 def _body_looks(kind: Kind) -> tuple[Look, Look]:
-    size, anchor = {BOSS: ((96, 92), (48, 74)), "ogre": ((72, 68), (36, 54))}.get(kind.name, ((56, 56), (28, 46)))
-    fallen = (size[0], size[1] + 4)
+    alive, dead = (((width, height), (width // 2, row)) for width, height, row in _BOXES[kind.name])
     return (
-        Look(kind.name, size, anchor, facings=8, frames=8 + 2 * len(kind.abilities)),
-        Look(f"{kind.name}_corpse", fallen, (anchor[0], anchor[1] - 4), "flat", facings=2, frames=5),
+        Look(kind.name, *alive, facings=8, frames=8 + 2 * len(kind.abilities)),
+        Look(f"{kind.name}_corpse", *dead, "flat", facings=2, frames=5),
     )
 
 
@@ -146,7 +161,7 @@ LOOKS = (
     *(Look(name, (72, 80), (36, 62), frames=2) for name in ("tree", "boulder", "pillar", "urn", "crystal")),
     Look("brazier", (84, 72), (42, 50), frames=4),
     *(look for kind in KINDS for look in _body_looks(kind)),
-    Look("arrow", (40, 44), (20, 34), facings=16),
+    Look("arrow", (36, 36), (18, 30), facings=16),
     *(Look(name, (40, 48), (20, 38), facings=8, frames=2) for name in ("firebolt", "hex")),
     *(Look(name, (28, 40), (14, 32), frames=4) for name in ("spark", "bone")),
     *(look for look, _ in _EFFECTS),

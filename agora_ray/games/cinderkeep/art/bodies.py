@@ -40,7 +40,10 @@ def _body(role: _Role, canvas: Canvas) -> None:
         role.build(model, pose)
     model.draw(canvas, gloss=role.gloss)
     if canvas.frame == poses.HURT:
-        canvas.pixels[..., :3] += 0.5 * (canvas.pixels[..., 3:] * rgb("#fff4e4") - canvas.pixels[..., :3]).clip(0)
+        # Mostly a gain, which keeps the outline dark: a wash of white would look transparent.
+        canvas.pixels[..., :3] *= 1.45
+        canvas.pixels[..., :3] += canvas.pixels[..., :3].max(-1, keepdims=True) * rgb("#483c30")
+        canvas.pixels.clip(0, 1, out=canvas.pixels)
     _ground(canvas, role.shadow)
 
 
@@ -63,7 +66,7 @@ def _corpse(role: _Role, canvas: Canvas) -> None:
     model.draw(canvas, gloss=0.05, lamps=False)
     colour = canvas.pixels[..., :3]
     colour += 0.3 * fall * (colour.mean(-1, keepdims=True) - colour)
-    colour *= (1.15, 0.9, 0.68, 0.62, 0.56)[canvas.frame]
+    colour *= (1.15, 0.9, 0.72, 0.66, 0.6)[canvas.frame]
     _ground(canvas, role.shadow * (1 + 0.4 * fall))
     canvas.pixels *= (1, 1, 1, 0.62, 0.28)[canvas.frame]
 

@@ -26,7 +26,7 @@ def _crescent(c: Canvas, radius: float, tip: float, span: float) -> None:
     """A blade's trail, which ends at the bearing `tip`."""
     distance, bearing = c.polar(12)
     behind = (tip - bearing) % math.tau / span
-    width = 0.42 * ramp(behind, 0, 0.16) * ramp(behind, 1.15, 0.2) + 1e-3
+    width = 0.52 * ramp(behind, 0, 0.16) * ramp(behind, 1.15, 0.2) + 1e-3
     across = (radius - distance) / width
     mask = ramp(distance, radius, radius - 0.04) * ramp(across, 1.1, 0.4) * ramp(behind, 1, 0.6)
     c.paint(0.92 * mask, blend(across, "#ffffff", "#e0f6ff", "#58a8ff"))
@@ -78,7 +78,7 @@ def _quake(c: Canvas) -> None:
     _wave(c, radius, 0.5, "#901c18", "#f85818", "#ffd858")
     distance, bearing = c.polar()
     crack = np.abs(np.sin(3.5 * (bearing + 0.12 * np.sin(14 * distance)))) * distance
-    c.paint(ramp(crack, 0.2, 0.08) * ramp(distance, radius, radius - 0.2), blend(5 * crack, "#ffe878", "#f04814"))
+    c.paint(ramp(crack, 0.3, 0.14) * ramp(distance, radius, radius - 0.2), blend(3.5 * crack, "#ffe878", "#f04814"))
     for i, (x, y) in enumerate(_circle(11, radius * 0.84, 0.3)):
         rock(m, (x, 2 * y, (2, 7, 10, 6, 1)[c.frame]), (4 + i % 3, 5, 5), "#70545c", i)
     m.draw(c, 0.5, 0)
@@ -112,8 +112,9 @@ def _splash(c: Canvas) -> None:
 
 
 def _dust(c: Canvas) -> None:
-    for i, (x, y) in enumerate(_circle(8, 0.5 * _SPREAD[c.frame], 0.3)):
-        _puff(c, x, y - 3 - 1.5 * c.frame, (6, 7.5, 6.5, 4.4)[c.frame] - i % 3 * 0.8, "#a8927c", "#fff0d8")
+    c.paint(0.45 * c.haze(0, -2, 34 * _SPREAD[c.frame], 0.55), "#e8d8c0")
+    for i, (x, y) in enumerate(_circle(11, 0.5 * _SPREAD[c.frame], 0.3)):
+        _puff(c, x, y - 3 - 1.5 * c.frame, (6, 7.5, 6.5, 4.4)[c.frame] - i % 3 * 1.2, "#ccb89c", "#fff0d8")
     c.pixels *= (0.95, 0.9, 0.7, 0.35)[c.frame]
 
 

@@ -23,7 +23,7 @@ def _swell(c: Canvas, seed: float) -> np.ndarray:
 
 
 def _cells(c: Canvas, seeds: tuple[tuple[float, float], ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Repeating plates: the distance to the plate's edge, which seed it has, and how far the point is up-screen of it."""
+    """Repeating plates: the distance to the edge, the plate's seed, and how far up-screen of it the point is."""
     points = np.array([(u + i, v + j) for u, v in seeds for i in (-1, 0, 1) for j in (-1, 0, 1)])
     distance = np.hypot(c.u[..., None] - points[:, 0], c.v[..., None] - points[:, 1])
     nearest, order = distance.argmin(-1), np.sort(distance)
@@ -52,7 +52,7 @@ def _flagstone(c: Canvas) -> None:
         ((low, whole), (high, low), (high, high)),
         ((whole, high), (low, low), (high, low)),
     )[c.frame]
-    c.paint(np.ones_like(c.x), "#3c4264")
+    c.paint(np.ones_like(c.x), "#41486e")
     for i, ((u0, u1), (v0, v1)) in enumerate(slabs):
         far, near = np.minimum(c.u - u0, c.v - v0), np.minimum(u1 - c.u, v1 - c.v)
         du, dv = np.minimum(c.u - u0, u1 - c.u), np.minimum(c.v - v0, v1 - c.v)
@@ -69,7 +69,7 @@ def _basalt(c: Canvas) -> None:
     rim = ((0.42, 0.3), (-0.1, 0.47), (0.46, -0.2))
     shared, own = (_cells(c, (*rim, centre)) for centre in ((0.0, 0.0), middle))
     tones = [
-        0.12 + ramp(edge, 0.01, 0.13) * (0.36 + 0.3 * rise + np.array([0, 0.08, -0.05, lift])[plate])
+        0.22 + ramp(edge, 0.01, 0.15) * (0.3 + 0.3 * rise + np.array([0, 0.08, -0.05, lift])[plate])
         for (edge, plate, rise), lift in ((shared, 0), (own, (0.16, -0.08, 0.04, 0.1)[c.frame]))
     ]
     tone = tones[0] + ramp(_square(c), 0.5, 0.35) * (tones[1] - tones[0])
@@ -113,9 +113,9 @@ def _mud(c: Canvas) -> None:
 
 
 def _pond(c: Canvas) -> None:
-    depth, water = _depth(c, 0.32, 0.035), _far_bank(c, 0.32, 0.035, 0.08)
+    depth, water = _depth(c, 0.32, 0.035), _far_bank(c, 0.32, 0.035, 0.05)
     c.paint(ramp(depth, -0.01, 0.03), blend(ramp(depth, 0, 0.12), "#b8a866", "#7a5c3c"))
-    tone = ramp(water, 0.0, 0.2) * (0.9 + 0.1 * _swell(c, 0.7))
+    tone = ramp(water, 0.0, 0.16) * (0.9 + 0.1 * _swell(c, 0.7))
     c.paint(ramp(water, 0.025, 0.06), blend(tone, "#c8f4ec", "#52bede", "#2c8cd4"))
     for x, y in ((-13, 1), (9, -4), (7, 7)):
         c.paint(0.45 * c.disc(x, y, 6, 0.25, 2.5) * ramp(water, 0.1, 0.2), "#a4e4f8")
@@ -125,10 +125,10 @@ def _pond(c: Canvas) -> None:
 
 
 def _lava(c: Canvas) -> None:
-    depth, melt = _depth(c, 0.32, 0.035), _far_bank(c, 0.32, 0.035, 0.07)
+    depth, melt = _depth(c, 0.32, 0.035), _far_bank(c, 0.32, 0.035, 0.04)
     c.paint(ramp(depth, -0.01, 0.03), blend(ramp(depth, 0, 0.12), "#4a2428", "#a82c1c"))
     edge, _, _ = _cells(c, ((0.1, 0.15), (-0.35, -0.2), (0.3, -0.36)))
-    heat = (0.58 + 0.26 * ramp(edge, 0.22, 0) + 0.16 * _swell(c, 1.9)) * ramp(melt, -0.04, 0.18)
+    heat = (0.58 + 0.26 * ramp(edge, 0.22, 0) + 0.16 * _swell(c, 1.9)) * ramp(melt, -0.08, 0.13)
     c.paint(ramp(melt, 0.025, 0.07), blend(heat, "#b02018", "#f04c14", "#ff901c", "#ffe466"))
 
 

@@ -19,7 +19,7 @@ from agora_ray.games.cinderkeep.art.solids import Model
 
 
 def knight(m: Model, p: Pose) -> None:
-    steel, blue, red = "#d5e0f0", "#2f6ff0", "#f5403c"
+    steel, blue, red = "#c4d4ee", "#2f6ff0", "#f5403c"
     legs(m, p, "#47527a", "#a9b6d0")
     with torso(m, p):
         m.cone((0, 0, -2), (0, 0, 9), 7, 5.5, blue)
@@ -30,14 +30,15 @@ def knight(m: Model, p: Pose) -> None:
             m.ball((0, side * 7, 10), (4, 4, 3.3), steel)
         with head(m, p):
             m.ball((0, 0, 0), (8.2, 8.4, 8), steel)
+            m.cone((0, 0, 2.4), (0, 0, 4.8), 8.5, 7.4, blue)
             m.ball((4, 0, -0.4), (4.9, 6.6, 2.9), INK, 0.8)
             eyes(m, p, (7.9, 2.9, -0.2), 1.4, "#9ff0ff")
             m.ball((4.5, 0, 5.2), (3, 1.8, 2.8), GOLD)
             m.ball((0, 0, 9), (4.6, 2.8, 3.4), red)
             m.limb([(-1, 0, 9.5), (-6, 0, 8.5), (-10, p.sway / 2, 3 + p.hop)], 3.2, 1.8, red)
         with held(m, p, arm(m, 1, p.right, blue, "#a9b6d0")):
-            m.cone((0, 0, 3), (0, 0, 14), 2.3, 2.3, "#f2faff", 0.45)
-            m.cone((0, 0, 14), (0, 0, 19), 2.3, 0.3, "#f2faff", 0.45)
+            m.cone((0, 0, 3), (0, 0, 15), 2.3, 2.3, "#f2faff", 0.45)
+            m.cone((0, 0, 15), (0, 0, 20), 2.3, 0.3, "#f2faff", 0.45)
             m.ball((0, 0, 3), (3.2, 4.6, 1.7), GOLD)
         with m.at(arm(m, -1, p.left, blue, steel), yaw=max(p.left[0], -70) * 0.8, pitch=-10):
             m.cone((1, 0, 0), (2.8, 0, 0), 7, 7, GOLD)
@@ -47,12 +48,13 @@ def knight(m: Model, p: Pose) -> None:
 
 def ranger(m: Model, p: Pose) -> None:
     # A bright teal, since a true green would vanish in the meadow.
-    teal, dark, hair = "#12bd96", "#0b7d70", "#f58a2e"
+    teal, dark, hair = "#16d0b4", "#0a7078", "#f58a2e"
     legs(m, p, "#e8d5a4", "#74401f", 2.3)
     with torso(m, p):
         m.cone((0, 0, -1.5), (0, 0, 9), 6.3, 4.8, dark)
         m.cone((0, 0, 1), (0, 0, 3.2), 6.4, 6, WOOD)
         m.cone((-1, 0, 6.5), (0, 0, 13), 8.5, 4, teal)
+        m.ball((0.5, 0, 10.5), (6.6, 7.2, 2.2), IVORY)
         m.cone((-7.5, 3, 12), (-6.5, -2, 0), 3, 2.4, WOOD)
         m.ball((-8, 4, 14), (2.6, 2.8, 3.2), IVORY)
         with head(m, p):
@@ -110,7 +112,7 @@ def hound(m: Model, p: Pose) -> None:
         m.ball((-1, 0, 0.5), (9.5, 5.6, 5.4), fur)
         m.ball((-2.5, 0, 2.8), (6, 4.6, 3.8), dark)
         m.ball((5.5, 0, 0), 4.6, IVORY)
-        m.limb([(-8, 0, 2), (-12, p.tool[1] / 3 - 9, 6), (-12, p.tool[1] / 1.5 - 18, 10)], 2.4, 2.4, IVORY)
+        m.limb([(-8, 0, 2), (-12, 2 * p.wag, 6), (-12, 5 * p.wag, 10)], 2.4, 2.4, IVORY)
         m.ball((5.5, 0, 3.6), (5.4, 6, 2.4), "#2f6ff0")
         with m.at((7, 0, 9), pitch=-10 - 12 * p.power, roll=p.sway * 2):
             m.ball((0, 0, 0), (6.3, 6.8, 6), fur)
@@ -129,6 +131,6 @@ def wisp(m: Model, p: Pose) -> None:
         m.limb([(-2, 0, -2), (-6, p.sway / 2, -6), (-11, 2 * p.stride, -6)], 4.4, 1.2, "#56c4ff", 0.8)
         eyes(m, p, (6.1, 2.7, 1.4), 1.3, "#14407a")
         for side in SIDES:
-            with m.at((-2, side * 5, 1), roll=side * (48 + 5 * (p.tool[1] - 24) % 50)):
+            with m.at((-2, side * 5, 1), roll=side * (62 + 18 * p.wag)):
                 m.ball((0, 0, 4), (2.4, 2.6, 5), "#8cecff", 0.8)
         m.lamp((0, 0, 0), 17 + 4 * p.power, "#2890d0", 0.4 + 0.3 * p.power)

@@ -69,7 +69,7 @@ def slime(m: Model, p: Pose) -> None:
 
 
 def ogre(m: Model, p: Pose) -> None:
-    hide, belly = "#c98c62", "#f0c490"
+    hide, belly = "#e0a484", "#ffdcb4"
     with m.at(scale=1.25):
         legs(m, p, hide, "#8a5a40", 3.4, 5)
         with torso(m, p):
@@ -90,8 +90,9 @@ def ogre(m: Model, p: Pose) -> None:
                     m.ball((0, side * 6.6, 1), 2, hide)
             arm(m, -1, p.left, hide, hide, 3.5, 10)
             with held(m, p, arm(m, 1, p.right, hide, hide, 3.5, 10)):
-                m.limb([(0, 0, -3), (0, 0, 13)], 1.6, 4.6, WOOD)
-                m.cone((0, 0, 12), (0, 0, 9.5), 5.1, 4.7, "#b8c2d8")
+                m.limb([(0, 0, -3), (0, 0, 15)], 1.6, 4.4, WOOD)
+                for x, y, z in ((7, 0, 15), (-7, 0, 15), (0, 7, 12), (0, -7, 12)):
+                    m.cone((0, 0, z), (x, y, z + 1), 3, 0.5, "#dce4f4")
 
 
 def warlock(m: Model, p: Pose) -> None:
@@ -148,8 +149,8 @@ def tyrant(m: Model, p: Pose) -> None:
                     )
             arm(m, -1, p.left, hide, iron, 3.1, 9.5)
             with held(m, p, arm(m, 1, p.right, hide, iron, 3.1, 9.5)):
-                m.cone((0, 0, -5), (0, 0, 16), 1.3, 1.3, iron)
-                with m.at((0, 0, 11.5), yaw=35):
-                    m.ball((2.6, 0, 0), (4.6, 1.1, 5.8), fire, 0.85)
-                    m.ball((0, 0, 0), (4.4, 1.9, 3.6), iron)
+                m.cone((0, 0, -5), (0, 0, 4), 1.3, 1.3, iron)
+                m.ball((0, 0, 3.5), (4.4, 4.4, 1.5), iron)
+                m.limb([(0, 0, 4), (0, 0, 14)], 2.4, 3.1, fire, 0.8)
+                m.cone((0, 0, 15), (0, 0, 21), 2.9, 0.3, "#ffe070", 0.9)
                 m.lamp((2, 0, 11.5), 14, "#ff6010", 0.35)

@@ -16,9 +16,10 @@ class Pose:
     sway: float = 0.0
     stride: float = 0.0  # 1 with the right foot ahead, -1 with the left.
     knee: float = 0.0  # 1 with the right foot lifted, -1 with the left.
-    right: Aim = (50, 125)
+    right: Aim = (62, 122)
     left: Aim = (-50, 125)
-    tool: Aim = (45, 24)  # What the right hand holds.
+    tool: Aim = (95, 24)  # What the right hand holds.
+    wag: float = -1.0  # Where a tail or wings are, from -1 to 1.
     power: float = 0.0  # How far a spell is charged, a bow drawn or a mouth open.
     spent: bool = False  # The missile has left the hand.
     dead: bool = False
@@ -26,11 +27,11 @@ class Pose:
 
 _BASICS = (
     Pose(),
-    Pose(stretch=0.95, right=(55, 132), left=(-55, 132), tool=(45, 31)),
-    Pose(stride=1, lean=7, twist=12, stretch=0.96, right=(85, 135), left=(-20, 110), tool=(45, 18)),
-    Pose(knee=-1, hop=2.5, lean=4, sway=4),
-    Pose(stride=-1, lean=7, twist=-12, stretch=0.96, right=(25, 110), left=(-95, 135), tool=(35, 36)),
-    Pose(knee=1, hop=2.5, lean=4, sway=-4),
+    Pose(stretch=0.95, right=(66, 130), left=(-55, 132), tool=(95, 31), wag=1),
+    Pose(stride=1, lean=7, twist=12, stretch=0.96, right=(85, 135), left=(-20, 110), tool=(110, 20)),
+    Pose(knee=-1, hop=2.5, lean=4, sway=4, wag=1),
+    Pose(stride=-1, lean=7, twist=-12, stretch=0.96, right=(25, 110), left=(-95, 135), tool=(70, 32)),
+    Pose(knee=1, hop=2.5, lean=4, sway=-4, wag=1),
     Pose(lunge=-1, lean=-16, stretch=0.92, knee=1, right=(70, 80), left=(-70, 70), tool=(70, 15), power=0.4),
 )
 _RAISE = Pose(lunge=-1, lean=-8, twist=28, right=(70, 50), left=(-30, 90), tool=(20, -42), power=1)

@@ -45,7 +45,8 @@ def _boulder(c: Canvas) -> None:
     rock(m, (0, 0, 9), (19, 18, 19), "#a8acb4", 1 + 2 * c.frame)
     side = 1 - 2 * c.frame
     rock(m, (14 * side, 11, 3), (8, 8, 8), "#949aa8", 3)
-    m.ball((-3 * side, 0, 23), (10.5, 10, 4.6), "#74b04c")
+    for x, y, size in ((-16, 8, 5.5), (-10, 14, 4.4)):
+        m.ball((x * side, y, 3), size, "#58a844")
     c.shadow(24, x=2)
     m.draw(c, 0.6, 0.03)
 
@@ -69,10 +70,10 @@ def _wall(c: Canvas) -> None:
     for course, cuts in enumerate(((-1, 0, 1), (-1, -0.5, 0.5, 1))):
         spans = [((a + b) * HALF / 2, (b - a) * HALF / 2) for a, b in pairwise(cuts)]
         for i, j in np.ndindex(len(spans), len(spans)):
-            colour = rgb("#4e5684") * (1 + 0.12 * math.sin(5 * i + 3 * j + course + 2 * c.frame))
+            colour = rgb("#484e7c") * (1 + 0.12 * math.sin(5 * i + 3 * j + course + 2 * c.frame))
             m.box((spans[i][0], spans[j][0], 5.3 + 10.6 * course), (spans[i][1], spans[j][1], 5.3), colour, 1.6)
-    m.box((0, 0, 24.4), (HALF + 0.3, HALF + 0.3, 3.3), "#8490bc", 2)
-    m.box((0, 0, 27), (HALF - 8, HALF - 8, 1.4), ("#929ec8", "#7a86b4")[c.frame], 1.2)
+    m.box((0, 0, 24.4), (HALF + 0.3, HALF + 0.3, 3.3), "#6c78a8", 2)
+    m.box((0, 0, 27), (HALF - 8, HALF - 8, 1.4), ("#7c88b8", "#6470a0")[c.frame], 1.2)
     m.draw(c, 0.3, 0)
 
 
