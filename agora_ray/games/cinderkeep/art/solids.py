@@ -131,11 +131,11 @@ class Model:
         hit = depth > _FAR
         material = np.array([(*solid.colour, solid.glow) for solid in self._solids], np.float32)[index[hit]]
         # Darkening what lies just behind something else parts the limbs without drawing lines.
-        crease = ramp(sum(np.clip(other[hit] - depth[hit] - 2, 0, 3) for other in _around(depth, 2)) / 3, 0, 2.5)
+        crease = ramp(np.clip([other[hit] - depth[hit] - 2 for other in _around(depth, 2)], 0, 3).sum(0), 0, 7.5)
         picture = np.zeros((*depth.shape, 4), np.float32)
         picture[hit, :3] = _shade(material, normal[hit], crease, gloss)
         picture[hit, 3] = 1
-        picture = sum(picture[i::_SAMPLES, j::_SAMPLES] for i, j in np.ndindex(_SAMPLES, _SAMPLES)) / _SAMPLES**2
+        picture = np.mean([picture[i::_SAMPLES, j::_SAMPLES] for i, j in np.ndindex(_SAMPLES, _SAMPLES)], 0)
         spread = sum(_around(picture, 1)) + picture
         rim = spread / np.maximum(spread[..., 3:], 1) * np.array([0.26, 0.22, 0.32, 1], np.float32)
         canvas.over(rim * outline)
