@@ -1,13 +1,15 @@
 """Layouts, and putting bodies into them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from agora_ray.errors import AgoraError
 from agora_ray.world.chance import Purpose, draw
 from agora_ray.world.geometry import walls_near
-from agora_ray.world.state import State, to_tiles
+from agora_ray.world.spec import Spec
+from agora_ray.world.state import AGENTS, NONE, UNIT, State, to_fixed, to_tiles
 from agora_ray.world.tables import Tables
 
 _TRIES = 48
@@ -39,3 +41,34 @@ def free_spot(t: Tables, state: State, world: int, slot: int, near: complex) -> 
     crowd = (np.abs(spots[:, None] - to_tiles(state.position[world, others])) - radius[others]).min(1, initial=1)
     walled = np.minimum(gaps[:, -1] - radius[slot], gaps.min(1))
     return complex(spots[np.argmax(10 * np.minimum(walled - 0.02, 0) + np.minimum(crowd - radius[slot] - 0.1, 0))])
+
+
+def pack_levels(levels: Sequence[Level]) -> dict[str, np.ndarray]:
+    """As named arrays for a file, with points in fixed point."""
+    return {
+        "environment": np.array([level.environment for level in levels], np.int32),
+        "tiles": np.array([level.tiles for level in levels], np.uint8),
+        "start": to_fixed(np.array([level.start for level in levels])),
+        "kinds": np.array([level.kinds for level in levels], np.int32),
+        "posts": to_fixed(np.array([level.posts for level in levels])),
+    }
+
+
+def unpack_levels(spec: Spec, arrays: Mapping[str, np.ndarray]) -> tuple[Level, ...]:
+    """The inverse of `pack_levels`, which refuses levels that do not fit the spec."""
+    size, count = spec.map_size, np.size(arrays.get("environment", ()))
+    allowed = {
+        "environment": ((), 0, len(spec.environments)),
+        "tiles": ((size, size), 0, len(spec.tiles)),
+        "start": ((2,), 0, size * UNIT),
+        "kinds": ((AGENTS,), NONE, len(spec.kinds)),
+        "posts": ((AGENTS, 2), 0, size * UNIT),
+    }
+    for name, (shape, low, high) in allowed.items():
+        column = arrays.get(name, np.zeros(()))
+        if column.shape != (count, *shape) or column.dtype.kind not in "iu" or ((column < low) | (column >= high)).any():
+            raise AgoraError(f"the levels' {name!r} does not fit the spec")
+    if len(set(arrays["environment"])) < len(spec.environments):
+        raise AgoraError("an environment has no level")
+    rows = zip(*(arrays[name] for name in allowed), strict=True)
+    return tuple(Level(int(e), tiles, complex(to_tiles(at)), kinds, to_tiles(posts)) for e, tiles, at, kinds, posts in rows)

@@ -40,9 +40,11 @@ class Camera(NamedTuple):
     origin: np.ndarray  # [2]: the window's corner, for both ticks.
     crops: np.ndarray  # [T, 2]: each tick's view within the window.
 
-    def crop(self, windows: np.ndarray) -> np.ndarray:
-        """Views [T, H, W, 3] from windows."""
-        return np.stack([w[y : y + VIEW[1], x : x + VIEW[0]] for w, (x, y) in zip(windows, self.crops, strict=True)])
+    def crop(self, windows: np.ndarray, scale: int = 1) -> np.ndarray:
+        """Views [T, H, W, 3] from windows that have `scale` pixels to each of the prefix's."""
+        width, height = np.multiply(VIEW, scale)
+        corners = self.crops * scale
+        return np.stack([w[y : y + height, x : x + width] for w, (x, y) in zip(windows, corners, strict=True)])
 
 
 def project(t: Tables, points: np.ndarray) -> np.ndarray:
@@ -133,3 +135,12 @@ def pictures(t: Tables, prefix: np.ndarray) -> Pictures:
     layer = t.look_layer[look]
     order = np.lexsort((token, rows[:, X], rows[:, Y], cover * (layer == 0), layer, canvas))
     return Pictures(*(column[order] for column in (canvas, look, facing, frame, rows[:, X:] - t.look_anchor[look])))
+
+
+def blend(canvas: np.ndarray, patch: np.ndarray, through: np.ndarray, x: int, y: int) -> None:
+    """Lays a premultiplied patch on a canvas [H, W, C], in place, letting `through` of what was there show."""
+    region = canvas[max(y, 0) : max(y + patch.shape[0], 0), max(x, 0) : max(x + patch.shape[1], 0)]
+    top, left = max(-y, 0), max(-x, 0)
+    part = np.s_[top : top + region.shape[0], left : left + region.shape[1]]
+    region *= through[part]
+    region += patch[part]

@@ -69,12 +69,12 @@ KINDS = (
           Ability("firebolt", 17, 4, 11), Ability("nova", 120, 5, 14), Ability("mend", 210, 6, 16), respawn=90),
     _kind("hound", COMPANION, 80, 0.078, 0.2, Ability("bite", 24, 5, 13), respawn=240),
     _kind("wisp", COMPANION, 50, 0.072, 0.17, Ability("spark", 36, 5, 13), respawn=240),
-    _kind("imp", MONSTER, 30, 0.058, 0.19, Ability("claw", 30, 8, 16), respawn=480),
-    _kind("skeleton", MONSTER, 36, 0.042, 0.2, Ability("throw", 60, 12, 20), respawn=540),
-    _kind("slime", MONSTER, 48, 0.034, 0.23, Ability("splash", 48, 12, 22), respawn=480),
-    _kind("ogre", MONSTER, 110, 0.036, 0.29, Ability("smash", 60, 16, 28), respawn=660),
-    _kind("warlock", MONSTER, 42, 0.04, 0.21, Ability("hex", 80, 14, 24), respawn=600),
-    _kind("tyrant", MONSTER, 650, 0.038, 0.4,
+    _kind("imp", MONSTER, 40, 0.058, 0.19, Ability("claw", 30, 8, 16), respawn=480),
+    _kind("skeleton", MONSTER, 46, 0.042, 0.2, Ability("throw", 60, 12, 20), respawn=540),
+    _kind("slime", MONSTER, 66, 0.034, 0.23, Ability("splash", 48, 12, 22), respawn=480),
+    _kind("ogre", MONSTER, 160, 0.036, 0.29, Ability("smash", 60, 16, 28), respawn=660),
+    _kind("warlock", MONSTER, 54, 0.04, 0.21, Ability("hex", 80, 14, 24), respawn=600),
+    _kind("tyrant", MONSTER, 1000, 0.038, 0.4,
           Ability("cleave", 50, 14, 26), Ability("quake", 190, 22, 34), Ability("barrage", 130, 16, 28), respawn=0),
 )  # fmt: skip
 BOSS = "tyrant"

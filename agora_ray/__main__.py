@@ -1,0 +1,3 @@
+from agora_ray.cli import main
+
+main()

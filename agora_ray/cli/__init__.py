@@ -1,0 +1,30 @@
+"""The `agora` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from agora_ray.cli import learning, load, measuring, serving
+from agora_ray.errors import AgoraError
+
+app = typer.Typer(
+    help="A multiplayer game server whose physics, monsters and pixels come from trained networks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serving.play)
+app.command()(serving.serve)
+app.command()(learning.record)
+app.command()(learning.train)
+app.command()(measuring.bundle)
+app.command("eval")(measuring.evaluate)
+app.command()(measuring.bench)
+app.command()(load.load)
+
+
+def main() -> None:
+    try:
+        app(prog_name="agora")
+    except (AgoraError, OSError) as error:
+        sys.exit(f"agora: {error}")

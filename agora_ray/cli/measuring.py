@@ -1,0 +1,52 @@
+"""What a bundle is, how faithful and how fast: `agora bundle`, `agora eval` and `agora bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agora_ray.cli.learning import MAX_SEED
+from agora_ray.cli.output import Device, Json, TierName, note, show
+from agora_ray.inference.runtime import prepare_process
+
+BundleFolder = Annotated[Path | None, typer.Option("--bundle", help="Default: the shipped bundle.")]
+
+
+def bundle(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None, as_json: Json = False) -> None:
+    """Check a bundle and describe it. Default: the shipped one."""
+    from agora_ray.bundle import load_bundle
+
+    show(load_bundle(folder).describe(), as_json)
+
+
+def evaluate(
+    folder: BundleFolder = None,
+    seed: Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Training can draw no episode of any seed.")] = 0,
+    captures: Annotated[Path | None, typer.Option(help="Score on these, instead of new episodes.")] = None,
+    game: Annotated[str | None, typer.Option(help="The source game, if it is not a built-in one.")] = None,
+    only: Annotated[list[str] | None, typer.Option(help="renderer, simulation or policies; may be repeated.")] = None,
+    save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips.")] = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Score a bundle against its source game."""
+    prepare_process()
+    from agora_ray.bundle import load_bundle
+    from agora_ray.evaluation.run import score_bundle
+
+    show(score_bundle(load_bundle(folder), seed, captures, game, only or (), save, device, note), as_json)
+
+
+def bench(
+    folder: BundleFolder = None,
+    tier: TierName = "cpu",
+    device: Device = "auto",
+    seconds: Annotated[float, typer.Option(min=0.01, max=3600, help="Spent on each timing.")] = 2,
+    as_json: Json = False,
+) -> None:
+    """Time the models on one core. A tier other than the bundle's gets random weights."""
+    prepare_process()
+    from agora_ray.bench.models import time_models
+    from agora_ray.bundle import load_bundle
+
+    show(time_models(load_bundle(folder), tier, device, seconds, note), as_json)

@@ -1,0 +1,110 @@
+"""Seeded levels: an open meadow, a crypt of rooms and doors, and a caldera cut up by lava."""
+
+import numpy as np
+
+from agora_ray.games.cinderkeep.routes import SIZE, UNREACHED, steps_to
+from agora_ray.games.cinderkeep.spec import BOSS, SPEC
+from agora_ray.world.levels import Level
+from agora_ray.world.tables import tables
+
+CENTRES = np.arange(SIZE) + 1j * np.arange(SIZE)[:, None] + (0.5 + 0.5j)
+COMPANIONS = ("hound", "wisp")
+_CAMPS = (2, 3, 3, 3, 2)
+_HORDES = (
+    {"slime": 5, "imp": 4, "skeleton": 2, "ogre": 1, "warlock": 1},
+    {"skeleton": 5, "warlock": 3, "slime": 2, "imp": 2, "ogre": 1},
+    {"imp": 5, "ogre": 3, "warlock": 3, "skeleton": 1, "slime": 1},
+)
+_START, _LAIR = 4.5 + 4.5j, (SIZE - 4.5) * (1 + 1j)
+
+
+class _Sketch:
+    """A map being painted, with a road from the start to the lair that stays open."""
+
+    def __init__(self, rng: np.random.Generator, floor: str) -> None:
+        self.rng, self.floor = rng, SPEC.index("tiles", floor)
+        self.tiles = np.full((SIZE, SIZE), self.floor, np.uint8)
+        self.clearings = (np.abs(CENTRES - _START) < 1.5) | (np.abs(CENTRES - _LAIR) < 2.3)
+        self.road = np.zeros((SIZE, SIZE), bool)
+        here = _START
+        while here != _LAIR:
+            ahead = _LAIR - here
+            step, left = (1, ahead.real) if rng.random() < ahead.real / (ahead.real + ahead.imag) else (1j, ahead.imag)
+            for _ in range(min(int(left), rng.integers(2, 5))):
+                self.road[int(here.imag), int(here.real)] = True
+                here += step
+
+    def paint(self, tile: str, where: np.ndarray) -> None:
+        self.tiles[where] = SPEC.index("tiles", tile)
+
+    def scatter(self, tile: str, share: float) -> None:
+        bare = (self.tiles == self.floor) & ~self.clearings & ~self.road
+        self.paint(tile, bare & (self.rng.random(bare.shape) < share))
+
+    def patches(self, tile: str, count: int, radius: float) -> None:
+        for _ in range(count):
+            apart = np.abs(CENTRES - complex(*self.rng.uniform(2, SIZE - 2, 2))) + self.rng.random(CENTRES.shape) / 2
+            self.paint(tile, (apart < radius * self.rng.uniform(0.8, 1.3)) & ~self.clearings & ~self.road)
+
+    def finish(self, rim: str) -> np.ndarray:
+        self.paint(rim, np.pad(np.zeros((SIZE - 2, SIZE - 2), bool), 1, constant_values=True))
+        return self.tiles
+
+
+def _meadow(rng: np.random.Generator) -> np.ndarray:
+    sketch = _Sketch(rng, "grass")
+    sketch.patches("mud", 5, 1.6)
+    sketch.patches("pond", 7, 1.7)
+    sketch.patches("hedge", 7, 1.1)
+    sketch.paint("path", sketch.road | (np.abs(CENTRES - _LAIR) < 1.5))
+    for tile, share in (("tree", 0.1), ("boulder", 0.035), ("flowers", 0.16)):
+        sketch.scatter(tile, share)
+    return sketch.finish("hedge")
+
+
+def _crypt(rng: np.random.Generator) -> np.ndarray:
+    sketch = _Sketch(rng, "flagstone")
+    lines = [0, rng.integers(7, 9), rng.integers(12, 14), SIZE - 8 + rng.integers(0, 2), SIZE - 1]
+    walls = np.zeros((SIZE, SIZE), bool)
+    for facing in (walls, walls.T):
+        for line in lines[1:-1]:
+            for low, high in zip(lines, lines[1:], strict=False):
+                if rng.random() < 0.8:
+                    door = rng.integers(low + 1, max(high - 2, low + 2))
+                    facing[line, low:door] = facing[line, door + 2 : high + 1] = True
+    sketch.paint("wall", walls & ~sketch.road)
+    sketch.paint("carpet", sketch.road | (np.abs(CENTRES - _LAIR) < 1.5))
+    for tile, share in (("pillar", 0.035), ("brazier", 0.045), ("urn", 0.05), ("shards", 0.04)):
+        sketch.scatter(tile, share)
+    return sketch.finish("wall")
+
+
+def _caldera(rng: np.random.Generator) -> np.ndarray:
+    sketch = _Sketch(rng, "basalt")
+    sketch.patches("crag", 7, 1.3)
+    for across, along in ((CENTRES.real, CENTRES.imag), (CENTRES.imag, CENTRES.real)):
+        for line in (7.5, 15):
+            course = line + rng.uniform(-0.7, 0.7) + 1.2 * np.sin(along / 2.4 + rng.uniform(0, 7))
+            fords = (along.astype(int) + rng.integers(7)) % 7 < 2
+            sketch.paint("lava", (np.abs(across - course) < 0.75) & ~fords & ~sketch.road & ~sketch.clearings)
+    for tile, share in (("crystal", 0.07), ("embers", 0.09)):
+        sketch.scatter(tile, share)
+    return sketch.finish("crag")
+
+
+def make_level(environment: int, rng: np.random.Generator) -> Level:
+    tiles, start, lair = (_meadow, _crypt, _caldera)[environment](rng), _START, _LAIR
+    for _ in range(rng.integers(4)):
+        tiles, start, lair = np.rot90(tiles).copy(), -1j * (start - SIZE), -1j * (lair - SIZE)
+
+    # Camps lie at even stages of the way to the lair, on it or a short detour off it.
+    from_start, from_lair = steps_to(tiles, start), steps_to(tiles, lair)
+    way = from_start[int(lair.imag), int(lair.real)]
+    safe = (from_start < UNREACHED) & ~tables(SPEC).tile_acts[tiles] & (np.abs(CENTRES - start) > 4)
+    posts = [start] * len(COMPANIONS)
+    for size, stage in zip(_CAMPS, np.linspace(6, way - 6, len(_CAMPS)), strict=True):
+        misfit = np.abs(from_start - stage) + np.abs(from_lair - (way - stage)) / 2 + 2 * rng.random(tiles.shape)
+        posts += [CENTRES.flat[np.argmin(np.where(safe, misfit, np.inf))]] * size
+    horde = rng.permutation([name for name, count in _HORDES[environment].items() for _ in range(count)])
+    kinds = [SPEC.index("kinds", name) for name in (*COMPANIONS, *horde, BOSS)]
+    return Level(environment, tiles, start, np.array(kinds), np.array([*posts, lair]))

@@ -1,0 +1,60 @@
+"""Sets the scene for each of the five kinds of recorded episode."""
+
+import numpy as np
+
+from agora_ray.games.cinderkeep.layouts import CENTRES, COMPANIONS
+from agora_ray.games.cinderkeep.routes import steps_to
+from agora_ray.games.cinderkeep.spec import CORPSE_TICKS, SPEC
+from agora_ray.world.rules import Rules
+from agora_ray.world.state import BODIES, LASTING_PROPS, NONE, SEATS, State, to_fixed, to_tiles
+
+SHARES = {"combat": 0.36, "abilities": 0.3, "corpses": 0.12, "movement": 0.12, "portal": 0.1}
+BOSS_SLOT = BODIES - 1
+_MONSTERS = np.arange(SEATS + len(COMPANIONS), BOSS_SLOT)
+
+
+def stage(rules: Rules, state: State, segment: str, rng: np.random.Generator, stratum: int) -> None:
+    editor, tiles = rules.editor(state), state.tiles[0]
+
+    def spot(around: complex, least: int, most: int) -> complex:
+        steps = steps_to(tiles, around)
+        return complex(rng.choice(CENTRES[(steps >= min(least, steps[steps <= most].max())) & (steps <= most)]))
+
+    def bring(slot: int, point: complex) -> None:
+        editor.place(slot, point)
+        state.home[0, slot], state.facing[0, slot] = state.position[0, slot], rng.integers(SPEC.facings)
+
+    lair = complex(to_tiles(state.home[0, BOSS_SLOT]))
+    scene = spot(lair, 2, 3) if segment == "portal" else spot(lair, 0, 60)
+    state.start[0] = to_fixed(scene)
+    if segment == "movement":
+        editor.clear_agents()
+    else:
+        for slot in range(SEATS, SEATS + len(COMPANIONS)):
+            bring(slot, scene)
+
+    # An episode of abilities drills one pair of class and button per seat, and the strata go through them all.
+    kinds = rng.choice(SPEC.playable, SEATS)
+    if segment == "abilities":
+        state.seed[0] += (stratum - int(state.seed[0])) % len(SPEC.buttons)
+        kinds[:] = SPEC.playable[stratum // len(SPEC.buttons) % len(SPEC.playable)]
+    for seat in range(SEATS if segment == "combat" else rng.integers(1, SEATS + 1)):
+        rules.join(state, seat, str(kinds[seat]))
+
+    monsters = rng.permutation(_MONSTERS)
+    if segment in ("combat", "abilities"):
+        for slot in monsters[: None if segment == "combat" else rng.integers(3, 9)]:
+            bring(slot, spot(scene, 2, 6))
+        if rng.random() < 0.45:
+            bring(BOSS_SLOT, spot(scene, 3, 5))
+    elif segment == "corpses":
+        for slot in rng.permutation([*range(SEATS, SEATS + len(COMPANIONS)), *monsters])[: rng.integers(6, 14)]:
+            bring(slot, spot(scene, 0, 4))
+            editor.wound(slot, state.health[0, slot])
+        state.prop_age[0, :LASTING_PROPS] = rng.integers(CORPSE_TICKS, size=LASTING_PROPS)
+    elif segment == "portal":
+        state.health[0, BOSS_SLOT] = rng.integers(30, 160)
+    # Some start close to death, so that players' falls and respawns are recorded too.
+    for seat in np.flatnonzero(state.present[0, :SEATS] & (rng.random(SEATS) < 0.3)):
+        state.health[0, seat] = rng.integers(1, 25)
+    state.prop_kind[0, LASTING_PROPS:] = NONE

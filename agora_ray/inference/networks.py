@@ -1,0 +1,54 @@
+"""Between a bundle's parts and torch modules."""
+
+import dataclasses
+from typing import Any
+
+import torch
+from torch import nn
+
+from agora_ray.bundle import Bundle, Part
+from agora_ray.bundle.folder import part_names
+from agora_ray.errors import AgoraError
+from agora_ray.models.codec import Codec, CodecConfig
+from agora_ray.models.policy import Policy, PolicyConfig
+from agora_ray.models.renderer import Renderer, RendererConfig
+from agora_ray.models.simulation import Simulation, SimulationConfig
+from agora_ray.models.tiers import Tier
+from agora_ray.world.schema import build
+from agora_ray.world.spec import Spec
+
+_CONFIGS = {"simulation": SimulationConfig, "codec": CodecConfig, "renderer": RendererConfig}
+
+
+def _network(config: object, spec: Spec) -> nn.Module:
+    match config:
+        case SimulationConfig():
+            return Simulation(config, spec)
+        case CodecConfig():
+            return Codec(config)
+        case RendererConfig():
+            return Renderer(config, spec)
+        case PolicyConfig():
+            return Policy(config, spec)
+    raise TypeError(config)
+
+
+def random_networks(tier: Tier, spec: Spec) -> dict[str, Any]:
+    return {name: _network(getattr(tier, name if name in _CONFIGS else "policy"), spec) for name in part_names(spec)}
+
+
+def load_network(bundle: Bundle, name: str, device: torch.device) -> Any:
+    part = bundle.parts[name]
+    try:
+        network = _network(build(_CONFIGS.get(name, PolicyConfig), part.config, f"parts.{name}.config"), bundle.spec)
+        network.load_state_dict({key: torch.tensor(tensor) for key, tensor in part.tensors.items()})
+    except (AgoraError, RuntimeError, ValueError, IndexError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise AgoraError(f"cannot load the bundle {bundle.path}: its {name} does not fit its config ({cause})") from error
+    return network.to(device)
+
+
+def to_part(network: Any) -> Part:
+    """In float16, which halves a bundle and changes no score."""
+    tensors = {key: tensor.detach().half().cpu().numpy() for key, tensor in network.state_dict().items()}
+    return Part(dataclasses.asdict(network.config), tensors)

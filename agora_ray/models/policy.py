@@ -1,0 +1,54 @@
+"""What one role's agents do, from what they sense."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agora_ray.models.layers import Residual, normed
+from agora_ray.world.geometry import unit
+from agora_ray.world.senses import RAYS, Decision, Senses
+from agora_ray.world.spec import Spec
+
+MOVES = np.append(RAYS, 0)
+_OFFSETS = 5
+_STEPS = np.array([0.15, 0.5, 1, 1.7, 2.6, 4, 6.5])  # Distances are read through a soft step at each of these.
+
+
+@dataclass(frozen=True)
+class PolicyConfig:
+    width: int
+    layers: int
+
+
+def encode(spec: Spec, senses: Senses) -> np.ndarray:
+    """float32 [N, features]"""
+    offsets = np.stack([senses.foe, senses.friend, senses.leader, senses.home, senses.whim], 1)
+    directions, near = unit(offsets), offsets / np.maximum(np.abs(offsets) / 2, 1)
+    distances = np.column_stack([np.abs(offsets), senses.foe_gap])
+    steps = np.tanh((distances[..., None] - _STEPS) * 3).reshape(len(offsets), (_OFFSETS + 1) * len(_STEPS))
+    own = [np.eye(len(spec.kinds))[senses.kind], senses.ready, senses.health, senses.health < 1, senses.busy]
+    around = [senses.foe_seen, senses.walled, directions.real, directions.imag, near.real, near.imag, steps]
+    return np.column_stack(own + around).astype(np.float32)
+
+
+class Policy(nn.Module):
+    def __init__(self, config: PolicyConfig, spec: Spec) -> None:
+        super().__init__()
+        self.config, self.spec, width = config, spec, config.width
+        features = len(spec.kinds) + len(spec.buttons) + 4 + len(RAYS) + 4 * _OFFSETS + (_OFFSETS + 1) * len(_STEPS)
+        self.body = nn.Sequential(nn.Linear(features, width), *(Residual(width, 2 * width) for _ in range(config.layers)))
+        self._heads = len(MOVES), len(spec.buttons) + 1, 2
+        self.heads = nn.Linear(width, sum(self._heads))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
+        """Logits of the move, logits of the button (first, none) and the aim."""
+        return self.heads(normed(self.body(features))).split(self._heads, -1)
+
+    @torch.inference_mode()
+    def decide(self, senses: Senses) -> Decision:
+        """This is the learned world's `Mind` for a role."""
+        features = torch.as_tensor(encode(self.spec, senses), device=self.heads.weight.device)
+        move, button, aim = (head.float().cpu().numpy() for head in self(features))
+        return Decision(MOVES[move.argmax(1)], unit(aim[:, 0] + 1j * aim[:, 1]), (1 << button.argmax(1)) >> 1)

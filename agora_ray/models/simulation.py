@@ -1,0 +1,95 @@
+"""A transformer over the bodies of a world that says what happens on one tick."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from agora_ray.models.layers import Mlp, normed
+from agora_ray.models.situation import BODY_NUMBERS, GRID, PAIR_NUMBERS, Situation, label_counts, observe
+from agora_ray.world.outcome import Outcome
+from agora_ray.world.spec import Spec
+from agora_ray.world.state import BODIES, State
+from agora_ray.world.tables import tables
+
+
+@dataclass(frozen=True)
+class SimulationConfig:
+    width: int
+    layers: int
+    heads: int
+    mlp_width: int
+    head_width: int  # Of the layers that judge shots.
+
+
+class Logits(NamedTuple):
+    branch: Tensor  # [S, BODIES, branches]
+    turn: Tensor  # [S, BODIES, facings]: the change of facing.
+    mode: Tensor  # [S, BODIES, modes]
+    hit: Tensor  # [P]
+    stopped: Tensor  # [K]
+
+
+class Layer(nn.Module):
+    def __init__(self, config: SimulationConfig) -> None:
+        super().__init__()
+        self.heads, width = config.heads, config.width
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp = Mlp(width, config.mlp_width, width)
+
+    def forward(self, x: Tensor, visible: Tensor) -> Tensor:
+        query, key, value = self.qkv(normed(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.out(F.scaled_dot_product_attention(query, key, value, visible).transpose(1, 2).flatten(2))
+        return x + self.mlp(normed(x))
+
+
+class Simulation(nn.Module):
+    def __init__(self, config: SimulationConfig, spec: Spec) -> None:
+        super().__init__()
+        self.config, self.t, width, inner = config, tables(spec), config.width, config.head_width
+        self.labels, self.numbers = nn.Embedding(sum(label_counts(spec)), width), nn.Linear(BODY_NUMBERS, width)
+        self.labels.weight.data *= 0.2
+        self.room = Mlp(2 * len(GRID), config.mlp_width, width)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+        self._heads = len(spec.branches), spec.facings, len(spec.modes), inner
+        self.heads = nn.Linear(width, sum(self._heads))
+
+        self.shot_kind, self.shot_room = nn.Embedding(len(spec.shots) + 1, inner), nn.Linear(len(GRID), inner)
+        self.stopped = Mlp(inner, inner, 1)
+        self.pair = nn.Linear(PAIR_NUMBERS, inner)
+        self.hit = nn.Sequential(nn.SiLU(), Mlp(inner, inner, 1))
+
+    def forward(self, situation: Situation) -> Logits:
+        device = self.heads.weight.device
+        present, labels, numbers, movers, room, _, kind, shot_room, pair_shot, pair_body, pair_numbers = (
+            torch.as_tensor(column, device=device) for column in situation
+        )
+        x = F.embedding_bag(labels.flatten(0, 1), self.labels.weight, mode="sum") + self.numbers(numbers).flatten(0, 1)
+        x = x.index_add(0, movers, self.room(room).to(x.dtype)).unflatten(0, present.shape)
+        visible = (present[:, None] | torch.eye(BODIES, dtype=torch.bool, device=device))[:, None]
+        for layer in self.layers:
+            x = layer(x, visible)
+        branch, turn, mode, target = self.heads(normed(x)).split(self._heads, -1)
+
+        shot = self.shot_kind(kind)
+        pair = shot[pair_shot] + 0.1 * target.flatten(0, 1)[pair_body] + self.pair(pair_numbers)
+        return Logits(branch, turn, mode, self.hit(pair)[:, 0], self.stopped(shot + self.shot_room(shot_room))[:, 0])
+
+    @torch.inference_mode()
+    def resolve(self, state: State) -> Outcome:
+        """The likeliest outcome: this is the learned world's `Physics`."""
+        situation, outcome = observe(self.t, state), Outcome.blank(len(state))
+        branch, turn, mode, hit, stopped = (logits.float().cpu().numpy() for logits in self(situation))
+        outcome.branch[:], outcome.mode[:] = branch.argmax(-1), mode.argmax(-1)
+        outcome.facing[:] = (state.facing + turn.argmax(-1)) % turn.shape[-1]
+        outcome.hit.flat[hit_index(situation)] = hit > 0
+        outcome.stopped.flat[situation.shots] = stopped > 0
+        return outcome
+
+
+def hit_index(situation: Situation) -> np.ndarray:
+    """Where each pair lies in a flattened `Outcome.hit`."""
+    return situation.shots[situation.pair_shot] * BODIES + situation.pair_body % BODIES

@@ -1,0 +1,96 @@
+"""What the simulation model is shown of a state: each body, each shot and each pair of them, as arrays.
+
+Geometry is given in the frame of the intended move and at the size of a step. Along the world's axes, the same
+network gets most blocked moves wrong.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agora_ray.world.geometry import bodies_near, sight, tile_at, unit, walls_near
+from agora_ray.world.outcome import aimed, intended_step, pairs
+from agora_ray.world.spec import Spec
+from agora_ray.world.state import HISTORY, NONE, SHOTS, UNIT, State, to_tiles
+from agora_ray.world.tables import Tables
+
+SIDE = 11
+GRID = (np.linspace(-1, 1, SIDE) + 1j * np.linspace(-1, 1, SIDE)[:, None]).ravel()
+BODY_NUMBERS = 3 * HISTORY + 3
+PAIR_NUMBERS = 6
+_AGES = 8
+
+
+class Situation(NamedTuple):
+    present: np.ndarray  # [S, BODIES]
+    labels: np.ndarray  # [S, BODIES, L]: categories, each in its own range of one embedding.
+    numbers: np.ndarray  # [S, BODIES, BODY_NUMBERS]
+    movers: np.ndarray  # [M]: the bodies that intend a move, indexing S * BODIES.
+    room: np.ndarray  # [M, 2 * SIDE * SIDE]: distances to walls, then to bodies.
+    shots: np.ndarray  # [K], indexing S * SHOTS.
+    shot_kind: np.ndarray
+    shot_room: np.ndarray  # [K, SIDE * SIDE]
+    pair_shot: np.ndarray  # [P], indexing K.
+    pair_body: np.ndarray  # [P], indexing S * BODIES.
+    pair_numbers: np.ndarray  # [P, PAIR_NUMBERS]
+
+
+def label_counts(spec: Spec) -> list[int]:
+    """How many values each of a body's labels takes, in the order of `observe`."""
+    doing = [len(spec.kinds) + 1, len(spec.abilities) + 1, len(spec.buttons) + 1, _AGES + 1, _AGES + 1]
+    return [*doing, len(spec.tiles), spec.facings + 1, spec.facings, *[len(spec.modes)] * HISTORY]
+
+
+def _parts(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values.real, values.imag], -1)
+
+
+def observe(t: Tables, state: State) -> Situation:
+    spec, step, position = t.spec, intended_step(t, state), to_tiles(state.position)
+    ability, speed = t.ability[state.kind, state.action], t.speed[state.kind]
+    labels = [
+        state.kind + 1,
+        ability + 1,
+        state.action + 1,
+        np.where(ability == NONE, _AGES, np.clip(state.action_age - t.windup[ability] + _AGES // 2, 0, _AGES - 1)),
+        np.minimum(state.hurt_age, _AGES),
+        tile_at(state, np.arange(len(state))[:, None], position),
+        np.where(step != 0, (t.facing_of(step) - state.facing) % spec.facings, spec.facings),
+        (t.facing_of(aimed(t, state)) - state.facing) % spec.facings,
+        *np.moveaxis(state.past_modes, -1, 0),
+    ]
+    counts = label_counts(spec)
+    heading = np.where(step != 0, unit(step), t.facing_direction[state.facing])
+    past = (state.past_steps[..., 0] + 1j * state.past_steps[..., 1]) * (heading.conj() / UNIT / speed)[..., None]
+    numbers = [_parts(past), past != 0, (np.abs(step) / speed)[..., None], _parts(position[..., None] / spec.map_size)]
+
+    world, slot = mover = np.nonzero(step)
+    radius, probes = t.radius[state.kind[mover]], step[mover][:, None] * GRID
+    near = walls_near(t, state, world, position[mover]), bodies_near(t, state, world, slot)
+    room = np.concatenate([obstacles.grown(radius).room(probes) for obstacles in near], 1)
+    return Situation(
+        state.present.copy(),
+        np.stack(labels, -1) + (np.cumsum(counts) - counts),
+        np.concatenate(numbers, -1, dtype=np.float32),
+        np.flatnonzero(step),
+        # Nearly 0 in the open, so that only obstacles stir the network.
+        1 - np.tanh(room * (4 / np.abs(step[mover])[:, None]).astype(np.float32)),
+        *_observe_shots(t, state, position),
+    )
+
+
+def _observe_shots(t: Tables, state: State, position: np.ndarray) -> tuple[np.ndarray, ...]:
+    shots, flying = np.flatnonzero(state.shot_kind != NONE), np.nonzero(state.shot_kind != NONE)
+    kind, point, heading = state.shot_kind[flying], to_tiles(state.shot_position[flying]), state.shot_heading[flying]
+    ahead = point + heading * t.shot_speed[kind]
+    gaps = walls_near(t, state, flying[0], ahead, tall=True).gaps(heading[:, None] * GRID * 0.2).min(1)
+
+    world, shot, slot = pairs(state)
+    row, target, other = np.searchsorted(shots, world * SHOTS + shot), position[world, slot], state.kind[world, slot]
+    offset = (target - point[row]) * heading[row].conj()
+    gap = np.abs(target - ahead[row]) - t.radius[other]
+    cut = sight(t, state, world, point[row], target)
+    allied = t.team[other] == state.shot_team[world, shot]
+    numbers = [offset.real / 2, offset.imag / 2, 3 * gap - 2, np.tanh(6 * gap - 1), np.tanh(20 * cut), 2 * allied - 1]
+    bodies = world * state.present.shape[1] + slot
+    return shots, kind.astype(np.intp), 1 - np.tanh(3 * gaps), row, bodies, np.stack(numbers, -1, dtype=np.float32)

@@ -1,0 +1,58 @@
+"""The prefix as the renderer's attention reads it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agora_ray.models.layers import normed
+from agora_ray.world.prefix import CAMERA_TOKEN, CELL, COVER, FACING, FRAME, LOOK, ROSTER_TOKEN, TICKS_PER_UPDATE, X
+from agora_ray.world.spec import Spec
+from agora_ray.world.state import NONE, SEATS
+from agora_ray.world.tables import tables
+
+
+class Tokens(NamedTuple):
+    """The tokens that are not empty, padded to the longest of the batch."""
+
+    poses: Tensor  # [B, P, T * 2]: rows of the embedding, for the look and the cover on each tick.
+    place: Tensor  # [B, P, 2], in latent cells.
+    motion: Tensor  # [B, P, 2], between the ticks.
+    real: Tensor  # bool [B, P]
+
+
+class TokenEmbedding(nn.Module):
+    def __init__(self, spec: Spec, width: int) -> None:
+        super().__init__()
+        self.t = tables(spec)
+        counts = self.t.look_facings * self.t.look_frames  # The blank look has one pose too.
+        self._first = np.cumsum(counts) - counts
+        self._camera = int(counts.sum())
+        rows = self._camera + 1 + len(spec.environments) * (SEATS + 1)
+        self.pose = nn.Embedding(rows, width // (2 * TICKS_PER_UPDATE))
+        self.motion = nn.Linear(2, width)
+
+    def pack(self, prefix: np.ndarray, drop_empty: bool = True) -> Tokens:
+        """From prefixes [B, T, TOKENS, FIELDS]."""
+        prefix = prefix.astype(np.intp)
+        look, facing, frame = (prefix[..., [LOOK + field, COVER + field]] for field in range(3))
+        poses = self._first[look] + facing * self.t.look_frames[look] + frame
+        roster = prefix[:, :, ROSTER_TOKEN]
+        poses[:, :, CAMERA_TOKEN, 0] = self._camera
+        poses[:, :, ROSTER_TOKEN, 0] = self._camera + 1 + roster[..., FACING] * (SEATS + 1) + roster[..., FRAME]
+
+        shown = (look[..., 0] != NONE) | (look[..., 1] != NONE)
+        shown[:, :, CAMERA_TOKEN:] = True
+        first, last = prefix[:, 0, :, X:] / CELL, prefix[:, -1, :, X:] / CELL
+        place = np.where(shown[:, -1, :, None], last, first)
+        motion = np.clip(last - first, -1, 1) * shown.all(1)[..., None]
+        real = shown.any(1)
+        order = np.argsort(~real, 1, kind="stable")[:, : real.sum(1).max() if drop_empty else None]
+        columns = np.moveaxis(poses, 1, 2).reshape(*real.shape, -1), place.astype("f4"), motion.astype("f4"), real
+        pick = np.arange(len(real))[:, None], order
+        return Tokens(*(torch.as_tensor(column[pick], device=self.pose.weight.device) for column in columns))
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        poses = self.pose(tokens.poses).flatten(2)
+        return normed(poses + self.motion(tokens.motion.to(poses.dtype)))

@@ -1,0 +1,1 @@
+"""Fits the five parts to captures."""

@@ -1,0 +1,93 @@
+"""What recording and evaluation need from a source game, and the episodes that they draw from one."""
+
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from agora_ray.world.engine import Engine, Mind
+from agora_ray.world.levels import Level
+from agora_ray.world.outcome import Outcome
+from agora_ray.world.rules import Rules
+from agora_ray.world.spec import Spec
+from agora_ray.world.state import State
+
+_GOLDEN = 0.6180339887498949
+
+
+class Game(Protocol):
+    """A source game. Its rules are in its spec; here is what the networks will learn to replace."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    @property
+    def segments(self) -> Mapping[str, float]:
+        """The kinds of episode to record, with their shares. The first is ordinary play."""
+
+    @property
+    def teachers(self) -> Mapping[str, Mind]:
+        """One for each role of the spec."""
+
+    def level(self, environment: int, rng: np.random.Generator) -> Level: ...
+
+    def stage(self, rules: Rules, state: State, segment: str, rng: np.random.Generator, stratum: int) -> None:
+        """Seats players in a new world and sets the scene. `stratum` counts the episodes of this segment."""
+
+    def play(self, state: State, segments: Sequence[str]) -> None:
+        """Sets the players' controls in every world, from the state alone."""
+
+    def physics(self, state: State) -> Outcome: ...
+
+    def draw(self, prefix: np.ndarray) -> np.ndarray:
+        """Windows, uint8 [T, H, W, 3], from tokens [T, TOKENS, FIELDS]."""
+
+
+class Split(IntEnum):
+    """Part of every episode's seed, so that no `--seed` lets training draw what evaluation does."""
+
+    TRAINING = 0
+    EVALUATION = 1
+    SHIPPED = 2
+
+
+class Episodes(NamedTuple):
+    """Worlds on their first tick, to be played side by side."""
+
+    rules: Rules
+    state: State
+    segments: list[str]
+
+
+def make_levels(game: Game, split: Split, seed: int, each: int) -> list[Level]:
+    environments = range(len(game.spec.environments))
+    return [game.level(e, np.random.default_rng([split, seed, e, n])) for n in range(each) for e in environments]
+
+
+def schedule(shares: Mapping[str, float], count: int) -> list[tuple[str, int]]:
+    """Each episode's segment and stratum. Every segment comes up at once, and the shares hold from early on."""
+    done, order = dict.fromkeys(shares, 0), []
+    for _ in range(count):
+        segment = min(shares, key=lambda name: done[name] / shares[name])
+        order.append((segment, done[segment]))
+        done[segment] += 1
+    return order
+
+
+def stage_episodes(game: Game, split: Split, seed: int, plan: Mapping[int, tuple[str, int]]) -> Episodes:
+    """`plan` maps an episode's number to its segment and stratum. Each gets a layout of its own."""
+    worlds, environments = [], game.spec.environments
+    for number, (segment, stratum) in plan.items():
+        rng = np.random.default_rng([split, seed, number])
+        # An irrational stride keeps environments from falling into step with strata.
+        environment = int((stratum * _GOLDEN + 0.1) % 1 * len(environments))
+        rules = Rules(game.spec, [game.level(environment, rng)])
+        worlds.append(rules.new_world(int(rng.integers(2**63)), environments[environment]))
+        game.stage(rules, worlds[-1], segment, rng, stratum)
+    beyond_portals = Rules(game.spec, make_levels(game, split, seed, 2))
+    return Episodes(beyond_portals, State.join(worlds), [segment for segment, _ in plan.values()])
+
+
+def source_engine(game: Game, rules: Rules) -> Engine:
+    return Engine(rules, game.physics, game.teachers)
