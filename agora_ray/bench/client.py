@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -117,7 +118,7 @@ class Player:
         offer = self.peer.localDescription.sdp
         answer = await self.api.request("POST", self.ticket["whep_url"], content=offer, headers=headers)
         self._location = answer.headers.get("Location")
-        await self.peer.setRemoteDescription(RTCSessionDescription(answer.text, "answer"))
+        await self.peer.setRemoteDescription(RTCSessionDescription(also_at(self.api.url.host, answer.text), "answer"))
         self._watcher = asyncio.create_task(self._watch())
         await self.until(lambda: self.input.readyState == "open", "WebRTC to connect (is UDP blocked?)")
         await self.until(lambda: self.frames and self.state, "the first frame and state")
@@ -174,6 +175,18 @@ class Player:
                 assert isinstance(frame, VideoFrame) and frame.pts is not None
                 self.frame, self.frames = frame, self.frames + 1
                 self.on_frame(frame, rtp_timestamp(self._receiver, frame.pts))
+
+
+def also_at(host: str, answer: str) -> str:
+    """Adds the ports of an SDP answer at `host`, as the page does. A cloud machine knows only its private address."""
+
+    def twice(line: re.Match[str]) -> str:
+        foundation, rank, address, port = line.groups()
+        return line[0] if address == host else f"{line[0]}a=candidate:{foundation[1:]} {rank} {host} {port}\r\n"
+
+    if not re.fullmatch(r"\d+(\.\d+){3}", host):
+        return answer
+    return re.sub(r"(?m)^a=candidate:(\S+) (1 udp \d+) ([\d.]+) (\d+ typ host)\r\n", twice, answer)
 
 
 def _is_loopback(host: str) -> bool:

@@ -15,7 +15,7 @@ async function start() {
     showWaiting("Reaching the server", "");
     const world = await fetchWorld({
       signal: new AbortController().signal,
-      onBusy: (reason) => showWaiting("The server is warming up", `${reason} This page will go on by itself.`),
+      onBusy: (reason) => showWaiting("The server is not ready yet", `${reason} This page will go on by itself.`),
     });
     const lobby = () => showLobby(world, (wish) => new Visit(world, wish, lobby).join());
     hideStatus();

@@ -70,7 +70,7 @@ export class Stream {
     if (this.#closed) return null;
     const { answer, location } = await sendOffer(seat, this.#peer.localDescription?.sdp ?? "");
     if (this.#closed) return location;
-    await this.#peer.setRemoteDescription({ type: "answer", sdp: answer });
+    await this.#peer.setRemoteDescription({ type: "answer", sdp: alsoAt(window.location.hostname, answer) });
     this.#listener.onMedia(new MediaStream([this.#receiver.track]));
     this.#timer = setInterval(() => this.#check(), CHECK_MS);
     return location;
@@ -114,4 +114,16 @@ export class Stream {
     const frozen = this.#checksWithoutFrame >= CHECKS_TO_FREEZE;
     if (frozen !== wasFrozen) this.#listener.onFrozen(frozen);
   }
+}
+
+/**
+ * A cloud machine knows only its private address. So each of its ports is also tried at the address of this page.
+ * @param {string} host
+ * @param {string} answer
+ */
+function alsoAt(host, answer) {
+  if (!/^\d+(\.\d+){3}$/.test(host)) return answer;
+  return answer.replace(/^a=candidate:(\S+) (1 udp \d+) ([\d.]+) (\d+ typ host)\r\n/gm, (line, id, rank, address, port) =>
+    address === host ? line : `${line}a=candidate:${id.slice(1)} ${rank} ${host} ${port}\r\n`,
+  );
 }

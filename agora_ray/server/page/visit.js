@@ -70,7 +70,7 @@ export class Visit {
     this.#seat = await takeSeat(this.#wish, {
       signal,
       onBusy: (reason) =>
-        showWaiting("The server is warming up", `${reason} You will join as soon as it is ready.`, cancel),
+        showWaiting("The server is not ready yet", `${reason} You will join as soon as it is ready.`, cancel),
       onQueued: (position) =>
         showWaiting(
           `You are number ${position} in the queue`,
