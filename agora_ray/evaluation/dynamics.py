@@ -1,0 +1,111 @@
+"""How close the learned physics and policies are to the source game's."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from agora_ray.captures.episode import Episode
+from agora_ray.evaluation.material import share
+from agora_ray.world.engine import Engine
+from agora_ray.world.game import Episodes, Game, Split, source_engine, stage_episodes
+from agora_ray.world.outcome import blocked, intended_step
+from agora_ray.world.state import EVENT_TYPES, NONE, SEATS
+
+_FREE_EPISODES, _FREE_TICKS = 48, 320
+_POLICY_TICKS = 120
+_POLICY_CASES = {"monster": 252}  # As in Agora-2, which judged its other policy on 24.
+
+
+def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float | None]:
+    """One tick ahead, from recorded states."""
+    t, n = learned.rules.t, Counter[str]()
+    straight = np.abs(t.branch_step - 1).argmin()
+    for episode in episodes:
+        states, truth = episode.states, episode.outcomes
+        guess, present = learned.physics(states), states.present
+        moves, hindered, right = intended_step(t, states) != 0, blocked(t, states), guess.branch == truth.branch
+        counted = {
+            "moves": moves,
+            "branch": right & moves,
+            "as_asked": (truth.branch == straight) & moves,
+            "blocked": hindered,
+            "branch_blocked": right & hindered,
+            "bodies": present,
+            "facing": (guess.facing == truth.facing) & present,
+            "same_facing": (states.facing == truth.facing) & present,
+            "animation": (guess.mode == truth.mode) & present,
+            "same_mode": (states.mode == truth.mode) & present,
+            "hits": truth.hit,
+            "claimed": guess.hit,
+            "agreed": guess.hit & truth.hit,
+        }
+        n.update({name: int(cases.sum()) for name, cases in counted.items()})
+    return {
+        "branch": share(n["branch"], n["moves"]),
+        "branch_as_asked": share(n["as_asked"], n["moves"]),
+        "branch_blocked": share(n["branch_blocked"], n["blocked"]),
+        "blocked_share": share(n["blocked"], n["moves"]),
+        "facing": share(n["facing"], n["bodies"]),
+        "facing_unchanged": share(n["same_facing"], n["bodies"]),
+        "animation": share(n["animation"], n["bodies"]),
+        "animation_unchanged": share(n["same_mode"], n["bodies"]),
+        "hit_precision": share(n["agreed"], n["claimed"]),
+        "hit_recall": share(n["agreed"], n["hits"]),
+    }
+
+
+def _ordinary_play(game: Game, seed: int, count: int) -> Episodes:
+    segment = next(iter(game.segments))
+    return stage_episodes(game, Split.EVALUATION, seed, {number: (segment, number) for number in range(count)})
+
+
+def _run(game: Game, engine: Engine, start: Episodes, ticks: int) -> Counter[str]:
+    """Lets the scripted players loose, and counts what happens. A role's count is the damage that it deals."""
+    t, state, n = engine.rules.t, start.state.copy(), Counter[str]()
+    for _ in range(ticks):
+        game.play(state, start.segments)
+        engine.decide(state)
+        before = state.copy()
+        outcome, cancelled = engine.resolve(state)
+        n["moves"] += np.count_nonzero(intended_step(t, before))
+        n["cancelled"] += int(cancelled.sum())
+        n["bodies"] += int(before.present.sum())
+        n["switches"] += int((before.present & (outcome.mode != before.mode)).sum())
+        world, index = np.nonzero(state.events["tick"] == state.tick[:, None])
+        events = state.events[world, index]
+        n["kills"] += int(((events["type"] == EVENT_TYPES.index("death")) & (events["slot"] >= SEATS)).sum())
+        dealt = events["value"] * ((events["type"] == EVENT_TYPES.index("hit")) & (events["by"] != NONE))
+        for role, name in enumerate(t.spec.roles):
+            n[f"damage by {name}"] += int(dealt[t.role[before.kind[world, events["by"]]] == role].sum())
+    return n
+
+
+def score_free_running(learned: Engine, game: Game | None, seed: int) -> dict[str, float | None]:
+    """The learned world and the source game, from the same starts with the same scripted players."""
+    ours = theirs = Counter[str]()
+    if game:
+        start = _ordinary_play(game, seed, _FREE_EPISODES)
+        ours = _run(game, Engine(start.rules, learned.physics, learned.minds), start, _FREE_TICKS)
+        theirs = _run(game, source_engine(game, start.rules), start, _FREE_TICKS)
+    return {
+        "switch_rate": share(ours["switches"], ours["bodies"]),
+        "switch_rate_recorded": share(theirs["switches"], theirs["bodies"]),
+        "recovery_rate": share(ours["cancelled"], ours["moves"]),
+        "kill_rate_ratio": share(ours["kills"], theirs["kills"]),
+    }
+
+
+def score_policies(learned: Engine, game: Game | None, seed: int) -> dict[str, float | None]:
+    """The damage that each role deals under its policy, over that under its teacher, both in the learned physics."""
+    scores: dict[str, float | None] = {"monster_vs_teacher": None, "companion_vs_teacher": None}
+    if game is None:
+        return scores
+    for role in game.spec.roles:
+        start = _ordinary_play(game, seed, _POLICY_CASES.get(role, 24))
+        ours, theirs = (
+            _run(game, Engine(start.rules, learned.physics, minds), start, _POLICY_TICKS)[f"damage by {role}"]
+            for minds in ({**game.teachers, role: learned.minds[role]}, game.teachers)
+        )
+        scores[f"{role}_vs_teacher"] = share(ours, theirs)
+    return scores

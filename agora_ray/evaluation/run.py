@@ -1,0 +1,95 @@
+"""Gathers the material and takes the scores that were asked for."""
+
+from collections.abc import Callable, Collection
+from itertools import islice
+from pathlib import Path
+
+from agora_ray.bundle import Bundle
+from agora_ray.captures.episode import Episode, read_episode
+from agora_ray.captures.folder import open_captures
+from agora_ray.errors import AgoraError
+from agora_ray.evaluation.dynamics import score_free_running, score_policies, score_steps
+from agora_ray.evaluation.identity import score_identity
+from agora_ray.evaluation.material import Sample, moving_clips, new_episodes
+from agora_ray.evaluation.pictures import score_pictures, stream
+from agora_ray.evaluation.report import write_report
+from agora_ray.games import BUILT_IN, load_game
+from agora_ray.inference.simulator import Simulator
+from agora_ray.world.game import Game
+from agora_ray.world.spec import Spec
+from agora_ray.world.tables import tables
+
+PARTS = ("renderer", "simulation", "policies")
+EPISODES = 90
+
+
+def score_bundle(
+    bundle: Bundle,
+    seed: int = 0,
+    captures: Path | None = None,
+    game_name: str | None = None,
+    only: Collection[str] = (),
+    save: Path | None = None,
+    device: str = "cpu",
+    note: Callable[[str], None] = lambda _: None,
+    episodes: int = EPISODES,
+) -> dict[str, dict[str, float | None]]:
+    """On new episodes from `seed`, or on captures. With captures, scores that need the game itself are None."""
+    if unknown := set(only) - set(PARTS):
+        raise AgoraError(f"{unknown.pop()!r} cannot be scored: choose from {', '.join(PARTS)}")
+    wanted, scores, footage = only or PARTS, {}, None
+    game = None if captures else _source_game(bundle, game_name)
+    played = _recorded(bundle, captures, episodes) if captures else new_episodes(game, seed, episodes) if game else []
+
+    if "renderer" in wanted:
+        note("scoring the renderer")
+        samples, lessons = _clips(game, played, seed)
+        footage = stream(bundle, samples, device)
+        scores["renderer"] = score_pictures(bundle, footage, game) | score_identity(
+            tables(bundle.spec), lessons, footage
+        )
+    learned = Simulator(bundle, device).engine
+    if "simulation" in wanted:
+        note("scoring the simulation")
+        scores["simulation"] = score_steps(learned, played) | score_free_running(learned, game, seed)
+    if "policies" in wanted:
+        note("scoring the policies")
+        scores["policies"] = score_policies(learned, game, seed)
+    if save:
+        write_report(save, scores, footage)
+    return scores
+
+
+def _source_game(bundle: Bundle, name: str | None) -> Game:
+    # A bundle may come from anyone, so the name in it is never enough to run code.
+    if name is None and bundle.game not in BUILT_IN:
+        raise AgoraError(f"this bundle was recorded from {bundle.game!r}: give that as --game, or give --captures")
+    game = load_game(name or bundle.game)
+    _check_spec(bundle, game.spec, "game")
+    return game
+
+
+def _recorded(bundle: Bundle, folder: Path, count: int) -> list[Episode]:
+    captures = open_captures(folder)
+    _check_spec(bundle, captures.spec, "captures")
+    return [read_episode(path, captures.spec) for path in captures.episodes()[:count]]
+
+
+def _check_spec(bundle: Bundle, spec: Spec, source: str) -> None:
+    if spec != bundle.spec:
+        ours, theirs = (f"{each.name} {each.id}" for each in (bundle.spec, spec))
+        raise AgoraError(f"the bundle has the spec {ours}, and the {source} {theirs}: they must be the same")
+
+
+def _clips(game: Game | None, played: list[Episode], seed: int) -> tuple[list[Sample], list[Sample]]:
+    """Those to score, and those of other episodes from which the identity classifier learns."""
+    if game:
+        more = new_episodes(game, seed, 2 * len(played), skip=len(played))
+        clips = moving_clips(game, [*played, *more], seed)
+        samples, lessons = list(islice(clips, len(played))), list(clips)
+    else:
+        samples = [Sample(each.states, clip) for each in played[::2] for clip in each.clips[1::4]]
+        lessons = [Sample(each.states, clip) for each in played[1::2] for clip in each.clips]
+    if not samples:
+        raise AgoraError("there is no clip of a moving player to score the renderer on")
+    return samples, lessons

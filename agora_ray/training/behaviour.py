@@ -1,0 +1,88 @@
+"""Lessons in what happens: the simulation model and the policies."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from agora_ray.captures.episode import read_episode
+from agora_ray.models.policy import MOVES, encode
+from agora_ray.models.simulation import hit_index
+from agora_ray.models.situation import observe
+from agora_ray.training.lesson import Classroom
+from agora_ray.training.pool import Pool
+from agora_ray.world.outcome import Outcome
+from agora_ray.world.senses import deciding, sense
+from agora_ray.world.state import State
+from agora_ray.world.tables import tables
+
+
+def _choice_loss(logits: Tensor, truth: np.ndarray) -> Tensor:
+    target = torch.as_tensor(truth.astype(np.int64), device=logits.device)
+    return F.cross_entropy(logits, target, reduction="sum") / max(len(truth), 1)
+
+
+def _verdict_loss(logits: Tensor, truth: np.ndarray) -> Tensor:
+    target = torch.as_tensor(truth.astype(np.float32), device=logits.device)
+    return F.binary_cross_entropy_with_logits(logits, target, reduction="sum") / max(len(truth), 1)
+
+
+class SimulationLesson:
+    def __init__(self, room: Classroom) -> None:
+        self.room, self.network, spec = room, room.networks["simulation"], room.captures.spec
+        self.modules = [self.network]
+        self.pool = Pool(
+            room.captures.episodes(), lambda path: read_episode(path, spec, frames=False), 192, 6, room.rng
+        )
+
+    def losses(self) -> dict[str, Tensor]:
+        picks = [
+            (each, self.room.rng.integers(len(each.states))) for each in self.pool.draw(40 * self.room.batch_scale)
+        ]
+        state = State.join([episode.states[tick] for episode, tick in picks])
+        truth = Outcome(*map(np.stack, zip(*(episode.outcomes.take(tick) for episode, tick in picks), strict=True)))
+        seen = observe(self.network.t, state)
+        logits, present = self.network(seen), state.present.copy()
+        turn = (truth.facing.astype(int) - state.facing) % self.room.captures.spec.facings
+        return {
+            "branch": _choice_loss(logits.branch.flatten(0, 1)[seen.movers], truth.branch.ravel()[seen.movers]),
+            "facing": 0.3 * _choice_loss(logits.turn[present], turn[present]),
+            "mode": 0.5 * _choice_loss(logits.mode[present], truth.mode[present]),
+            "hit": 2 * _verdict_loss(logits.hit, truth.hit.ravel()[hit_index(seen)]),
+            "stopped": 0.5 * _verdict_loss(logits.stopped, truth.stopped.ravel()[seen.shots]),
+        }
+
+
+class PolicyLesson:
+    """Clones the controls that a role's agents were recorded holding."""
+
+    def __init__(self, room: Classroom, role: str) -> None:
+        self.room, self.network, self.role = room, room.networks[role], room.captures.spec.roles.index(role)
+        self.modules = [self.network]
+        self.pool = Pool(room.captures.episodes(), self._examples, 600, 4, room.rng)
+
+    def _examples(self, path: Path) -> np.ndarray:
+        """Rows of features, then the move, the button and the aim."""
+        spec = self.room.captures.spec
+        t, states = tables(spec), read_episode(path, spec, frames=False).states
+        tick, slot = deciding(states)
+        mine = t.role[states.kind[tick, slot]] == self.role
+        body = tick[mine], slot[mine]
+        move = np.abs(states.move[body][:, None] - MOVES).argmin(1)
+        button, aim = np.frexp(states.buttons[body])[1], states.aim[body]
+        return np.column_stack([encode(spec, sense(t, states, *body)), move, button, aim.real, aim.imag]).astype("f2")
+
+    def losses(self) -> dict[str, Tensor]:
+        episodes = self.pool.draw(64 * self.room.batch_scale)
+        rows = np.concatenate(
+            [each[self.room.rng.integers(len(each) or 1, size=8 * bool(len(each)))] for each in episodes]
+        )
+        table = torch.as_tensor(rows, device=self.room.device).float()
+        move, button, aim = self.network(table[:, :-4])
+        return {
+            "move": _choice_loss(move, rows[:, -4]),
+            "button": 2 * _choice_loss(button, rows[:, -3]),
+            "aim": 2 * (aim - table[:, -2:]).square().sum() / max(len(rows), 1),
+        }

@@ -1,0 +1,64 @@
+"""Batches of recorded frames with their prefixes, cropped on the latent's grid."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agora_ray.captures.episode import Clip, read_episode
+from agora_ray.models.codec import to_pixels
+from agora_ray.training.lesson import Classroom
+from agora_ray.training.pool import Pool
+from agora_ray.world.prefix import BODY_TOKENS, CAMERA_TOKEN, CELL, LOOK, ROSTER_TOKEN, WINDOW, X, cull
+from agora_ray.world.state import NONE
+from agora_ray.world.tables import tables
+
+CROP = (96, 96)
+_ON_THINGS = 0.65  # The share of crops put on a body or an effect, since those are most of the error.
+
+
+class Crop(NamedTuple):
+    clip: Clip
+    prefixes: np.ndarray  # Of the whole clip.
+    update: int
+    corner: np.ndarray
+
+    def earlier(self, updates: int) -> "Crop":
+        return self._replace(update=self.update - updates)
+
+
+class Crops:
+    def __init__(self, room: Classroom) -> None:
+        self.room, self.t = room, tables(room.captures.spec)
+        self.pool = Pool(room.captures.episodes(), self._clips, 128 * room.batch_scale, 20, room.rng)
+
+    def _clips(self, path: Path) -> list[tuple[Clip, np.ndarray]]:
+        episode = read_episode(path, self.t.spec)
+        return [(clip, clip.prefixes(self.t, episode.states)) for clip in episode.clips]
+
+    def draw(self, count: int, size: tuple[int, int]) -> list[Crop]:
+        rng, crops, spare = self.room.rng, [], np.subtract(WINDOW, size)
+        for clips in self.pool.draw(count * self.room.batch_scale):
+            clip, prefixes = clips[rng.integers(len(clips))]
+            update = int(rng.integers(len(prefixes)))
+            things = prefixes[update, -1, BODY_TOKENS.start : CAMERA_TOKEN]
+            things = things[things[:, LOOK] != NONE]
+            centre = rng.random(2) * WINDOW
+            if len(things) and rng.random() < _ON_THINGS:
+                thing = things[rng.integers(len(things))]
+                middle = thing[X:] - self.t.look_anchor[thing[LOOK]] + self.t.look_size[thing[LOOK]] / 2
+                centre = middle + rng.uniform(-CELL, CELL, 2)
+            corner = np.clip(np.rint((centre - np.divide(size, 2)) / CELL).astype(int) * CELL, 0, spare)
+            crops.append(Crop(clip, prefixes, update, corner))
+        return crops
+
+    def pixels(self, crops: list[Crop], size: tuple[int, int]) -> Tensor:
+        cut = [clip.frames[update, :, y : y + size[1], x : x + size[0]] for clip, _, update, (x, y) in crops]
+        return to_pixels(torch.as_tensor(np.stack(cut), device=self.room.device))
+
+    def prefix(self, crops: list[Crop], size: tuple[int, int]) -> np.ndarray:
+        prefix = np.stack([crop.prefixes[crop.update] for crop in crops])
+        prefix[:, :, :ROSTER_TOKEN, X:] -= np.array([crop.corner for crop in crops], np.int16)[:, None, None]
+        return cull(self.t, prefix, size)

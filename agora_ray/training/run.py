@@ -1,0 +1,132 @@
+"""A resumable run: takes the stages in turn, and keeps a checkpoint and a playable bundle up to date."""
+
+import copy
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import nn
+
+from agora_ray.bundle import Bundle, load_bundle, save_bundle
+from agora_ray.bundle.folder import MANIFEST
+from agora_ray.captures.folder import open_captures
+from agora_ray.errors import AgoraError
+from agora_ray.files import replacing
+from agora_ray.inference.networks import load_network, random_networks, to_part
+from agora_ray.models.device import fast_dtype, find_device
+from agora_ray.models.tiers import tier_named
+from agora_ray.training.lesson import Classroom
+from agora_ray.training.optimiser import Optimiser
+from agora_ray.training.stages import Stage, budgets, recipe
+
+CHECKPOINT, CHECKPOINT_FORMAT = "checkpoint.safetensors", "1"
+_SAVE_SECONDS = 60
+_WARM_UP_STEPS = 40
+_AVERAGE_EVERY = 8
+_AVERAGE_SPAN = 0.02  # The moving average of the weights looks back over this share of a stage's steps.
+
+
+class Run:
+    """Goes on from the checkpoint in `out`, or else from the bundle in `out` or `start`, or else from nothing."""
+
+    def __init__(self, captures: Path, out: Path, tier: str = "cpu", device: str = "auto", start: Path | None = None):
+        self.captures, self.out, self.tier, self.device = open_captures(captures), out, tier, find_device(device)
+        self.captures.episodes()
+        spec, sizes = self.captures.spec, tier_named(tier)
+        if sizes.codec.scale != 1:
+            raise AgoraError(f"the {tier} tier can be timed but has no training recipe yet: use --tier cpu")
+        self.stages = recipe(spec)
+        self.spent: dict[str, float] = {}
+        self.finished: set[str] = set()
+
+        if start := out if (out / MANIFEST).exists() else start:
+            bundle = load_bundle(start)
+            if bundle.spec != spec or bundle.tier != tier:
+                raise AgoraError(f"the bundle in {start} has another spec or tier than this run: give a new folder")
+            networks = {name: load_network(bundle, name, self.device) for name in bundle.parts}
+            self.finished = {stage.name for stage in self.stages}
+        else:
+            torch.manual_seed(0)
+            networks = random_networks(sizes, spec)
+        # What is trained, and its moving average, which is what the bundle gets.
+        self.networks = nn.ModuleDict(networks).to(self.device)
+        self.average = copy.deepcopy(self.networks).requires_grad_(False)
+        self._both = nn.ModuleDict({"live": self.networks, "average": self.average})
+        if (out / CHECKPOINT).exists():
+            self._restore()
+
+    def train(self, seconds: float, only: Collection[str], note: Callable[[str], None]) -> Bundle:
+        """Until the stages that change only the parts named, or all stages, have had `seconds` between them."""
+        if unknown := set(only) - set(self.networks):
+            raise AgoraError(f"{unknown.pop()!r} is not a part: choose from {', '.join(self.networks)}")
+        stages = [stage for stage in self.stages if not only or set(stage.parts) <= set(only)]
+        allowed = budgets(stages, seconds, self.spent, self.finished)
+        if not allowed:
+            raise AgoraError("a trained codec and renderer go on together: give --only codec --only renderer")
+        self._save()
+        for stage in stages:
+            if allowed.get(stage.name, 0) - self.spent.get(stage.name, 0) > 0.01:
+                self._teach(stage, allowed[stage.name], note)
+        return load_bundle(self.out)
+
+    def _teach(self, stage: Stage, budget: float, note: Callable[[str], None]) -> None:
+        before, began = self.spent.get(stage.name, 0.0), time.monotonic()
+        lesson = stage.lesson(Classroom(self.captures, dict(self.networks), self.device, np.random.default_rng()))
+        optimiser = Optimiser(lesson.modules, fast_dtype(self.device))
+        recent: dict[str, list[torch.Tensor]] = defaultdict(list)
+        saved, steps, spent = before, 0, before
+        while spent < budget:
+            losses = lesson.losses()
+            torch.stack(list(losses.values())).sum().backward()
+            steps += 1
+            optimiser.step(stage.rate * min(steps / _WARM_UP_STEPS, 1) * (1 - spent / budget))
+            for name, loss in losses.items():
+                recent[name].append(loss.detach())
+            spent = before + time.monotonic() - began
+            if steps % _AVERAGE_EVERY == 0 or spent >= budget:
+                self._follow(stage, min(_AVERAGE_EVERY / (_AVERAGE_SPAN * steps), 1))
+            if spent - saved >= _SAVE_SECONDS or spent >= budget:
+                means = {name: torch.stack(recent.pop(name)).mean().item() for name in list(recent)}
+                if not np.isfinite(list(means.values())).all():
+                    raise AgoraError(f"the {stage.name} stage diverged; run again to resume from the last checkpoint")
+                saved = self.spent[stage.name] = min(spent, budget)
+                self.finished |= {stage.name} if spent >= budget else set()
+                self._save()
+                report = ", ".join(f"{name} {value:.5f}" for name, value in means.items())
+                note(f"{stage.name}: {saved / 60:.1f} of {budget / 60:.1f} min, {steps} steps; {report}")
+
+    @torch.no_grad()
+    def _follow(self, stage: Stage, weight: float) -> None:
+        for part in stage.parts:
+            for mean, live in zip(self.average[part].parameters(), self.networks[part].parameters(), strict=True):
+                mean.lerp_(live, weight)
+
+    def _save(self) -> None:
+        progress = json.dumps({"spent": self.spent, "finished": sorted(self.finished)})
+        metadata = {"format": CHECKPOINT_FORMAT, "spec": self.captures.spec.id, "progress": progress}
+        with replacing(self.out / CHECKPOINT) as draft:
+            save_file({key: value.contiguous() for key, value in self._both.state_dict().items()}, draft, metadata)
+        parts = {name: to_part(network) for name, network in self.average.items()}
+        save_bundle(self.out, self.tier, self.captures.game, self.captures.spec, self.captures.levels, parts)
+
+    def _restore(self) -> None:
+        path = self.out / CHECKPOINT
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                if (metadata["format"], metadata["spec"]) != (CHECKPOINT_FORMAT, self.captures.spec.id):
+                    raise ValueError("it is of another format or spec")
+                self._both.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
+            progress = json.loads(metadata["progress"])
+            self.spent, self.finished = progress["spent"], set(progress["finished"])
+        except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+            cause = str(error).splitlines()[0]
+            raise AgoraError(
+                f"cannot resume from {path} ({cause}): delete it to go on from the bundle alone"
+            ) from error

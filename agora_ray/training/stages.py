@@ -1,0 +1,46 @@
+"""The recipe: which lessons run, in what order, for what share of the time."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from agora_ray.training.behaviour import PolicyLesson, SimulationLesson
+from agora_ray.training.lesson import Classroom, Lesson
+from agora_ray.training.picture import CodecLesson, JointLesson, RendererLesson, StampLesson
+from agora_ray.world.spec import Spec
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    parts: tuple[str, ...]  # What it changes.
+    lesson: Callable[[Classroom], Lesson]
+    share: float
+    rate: float = 1.0
+    once: bool = False  # A foundation: running it again would undo what the joint stage built on it.
+
+
+def recipe(spec: Spec) -> list[Stage]:
+    each = 0.03 / max(len(spec.roles), 1)
+    return [
+        Stage("simulation", ("simulation",), SimulationLesson, 0.08),
+        *(Stage(role, (role,), partial(PolicyLesson, role=role), each) for role in spec.roles),
+        Stage("codec", ("codec",), CodecLesson, 0.14, once=True),
+        Stage("stamps", ("renderer",), StampLesson, 0.06, once=True),
+        Stage("renderer", ("renderer",), RendererLesson, 0.04, once=True),
+        Stage("joint", ("renderer", "codec"), JointLesson, 0.65, rate=0.5),
+    ]
+
+
+def budgets(
+    stages: Sequence[Stage], seconds: float, spent: Mapping[str, float], finished: Collection[str]
+) -> dict[str, float]:
+    """How long each stage that may still run should have had in all, for the stages to add up to `seconds`."""
+    open_stages = [stage for stage in stages if not (stage.once and stage.name in finished)]
+    left = seconds - sum(spent.get(stage.name, 0) for stage in stages)
+    pool = left + sum(spent.get(stage.name, 0) for stage in open_stages)
+    shares = sum(stage.share for stage in open_stages)
+    owed = {stage.name: max(pool * stage.share / shares - spent.get(stage.name, 0), 0) for stage in open_stages}
+    # A stage that has had more than its share leaves less for the others.
+    scale = max(left, 0) / max(sum(owed.values()), 1e-9)
+    return {name: spent.get(name, 0) + extra * scale for name, extra in owed.items()}
