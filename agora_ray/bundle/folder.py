@@ -58,7 +58,9 @@ def part_names(spec: Spec) -> tuple[str, ...]:
     return ("simulation", *spec.roles, "codec", "renderer")
 
 
-def save_bundle(path: Path, tier: str, game: str, spec: Spec, levels: Sequence[Level], parts: Mapping[str, Part]) -> None:
+def save_bundle(
+    path: Path, tier: str, game: str, spec: Spec, levels: Sequence[Level], parts: Mapping[str, Part]
+) -> None:
     for name, tensors in {LEVELS: pack_levels(levels), **{name: part.tensors for name, part in parts.items()}}.items():
         with replacing(path / f"{name}.safetensors") as draft:
             draft.write_bytes(save({key: np.ascontiguousarray(tensor) for key, tensor in tensors.items()}))

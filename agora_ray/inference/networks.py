@@ -44,7 +44,9 @@ def load_network(bundle: Bundle, name: str, device: torch.device) -> Any:
         network.load_state_dict({key: torch.tensor(tensor) for key, tensor in part.tensors.items()})
     except (AgoraError, RuntimeError, ValueError, IndexError) as error:
         cause = " ".join(str(error).split())[:300]
-        raise AgoraError(f"cannot load the bundle {bundle.path}: its {name} does not fit its config ({cause})") from error
+        raise AgoraError(
+            f"cannot load the bundle {bundle.path}: its {name} does not fit its config ({cause})"
+        ) from error
     return network.to(device)
 
 

@@ -99,7 +99,10 @@ class Pipeline:
         for row, view in enumerate(views):
             for age, (origin, cells) in enumerate(view.past):
                 x, y = ((view.origin - origin) // CELL).tolist()
-                kept[row, :, :, age], known[row, :, :, age] = scrolled(cells, x, y), scrolled(known.new_ones(CELLS), x, y)
+                kept[row, :, :, age], known[row, :, :, age] = (
+                    scrolled(cells, x, y),
+                    scrolled(known.new_ones(CELLS), x, y),
+                )
         return History(kept if self.tuned else self.renderer.remember(kept), known)
 
 

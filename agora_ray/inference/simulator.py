@@ -17,7 +17,9 @@ class Simulator:
     def __init__(self, bundle: Bundle, device: str = "cpu") -> None:
         where = find_device(device)
         minds = {role: load_network(bundle, role, where).decide for role in bundle.spec.roles}
-        self.engine = Engine(Rules(bundle.spec, bundle.levels), load_network(bundle, "simulation", where).resolve, minds)
+        self.engine = Engine(
+            Rules(bundle.spec, bundle.levels), load_network(bundle, "simulation", where).resolve, minds
+        )
 
     def advance(self, states: Sequence[State]) -> list[State]:
         """For each single world, its next two ticks as the rows of one state. The inputs are left as they are."""

@@ -38,7 +38,9 @@ class Policy(nn.Module):
         super().__init__()
         self.config, self.spec, width = config, spec, config.width
         features = len(spec.kinds) + len(spec.buttons) + 4 + len(RAYS) + 4 * _OFFSETS + (_OFFSETS + 1) * len(_STEPS)
-        self.body = nn.Sequential(nn.Linear(features, width), *(Residual(width, 2 * width) for _ in range(config.layers)))
+        self.body = nn.Sequential(
+            nn.Linear(features, width), *(Residual(width, 2 * width) for _ in range(config.layers))
+        )
         self._heads = len(MOVES), len(spec.buttons) + 1, 2
         self.heads = nn.Linear(width, sum(self._heads))
 

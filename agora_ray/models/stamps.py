@@ -86,7 +86,9 @@ class Stamps(nn.Module):
         area = extent.prod(1)
         start = self.start(shown.look, shown.facing, shown.frame)
         target = (shown.canvas * height + corner[:, 1]) * width + corner[:, 0]
-        columns = np.stack([np.cumsum(area) - area, extent[:, 0], *skipped.T, start, pitch, target, *(shown.corner % 2).T])
+        columns = np.stack(
+            [np.cumsum(area) - area, extent[:, 0], *skipped.T, start, pitch, target, *(shown.corner % 2).T]
+        )
 
         device = self.atlas.device
         picture = torch.repeat_interleave(torch.as_tensor(area, device=device))

@@ -66,9 +66,15 @@ def unpack_levels(spec: Spec, arrays: Mapping[str, np.ndarray]) -> tuple[Level, 
     }
     for name, (shape, low, high) in allowed.items():
         column = arrays.get(name, np.zeros(()))
-        if column.shape != (count, *shape) or column.dtype.kind not in "iu" or ((column < low) | (column >= high)).any():
+        if (
+            column.shape != (count, *shape)
+            or column.dtype.kind not in "iu"
+            or ((column < low) | (column >= high)).any()
+        ):
             raise AgoraError(f"the levels' {name!r} does not fit the spec")
     if len(set(arrays["environment"])) < len(spec.environments):
         raise AgoraError("an environment has no level")
     rows = zip(*(arrays[name] for name in allowed), strict=True)
-    return tuple(Level(int(e), tiles, complex(to_tiles(at)), kinds, to_tiles(posts)) for e, tiles, at, kinds, posts in rows)
+    return tuple(
+        Level(int(e), tiles, complex(to_tiles(at)), kinds, to_tiles(posts)) for e, tiles, at, kinds, posts in rows
+    )

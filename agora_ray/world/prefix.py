@@ -108,7 +108,9 @@ def _fill_tiles(t: Tables, ticks: State, origin: np.ndarray, rows: np.ndarray) -
     tick = np.arange(len(ticks))[:, None]
     tile = tile_at(ticks, tick, points)
     joined = (tile_at(ticks, tick[..., None], points[:, None] + _SIDES) == tile[..., None]) @ (1 << np.arange(4))
-    variant = (draw(Purpose.VARIANT, np.floor(points.real).astype(int), np.floor(points.imag).astype(int)) * 720).astype(int)
+    variant = (
+        draw(Purpose.VARIANT, np.floor(points.real).astype(int), np.floor(points.imag).astype(int)) * 720
+    ).astype(int)
     period = t.tile_period[tile]
     played = variant // 12 + (period > 0) * (ticks.tick[:, None] // np.maximum(period, 1))
     rows[..., LOOK], rows[..., FRAME] = t.tile_ground[tile], variant % t.look_frames[t.tile_ground[tile]]

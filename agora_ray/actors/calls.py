@@ -1,0 +1,21 @@
+"""Awaiting an actor on behalf of a client."""
+
+import asyncio
+from typing import Any
+
+from ray.exceptions import RayActorError, RayTaskError
+
+from agora_ray.protocol import Refusal
+
+
+async def ask(reference: Any, seconds: float = 15) -> Any:
+    """A Refusal comes through as it was raised. An actor that is dead or hung becomes one too."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await reference
+    except RayTaskError as error:
+        if isinstance(error.cause, Refusal):
+            raise error.cause from None
+        raise
+    except (RayActorError, TimeoutError):
+        raise Refusal(503, "unavailable", "part of the server is not answering: try again shortly") from None

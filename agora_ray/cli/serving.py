@@ -1,0 +1,90 @@
+"""`agora serve` and `agora play`."""
+
+import signal
+import sys
+import threading
+import time
+import webbrowser
+from pathlib import Path
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+Host = Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets other machines in.")]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The HTTP port.")]
+PublicUrl = Annotated[str | None, typer.Option(help="Where others reach this server, for invitations.")]
+BundleFolder = Annotated[Path | None, typer.Option(help="A bundle's folder.", show_default="the shipped bundle")]
+ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
+Address = Annotated[str | None, typer.Option(help="A Ray cluster, such as auto.", show_default="an embedded one")]
+
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    public_url: PublicUrl = None,
+    bundle: BundleFolder = None,
+    config: ConfigFile = None,
+    address: Address = None,
+) -> None:
+    """Serve a learned world to browsers, until Ctrl-C."""
+    _run(host, port, public_url, bundle, config, address, browse=False)
+
+
+def play(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    public_url: PublicUrl = None,
+    bundle: BundleFolder = None,
+    config: ConfigFile = None,
+) -> None:
+    """Serve a learned world on this machine, and open it in the browser."""
+    _run(host, port, public_url, bundle, config, None, browse=True)
+
+
+def _run(
+    host: str,
+    port: int,
+    public_url: str | None,
+    folder: Path | None,
+    config_file: Path | None,
+    address: str | None,
+    browse: bool,
+) -> None:
+    try:
+        _catch_stops()
+        from agora_ray.actors.config import Config, read_config
+        from agora_ray.bundle import load_bundle
+        from agora_ray.server.app import describe_site
+        from agora_ray.server.launch import claim_port, running
+
+        config = read_config(config_file) if config_file else Config()
+        site, bundle = describe_site(public_url), load_bundle(folder)
+        if address is None:
+            host = claim_port(host, port)
+        print("Starting Ray and warming the models...", file=sys.stderr)
+        with running(bundle, config, site, host, port, address) as check:
+            _catch_stops()  # Ray has put in its own handler for SIGTERM.
+            local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+            url = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
+            print(f"Serving {bundle.spec.name} at {url} (Ctrl-C stops it)", flush=True)
+            if browse:  # A browser for the terminal does not return until it is closed.
+                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            while True:
+                time.sleep(5)
+                check()
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+
+
+def _catch_stops() -> None:
+    def stop(number: int, frame: FrameType | None) -> None:
+        for each in _STOPS:  # A second signal must not cut the clean-up short.
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for each in _STOPS:
+        if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(each, stop)

@@ -1,0 +1,48 @@
+"""When each of a connection's frames goes out."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from agora_ray.media.video import Frame
+
+BACKLOG = 8  # Frames. More means that the sender is stuck, and they are no longer worth sending.
+KEY_FRAME_GAP = 0.25  # Seconds. Key frames are large, so a stream of requests must not turn every frame into one.
+
+
+class Pacer:
+    """Spaces an update's frames a tick apart, but never holds one back once a newer update has come."""
+
+    def __init__(self, rate: int) -> None:
+        self._interval = 1 / rate
+        self._frames: deque[tuple[float, Frame]] = deque()
+        self._decodable = False
+        self._key_wanted, self._key_frames, self._key_asked = False, 0, -KEY_FRAME_GAP
+
+    def add(self, frames: Sequence[Frame], now: float) -> bool:
+        """Returns False if the frames were dropped, for want of the ones that they build on."""
+        if len(self._frames) >= BACKLOG:
+            self._frames.clear()
+            self._decodable = False
+        self._decodable |= frames[0].key
+        if not self._decodable:
+            self.ask_for_key_frame()
+            return False
+        self._frames = deque((now, frame) for _, frame in self._frames)
+        self._frames.extend((now + index * self._interval, frame) for index, frame in enumerate(frames))
+        return True
+
+    def wait(self, now: float) -> float | None:
+        """Seconds until a frame is due, or None if there is none."""
+        return max(self._frames[0][0] - now, 0.0) if self._frames else None
+
+    def take(self) -> Frame:
+        return self._frames.popleft()[1]
+
+    def ask_for_key_frame(self) -> None:
+        self._key_wanted = True
+
+    def key_frames(self, now: float) -> int:
+        """A count that rises when the encoder should make one. Unlike a flag, it survives a dropped update."""
+        if self._key_wanted and now - self._key_asked >= KEY_FRAME_GAP:
+            self._key_wanted, self._key_frames, self._key_asked = False, self._key_frames + 1, now
+        return self._key_frames

@@ -1,0 +1,155 @@
+"""What clients send, checked before anything else sees it, and the refusals that they get back."""
+
+import json
+import math
+import unicodedata
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agora_ray.errors import AgoraError
+from agora_ray.world.schema import build
+from agora_ray.world.spec import PLAYER, Spec
+from agora_ray.world.state import SEATS
+
+MAX_TICKET_BYTES = 4096
+MAX_OFFER_BYTES = 65536
+MAX_INPUT_BYTES = 1024
+MAX_NAME = 32
+MAX_ROOM = 64
+_MAX_COUNT = 2**53  # JavaScript counts no further.
+
+
+class Refusal(AgoraError):
+    """A request that will not be met. `code` is for programs, `message` for people, `status` for HTTP."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(status, code, message)
+        self.status, self.code, self.message = status, code, message
+
+    def __str__(self) -> str:
+        return self.message
+
+    def body(self) -> dict[str, Any]:
+        return {"error": {"code": self.code, "message": self.message}}
+
+
+@dataclass(frozen=True)
+class TicketRequest:
+    name: str | None = None
+    room: str | None = None
+    kind: str | None = None
+    environment: str | None = None
+    spectate: bool | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    """One message of the `input` channel. Directions are on the screen, and no longer than 1."""
+
+    seq: int
+    move: tuple[float, float] = (0.0, 0.0)
+    aim: tuple[float, float] = (0.0, 0.0)
+    buttons: int = 0  # A bit for each of the spec's buttons.
+    presses: tuple[tuple[int, int], ...] = ()  # Pairs of a button and how often it has been pressed.
+
+
+def parse_ticket(body: bytes, spec: Spec) -> TicketRequest:
+    """An empty body, a null and an empty name or room all leave the choice to the server."""
+    try:
+        request = build(TicketRequest, _load(body) if body.strip() else {}, "ticket")
+        if request.kind is not None and request.kind not in spec.playable:
+            raise AgoraError(f"{request.kind!r} is not a playable kind: choose from {', '.join(spec.playable)}")
+        if request.environment is not None:
+            spec.index("environments", request.environment)
+        name, room = _label("name", request.name, MAX_NAME), _label("room", request.room, MAX_ROOM)
+    except AgoraError as error:
+        raise Refusal(400, "bad_ticket", str(error)) from None
+    if request.spectate:
+        raise Refusal(400, "no_spectators", "this server takes no spectators: ask for a ticket without `spectate`")
+    return replace(request, name=name, room=room)
+
+
+def parse_input(message: str | bytes, spec: Spec) -> Input:
+    try:
+        if len(message) > MAX_INPUT_BYTES:
+            raise AgoraError(f"an input may have at most {MAX_INPUT_BYTES} bytes")
+        data = _load(message)
+        if not isinstance(data, dict):
+            raise AgoraError("an input must be a JSON object")
+        presses = data.get("presses", {})
+        if not isinstance(presses, dict):
+            raise AgoraError("presses must map buttons to counts")
+        return Input(
+            _count("seq", data.get("seq")),
+            parse_direction("move", data.get("move", (0, 0))),
+            parse_direction("aim", data.get("aim", (0, 0))),
+            parse_buttons(data.get("buttons", ()), spec),
+            tuple((spec.index("buttons", name), _count(f"presses.{name}", n)) for name, n in presses.items()),
+        )
+    except AgoraError as error:
+        raise Refusal(400, "bad_input", str(error)) from None
+
+
+def parse_direction(key: str, value: object) -> tuple[float, float]:
+    """A pair of numbers, shortened to length 1 if it is longer."""
+    if not (isinstance(value, list | tuple) and len(value) == 2 and all(map(_is_number, value))):
+        raise AgoraError(f"{key} must be a pair of finite numbers, such as [1, 0]")
+    length = max(math.hypot(*value), 1.0)
+    return value[0] / length, value[1] / length
+
+
+def parse_buttons(names: object, spec: Spec) -> int:
+    """A list of names as a bit mask."""
+    if not isinstance(names, list | tuple):
+        raise AgoraError(f"buttons must be a list of names from {', '.join(spec.buttons)}")
+    return sum({1 << spec.index("buttons", name) for name in names})
+
+
+def describe_world(spec: Spec, view: tuple[int, int], public_url: str | None) -> dict[str, Any]:
+    """The answer to `GET /v1/world`."""
+    kinds = [
+        {
+            "name": kind.name,
+            "abilities": [
+                {"button": button, "name": ability.name, "cooldown": round(ability.cooldown / spec.tick_rate, 3)}
+                for button, ability in zip(spec.buttons, kind.abilities, strict=False)
+            ],
+        }
+        for kind in spec.kinds
+        if kind.role == PLAYER
+    ]
+    return {
+        "name": spec.name,
+        "kinds": kinds,
+        "buttons": list(spec.buttons),
+        "environments": list(spec.environments),
+        "view": list(view),
+        "seats": SEATS,
+        "tick_rate": spec.tick_rate,
+        "public_url": public_url,
+    }
+
+
+def _load(text: str | bytes) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise AgoraError("this is not valid JSON") from None
+
+
+def _is_number(value: object) -> bool:
+    # The comparison also turns away NaN, and integers that no float can hold.
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
+
+
+def _count(key: str, value: object) -> int:
+    if type(value) is not int or not 0 <= value <= _MAX_COUNT:
+        raise AgoraError(f"{key} must be a whole number, 0 or more")
+    return value
+
+
+def _label(key: str, text: str | None, limit: int) -> str | None:
+    text = (text or "").strip()
+    if len(text) > limit or any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+        raise AgoraError(f"{key} may have at most {limit} characters, and no control characters")
+    return text or None

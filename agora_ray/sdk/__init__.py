@@ -1,0 +1,1 @@
+"""The notebook API. Import its names from `agora_ray`."""

@@ -1,0 +1,1 @@
+"""The Serve app and the page."""

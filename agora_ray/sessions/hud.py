@@ -1,0 +1,82 @@
+"""The `state` message: what a page needs to draw over one seat's video."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from agora_ray.world.prefix import VIEW, follow, project
+from agora_ray.world.state import EVENT_TYPES, NONE, State, to_tiles
+from agora_ray.world.tables import Tables
+
+RECENT_TICKS = 20  # An event is repeated for this long, since messages may be lost.
+RECENT_EVENTS = 12
+_MARGIN = 16  # Pixels beyond the view's edge at which part of a body may still show.
+
+
+def describe_events(events: np.ndarray) -> list[dict[str, Any]]:
+    return [
+        {"number": number, "tick": tick, "type": EVENT_TYPES[kind], "slot": slot, "by": by, "value": value}
+        for number, tick, kind, slot, by, value in events.tolist()
+    ]
+
+
+def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], scale: float = 1) -> dict[str, Any]:
+    """As of the update's last tick. `scale` is the video's size over `VIEW`."""
+    spec, camera, last = t.spec, follow(t, ticks, seat), len(ticks) - 1
+    tick, kind, alive = int(ticks.tick[last]), ticks.kind[last], ticks.present[last]
+    points = to_tiles(ticks.position[last])
+    feet, height = project(t, points) - camera.origin - camera.crops[last], t.look_anchor[t.kind_look[kind], 1]
+    x, y = feet.T
+    seen = alive & (x > -_MARGIN) & (x < VIEW[0] + _MARGIN) & (y > -_MARGIN) & (y - height < VIEW[1])
+    friendly = t.team[kind] == t.team[kind[seat]]
+
+    health = (ticks.health[last] / t.health[kind]).round(3).tolist()
+    screen, heights = np.rint(feet * scale).astype(int).tolist(), np.rint(height * scale).astype(int).tolist()
+    kinds, ids = [spec.kinds[index] for index in kind.tolist()], ticks.id[last].tolist()
+    cooldowns = zip(spec.buttons, kinds[seat].abilities, ticks.cooldown[last, seat].tolist(), strict=False)
+    events = ticks.events_since(int(ticks.event_count[last]) - RECENT_EVENTS, last)
+
+    def standing(slot: int) -> dict[str, Any]:
+        return {"seat": slot, "kind": kinds[slot].name, "alive": bool(alive[slot]), "health": health[slot]}
+
+    def heading(name: str, point: complex) -> dict[str, Any]:
+        apart = complex(point - points[seat])
+        direction = spec.to_screen((apart.real, apart.imag)).round(3).tolist()
+        return {"name": name, "direction": direction, "distance": round(abs(apart), 1)}
+
+    goal = None
+    if len(exits := np.flatnonzero(t.prop_reach[ticks.prop_kind[last]] > 0)):
+        prop = last, exits[0]
+        goal = heading(spec.props[ticks.prop_kind[prop]].name, complex(to_tiles(ticks.prop_position[prop])))
+    elif len(bosses := np.flatnonzero(alive & ~friendly & (kind != NONE) & (t.respawn[kind] == 0))):
+        boss = bosses[np.abs(points[bosses] - points[seat]).argmin()]
+        goal = heading(kinds[boss].name, points[boss]) | {"health": health[boss]}
+
+    return {
+        "tick": tick,
+        "environment": spec.environments[ticks.environment[last]],
+        "you": standing(seat)
+        | {
+            "position": [round(float(points[seat].real), 3), round(float(points[seat].imag), 3)],
+            "screen": screen[seat],
+            "cooldowns": {button: round(left / max(ability.cooldown, 1), 2) for button, ability, left in cooldowns},
+            "respawn": round(int(ticks.wait[last, seat]) / spec.tick_rate, 1),
+        },
+        "party": [standing(slot) | {"name": name} for slot, name in sorted(names.items())],
+        "entities": [
+            {
+                "slot": slot,
+                "id": ids[slot],
+                "kind": kinds[slot].name,
+                "role": kinds[slot].role,
+                "friendly": bool(friendly[slot]),
+                "health": health[slot],
+                "screen": screen[slot],
+                "height": heights[slot],
+            }
+            for slot in np.flatnonzero(seen).tolist()
+        ],
+        "goal": goal,
+        "events": describe_events(events[events["tick"] > tick - RECENT_TICKS]),
+    }

@@ -1,0 +1,76 @@
+"""Keeps the players of one world in step with who is seated and what they press."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agora_ray.sessions.inputs import Controls
+from agora_ray.world.rules import Rules
+from agora_ray.world.state import EVENT_TYPES, SEATS, State
+
+TAP_TICKS = 12  # How long a tap waits for a body that is busy or cooling down.
+_ABILITY = EVENT_TYPES.index("ability")
+
+
+class Player(NamedTuple):
+    id: str  # Tells the successive holders of a seat apart.
+    name: str
+    kind: str | None = None
+    renderer: int = 0
+
+
+class Link(NamedTuple):
+    """What a gateway knows of a connected player."""
+
+    player: str
+    connection: str
+    controls: Controls
+    key_frames: int = 0  # How many the connection has asked for.
+
+
+class Seats:
+    def __init__(self, rules: Rules) -> None:
+        self.players: dict[int, Player] = {}
+        self._rules = rules
+        self._counted: dict[int, tuple[str, tuple[int, ...]]] = {}  # By seat: a connection, and its taps so far.
+        self._pending: dict[tuple[int, int], int] = {}  # By seat and button: the tick at which the tap lapses.
+        self._next_event = 0
+
+    def fill(self, state: State, roster: Mapping[int, Player]) -> None:
+        """Gives newcomers a body, and takes away those of players who left."""
+        for seat in range(SEATS):
+            if roster.get(seat) == self.players.get(seat):
+                continue
+            self._pending = {key: tick for key, tick in self._pending.items() if key[0] != seat}
+            if seat in roster:
+                self._rules.join(state, seat, roster[seat].kind)
+            else:
+                self._rules.leave(state, seat)
+        self.players = dict(roster)
+
+    def steer(self, state: State, links: Mapping[int, Link]) -> None:
+        """Sets the controls for the next update. A player with no link idles."""
+        tick = int(state.tick[0])
+        if self._pending:
+            events = state.events_since(self._next_event)
+            used = set(events[events["type"] == _ABILITY][["slot", "value"]].tolist())
+            self._pending = {key: end for key, end in self._pending.items() if end > tick and key not in used}
+        self._next_event = int(state.event_count[0])
+
+        for seat, link in links.items():
+            connection, counted = self._counted.get(seat, ("", ()))
+            for button, count in enumerate(link.controls.taps):
+                if count > (counted[button] if connection == link.connection else 0):
+                    self._pending[seat, button] = tick + TAP_TICKS
+            self._counted[seat] = link.connection, link.controls.taps
+
+        self.hold(state, {seat: link.controls for seat, link in links.items()})
+        for seat, button in self._pending:
+            state.buttons[0, seat] |= 1 << button
+
+    def hold(self, state: State, controls: Mapping[int, Controls]) -> None:
+        """Sets exactly these controls, and releases those of the other seats."""
+        for seat in range(SEATS):
+            held = controls.get(seat, Controls())
+            state.move[0, seat] = self._rules.spec.from_screen(*held.move)
+            state.aim[0, seat] = self._rules.spec.from_screen(*held.aim)
+            state.buttons[0, seat] = held.buttons

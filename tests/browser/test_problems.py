@@ -1,0 +1,125 @@
+"""What the page says when something goes wrong, and that its way out works."""
+
+import re
+from collections.abc import Iterator
+
+import httpx
+import pytest
+from playwright.sync_api import Route, expect
+
+from agora_ray.world.state import SEATS
+from tests.browser.tab import Tab
+
+# Stands between the network and the decoder, and can lose every frame.
+VALVE = """
+const addTransceiver = RTCPeerConnection.prototype.addTransceiver;
+RTCPeerConnection.prototype.addTransceiver = function (...options) {
+  const transceiver = addTransceiver.apply(this, options);
+  const { readable, writable } = transceiver.receiver.createEncodedStreams();
+  const transform = (frame, out) => window.valveShut || out.enqueue(frame);
+  readable.pipeThrough(new TransformStream({ transform })).pipeTo(writable).catch(() => {});
+  return transceiver;
+};
+"""
+
+
+@pytest.fixture
+def api(server) -> Iterator[httpx.Client]:
+    with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def full_room(api: httpx.Client, room: str) -> Iterator[list[str]]:
+    """The addresses of tickets for every seat, and of one that waits."""
+    tickets = [api.post("/v1/tickets", json={"room": room}).json()["ticket"] for _ in range(SEATS + 1)]
+    yield (paths := [f"/v1/tickets/{ticket}" for ticket in tickets])
+    for path in paths:
+        api.delete(path)
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("delete window.RTCPeerConnection", "no WebRTC"),
+        ("RTCRtpReceiver.getCapabilities = () => ({ codecs: [{ mimeType: 'video/VP8' }] })", "cannot play H.264"),
+    ],
+    ids=["no WebRTC", "no H.264"],
+)
+def test_an_unfit_browser_is_told_before_the_lobby(tab: Tab, link: str, script: str, message: str) -> None:
+    tab.page.add_init_script(script)
+    tab.page.goto(link)
+    tab.expect_message(message)
+    expect(tab.page.get_by_role("button")).to_have_count(0)
+
+
+def test_an_unreachable_server_then_a_warming_one(tab: Tab, link: str) -> None:
+    tab.page.route("**/v1/world", lambda route: route.abort(), times=1)
+    tab.page.goto(link)
+    tab.expect_message("Cannot reach the server")
+
+    warming = {"error": {"code": "warming", "message": "the models are loading"}}
+    tab.page.route("**/v1/world", lambda route: route.fulfill(status=503, json=warming))
+    tab.click("Try again")
+    tab.expect_message("not ready yet")
+    tab.expect_message("The models are loading.")
+    tab.page.unroute("**/v1/world")
+    expect(tab.page.get_by_role("button", name="Play")).to_be_visible()
+
+
+def test_a_refused_ticket_gives_the_servers_reason(tab: Tab, server) -> None:
+    refusal = tab.play(f"{server.url}/?room={'long' * 50}")
+    tab.expect_message("refused")
+    tab.expect_message(refusal["error"]["message"][1:])
+    tab.click("Back")
+    expect(tab.page.get_by_role("button", name="Play")).to_be_visible()
+
+
+def test_the_queue_shows_the_position_and_leads_into_the_game(tab: Tab, link: str, api, full_room: list[str]) -> None:
+    tab.play(link)
+    tab.expect_message("number 2 in the queue")
+    api.delete(full_room[-1])
+    tab.expect_message("number 1 in the queue")
+    api.delete(full_room[0])
+    tab.expect_game()
+
+
+@pytest.mark.usefixtures("full_room")
+def test_a_ticket_that_ends_in_the_queue(tab: Tab, link: str, api: httpx.Client) -> None:
+    api.delete(f"/v1/tickets/{tab.play(link)['ticket']}")
+    tab.expect_message("expired")
+    with tab.page.expect_response("**/v1/tickets") as answer:
+        tab.click("Get a new ticket")
+    tab.expect_message("in the queue")
+    with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
+        tab.click("Cancel")
+    assert api.get(f"/v1/tickets/{answer.value.json()['ticket']}").json()["state"] == "cancelled"
+
+
+def test_blocked_udp_then_a_retry_in_the_same_seat(tab: Tab, link: str) -> None:
+    def hide_candidates(route: Route) -> None:
+        answer = route.fetch()
+        route.fulfill(response=answer, body=re.sub(r"a=candidate.*\n", "", answer.text()))
+
+    tab.page.route(re.compile("whep"), hide_candidates, times=1)
+    tab.play(link)
+    tab.expect_message("could not connect")
+    tab.click("Try again")
+    tab.expect_game()
+
+
+def test_frozen_video_then_a_lost_connection(tab: Tab, link: str, api: httpx.Client) -> None:
+    tab.page.add_init_script(VALVE)
+    ticket = tab.join(link, "Ada")
+    tab.page.evaluate("window.valveShut = true")
+    tab.expect_message("frozen")
+    tab.page.evaluate("window.valveShut = false")
+    tab.expect_game()
+
+    api.delete(f"/v1/tickets/{ticket['ticket']}")
+    tab.expect_message("Connection lost")
+    with tab.page.expect_response("**/v1/tickets") as answer:
+        tab.click("Reconnect")
+    tab.expect_game()
+    assert answer.value.json()["room"] == ticket["room"]
+    tab.walk("KeyD", 0.1)  # Returns only once the new connection's inputs are acknowledged.

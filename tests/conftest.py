@@ -1,0 +1,17 @@
+from collections.abc import Iterator
+
+import pytest
+from hypothesis import settings
+
+from tests.servers import Server, serving
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
+    """One `agora serve` for all tests. Use a room of your own: there are seats enough for those left behind."""
+    with serving(tmp_path_factory.mktemp("server"), "[matchmaking]\nmax_players = 32\n") as server:
+        server.wait_until_serving()
+        yield server
