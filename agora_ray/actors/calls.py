@@ -1,4 +1,4 @@
-"""Awaiting an actor on behalf of a client."""
+"""Calling an actor on behalf of someone who should not see Ray's errors."""
 
 import asyncio
 from typing import Any
@@ -19,3 +19,8 @@ async def ask(reference: Any, seconds: float = 15) -> Any:
         raise
     except (RayActorError, TimeoutError):
         raise Refusal(503, "unavailable", "part of the server is not answering: try again shortly") from None
+
+
+def cause_of(error: Exception) -> str:
+    """Ray's errors quote the actor's whole traceback. This is its last line."""
+    return str(error).strip().rpartition("\n")[2].rpartition("AgoraError: ")[2]

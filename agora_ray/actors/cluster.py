@@ -23,6 +23,8 @@ _EMBEDDED = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "SERVE_SOCKET_REUSE_PORT_ENABLED": "0",  # Or two servers could share a port, and each get half the requests.
     "RAY_worker_niceness": "0",
+    # Serve would kill a proxy that takes over 15 s to start, as it does beside the models on a busy machine.
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
     # Bookkeeping that nothing here reads, and that would take a share of two cores.
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",

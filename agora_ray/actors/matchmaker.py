@@ -28,9 +28,7 @@ if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
 
 SWEEP_SECONDS = 1
-ORPHAN_SECONDS = (
-    60  # A matchmaker that outlives its creator ends once no Serve replica has checked on it for this long.
-)
+ORPHAN_SECONDS = 60  # A detached matchmaker ends once no Serve replica has checked on it for this long.
 
 logger = logging.getLogger(__name__)
 

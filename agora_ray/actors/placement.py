@@ -54,7 +54,8 @@ class Pool:
             places = [self._on_gpu(0, 1 - SIMULATION_SHARE), *(self._on_gpu(index, 1) for index in range(1, gpus))]
         else:
             places = [{"scheduling_strategy": "SPREAD"}] * (sizing.cpu_renderers or min(max(_cores() // 2, 1), SEATS))
-        shared, beside = ray.put(bundle), self._on_gpu(0, SIMULATION_SHARE) if self._group else {}
+        beside = self._on_gpu(0, SIMULATION_SHARE) if self._group else {}
+        shared = self._bundle = ray.put(bundle)  # An actor can restart only while this reference is held.
         self._world = bundle.spec, bundle.levels
         self.simulation = spawn(SimulationActor, shared, max_restarts=-1, **beside)
         self.renderers = [

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import ray
+from ray.exceptions import RayError
 
+from agora_ray.actors.calls import cause_of
 from agora_ray.actors.cluster import embedded, joined
 from agora_ray.actors.placement import Pool, Sizing, free_gpus
 from agora_ray.bundle import Bundle, load_bundle
@@ -42,6 +44,9 @@ class Cluster:
         try:
             self._pool = Pool(bundle, Sizing(gpus=min(free_gpus(), 1), cpu_renderers=1), Video())
             ray.get(self._pool.describe())
+        except RayError as error:
+            self.close()
+            raise AgoraError(f"the models failed to start: {cause_of(error)}") from None
         except BaseException:
             self.close()
             raise

@@ -14,6 +14,7 @@ from ray import serve
 from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
+from agora_ray.actors.calls import cause_of
 from agora_ray.actors.cluster import NAMESPACE, embedded, joined
 from agora_ray.actors.config import Config
 from agora_ray.actors.matchmaker import MatchmakerActor
@@ -50,8 +51,8 @@ def running(
                 stack.callback(serve.delete, APPLICATION)
             serve.run(application(partial(ray.get_actor, name, NAMESPACE), site), name=APPLICATION)
             ray.get(matchmaker.ready.remote())
-        except (RayError, RuntimeError) as error:
-            raise AgoraError(f"the server failed to start: {_last_line(error)}") from None
+        except (RayError, RuntimeError, TimeoutError) as error:
+            raise AgoraError(f"the server failed to start: {cause_of(error)}") from None
         yield partial(_check, matchmaker)
 
 
@@ -80,8 +81,4 @@ def _check(matchmaker: ActorHandle) -> None:
     try:
         ray.get(matchmaker.check.remote())
     except RayError as error:
-        raise AgoraError(f"the server has stopped, because its matchmaker died: {_last_line(error)}") from None
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2]
+        raise AgoraError(f"the server has stopped, because its matchmaker died: {cause_of(error)}") from None

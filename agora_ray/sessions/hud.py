@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agora_ray.world.prefix import VIEW, follow, project
-from agora_ray.world.state import EVENT_TYPES, NONE, State, to_tiles
+from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
 from agora_ray.world.tables import Tables
 
 RECENT_TICKS = 20  # An event is repeated for this long, since messages may be lost.
@@ -77,6 +77,7 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
             }
             for slot in np.flatnonzero(seen).tolist()
         ],
+        "agents": int(alive[SEATS:].sum()),
         "goal": goal,
         "events": describe_events(events[events["tick"] > tick - RECENT_TICKS]),
     }

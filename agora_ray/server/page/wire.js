@@ -53,6 +53,7 @@
  * @property {You} you
  * @property {Member[]} party
  * @property {Entity[]} entities
+ * @property {number} agents Those alive in the whole world.
  * @property {Goal | null} goal
  * @property {WorldEvent[]} events
  */
