@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The version that the shipped weights were scored with. The package itself accepts a range.
+TORCH := torch==2.13.0
+
+.PHONY: play setup lint test installs accept
+
+play: .venv/.play
+	$(BIN)/agora play $(ARGS)
+
+setup: .venv/.dev
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+# What users would install, from the last commit. Only this part of `accept` needs the network.
+installs: setup
+	rm -rf runs/installs
+	git clone --quiet . runs/installs/source
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir runs/installs runs/installs/source/
+	$(PYTHON) -m venv runs/installs/wheel
+	runs/installs/wheel/bin/pip install --quiet $(TORCH) runs/installs/*.whl
+	$(PYTHON) -m venv runs/installs/git
+	runs/installs/git/bin/pip install --quiet $(TORCH) "git+file://$(CURDIR)"
+	MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile --quiet --only-binary :all: --python-version 3.11 \
+		--python-platform aarch64-apple-darwin --output-file runs/installs/macos.txt pyproject.toml
+
+accept: installs
+	$(BIN)/pytest -m accept $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("agora-ray needs Python 3.11 or later: name one, as in `make play PYTHON=python3.12`")'
+	$(PYTHON) -m venv .venv
+
+.venv/.play: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(TORCH) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(TORCH) --editable '.[dev]'
+	touch $@ .venv/.play
