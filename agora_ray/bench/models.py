@@ -83,7 +83,7 @@ def _fight(simulator: Simulator) -> list[State]:
     state = rules.new_world(0)
     for seat in range(SEATS):
         rules.join(state, seat)
-    for slot in SEATS + state.present[0, SEATS:BODIES].nonzero()[0]:
+    for slot in (SEATS + state.present[0, SEATS:BODIES].nonzero()[0]).tolist():
         rules.editor(state).place(slot, complex(to_tiles(state.start[0])))
     state.home[:], state.buttons[0, :SEATS], updates = state.position, 1, []
     for update in range(_UPDATES):
@@ -95,7 +95,8 @@ def _fight(simulator: Simulator) -> list[State]:
 
 def _median_ms(work: Callable[[], object], seconds: float, device: torch.device) -> float:
     work()
-    times, end = [], time.perf_counter() + seconds
+    times: list[float] = []
+    end = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         work()

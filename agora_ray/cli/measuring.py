@@ -26,6 +26,7 @@ def evaluate(
     game: Annotated[str | None, typer.Option(help="The source game, if it is not a built-in one.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="renderer, simulation or policies; may be repeated.")] = None,
     save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips.")] = None,
+    episodes: Annotated[int, typer.Option(min=1, max=1000, help="How many give a clip and steps to score.")] = 90,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
@@ -34,7 +35,7 @@ def evaluate(
     from agora_ray.bundle import load_bundle
     from agora_ray.evaluation.run import score_bundle
 
-    show(score_bundle(load_bundle(folder), seed, captures, game, only or (), save, device, note), as_json)
+    show(score_bundle(load_bundle(folder), seed, episodes, captures, game, only or (), save, device, note), as_json)
 
 
 def bench(

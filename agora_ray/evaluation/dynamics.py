@@ -68,7 +68,7 @@ def _run(game: Game, engine: Engine, start: Episodes, ticks: int) -> Counter[str
         engine.decide(state)
         before = state.copy()
         outcome, cancelled = engine.resolve(state)
-        n["moves"] += np.count_nonzero(intended_step(t, before))
+        n["moves"] += int(np.count_nonzero(intended_step(t, before)))
         n["cancelled"] += int(cancelled.sum())
         n["bodies"] += int(before.present.sum())
         n["switches"] += int((before.present & (outcome.mode != before.mode)).sum())

@@ -20,19 +20,18 @@ from agora_ray.world.spec import Spec
 from agora_ray.world.tables import tables
 
 PARTS = ("renderer", "simulation", "policies")
-EPISODES = 90
 
 
 def score_bundle(
     bundle: Bundle,
-    seed: int = 0,
-    captures: Path | None = None,
-    game_name: str | None = None,
-    only: Collection[str] = (),
-    save: Path | None = None,
-    device: str = "cpu",
-    note: Callable[[str], None] = lambda _: None,
-    episodes: int = EPISODES,
+    seed: int,
+    episodes: int,
+    captures: Path | None,
+    game_name: str | None,
+    only: Collection[str],
+    save: Path | None,
+    device: str,
+    note: Callable[[str], None],
 ) -> dict[str, dict[str, float | None]]:
     """On new episodes from `seed`, or on captures. With captures, scores that need the game itself are None."""
     if unknown := set(only) - set(PARTS):

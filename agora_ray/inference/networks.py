@@ -14,10 +14,18 @@ from agora_ray.models.policy import Policy, PolicyConfig
 from agora_ray.models.renderer import Renderer, RendererConfig
 from agora_ray.models.simulation import Simulation, SimulationConfig
 from agora_ray.models.tiers import Tier
-from agora_ray.world.schema import build
+from agora_ray.world.schema import build, check_ranges
 from agora_ray.world.spec import Spec
 
 _CONFIGS = {"simulation": SimulationConfig, "codec": CodecConfig, "renderer": RendererConfig}
+_WIDTHS = ("width", "mlp_width", "head_width", "prefix_width", "stem_width", "encoder_width")
+# Wide enough for the reference tier, and narrow enough that a slip of the finger cannot fill the memory.
+_RANGES = {
+    **dict.fromkeys(_WIDTHS, (4, 8192)),
+    **dict.fromkeys(("layers", "blocks", "heads", "history", "steps", "stamp_channels"), (1, 32)),
+    "stages": (-8192, 8192),
+    "scale": (1, 4),
+}
 
 
 def _network(config: object, spec: Spec) -> nn.Module:
@@ -40,7 +48,8 @@ def random_networks(tier: Tier, spec: Spec) -> dict[str, Any]:
 def load_network(bundle: Bundle, name: str, device: torch.device) -> Any:
     part = bundle.parts[name]
     try:
-        network = _network(build(_CONFIGS.get(name, PolicyConfig), part.config, f"parts.{name}.config"), bundle.spec)
+        check_ranges(part.config, _RANGES, "config")
+        network = _network(build(_CONFIGS.get(name, PolicyConfig), part.config, "config"), bundle.spec)
         network.load_state_dict({key: torch.tensor(tensor) for key, tensor in part.tensors.items()})
     except (AgoraError, RuntimeError, ValueError, IndexError) as error:
         cause = " ".join(str(error).split())[:300]

@@ -24,6 +24,10 @@ class SimulationConfig:
     mlp_width: int
     head_width: int  # Of the layers that judge shots.
 
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise ValueError("its width must be a multiple of its heads")
+
 
 class Logits(NamedTuple):
     branch: Tensor  # [S, BODIES, branches]

@@ -17,7 +17,7 @@ class Tier:
     renderer: RendererConfig
 
 
-_LARGE_SIMULATION = SimulationConfig(width=256, layers=4, heads=4, mlp_width=1280, head_width=256)
+_LARGE_SIMULATION = SimulationConfig(width=256, layers=4, heads=4, mlp_width=1232, head_width=256)
 _LARGE_CODEC = CodecConfig(scale=2, encoder_width=512, stages=((768, -768, 3072, 3072), (384, -384, 1536), (128, -128)))
 
 TIERS = {

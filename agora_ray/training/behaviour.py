@@ -39,7 +39,7 @@ class SimulationLesson:
 
     def losses(self) -> dict[str, Tensor]:
         picks = [
-            (each, self.room.rng.integers(len(each.states))) for each in self.pool.draw(40 * self.room.batch_scale)
+            (each, int(self.room.rng.integers(len(each.states)))) for each in self.pool.draw(40 * self.room.batch_scale)
         ]
         state = State.join([episode.states[tick] for episode, tick in picks])
         truth = Outcome(*map(np.stack, zip(*(episode.outcomes.take(tick) for episode, tick in picks), strict=True)))

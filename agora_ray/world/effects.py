@@ -65,7 +65,7 @@ class Editor:
         s.present[w] = False
         s.health[w] = s.wait[w] = 0
         s.kind[w, SEATS:], s.home[w, SEATS:], s.home[w, :SEATS] = level.kinds, to_fixed(level.posts), s.start[w]
-        for slot in np.flatnonzero(s.kind[w] != NONE):
+        for slot in np.flatnonzero(s.kind[w] != NONE).tolist():
             self.spawn(slot)
 
     def spawn(self, slot: int) -> None:

@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
         branch, facing, mode = np.zeros((3, worlds, BODIES), np.uint8)
         return cls(branch, facing, mode, np.zeros((worlds, SHOTS, BODIES), bool), np.zeros((worlds, SHOTS), bool))
 
-    def take(self, rows: slice | np.ndarray) -> "Outcome":
+    def take(self, rows: int | slice | np.ndarray) -> "Outcome":
         return Outcome(*(column[rows] for column in self))
 
 

@@ -1,7 +1,8 @@
 """Builds frozen dataclasses from parsed JSON, naming the key at fault. pydantic is absent on training machines."""
 
 import dataclasses
-import math
+import sys
+from collections.abc import Mapping
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -32,7 +33,7 @@ def _convert(shape: Any, data: object, path: str) -> Any:
         if len(items) != len(data):
             raise AgoraError(f"{path} must have {len(items)} items")
         return tuple(_convert(item, data[i], f"{path}[{i}]") for i, item in enumerate(items))
-    if shape is float and isinstance(data, int | float) and math.isfinite(data):
+    if shape is float and isinstance(data, int | float) and abs(data) <= sys.float_info.max:
         return data
     if shape is float or type(data) is not shape:
         raise AgoraError(f"{path} must be of type {shape.__name__}")
@@ -49,3 +50,15 @@ def _record(shape: Any, data: object, path: str) -> Any:
         if field.name not in data and field.default is dataclasses.MISSING:
             raise AgoraError(f"{path} lacks the key {field.name!r}")
     return shape(**{key: _convert(hints[key], value, f"{path}.{key}") for key, value in data.items()})
+
+
+def check_ranges(data: object, ranges: Mapping[str, tuple[float, float]], path: str, key: str = "") -> None:
+    """`ranges` go by key, at any depth of `data`. Those of a list hold for each of its items."""
+    if isinstance(data, dict):
+        for name, value in data.items():
+            check_ranges(value, ranges, f"{path}.{name}", name)
+    elif isinstance(data, list | tuple):
+        for index, item in enumerate(data):
+            check_ranges(item, ranges, f"{path}[{index}]", key)
+    elif isinstance(data, int | float) and key in ranges and not ranges[key][0] <= data <= ranges[key][1]:
+        raise AgoraError(f"{path} must be from {ranges[key][0]} to {ranges[key][1]}")

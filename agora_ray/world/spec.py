@@ -12,9 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agora_ray.errors import AgoraError
+from agora_ray.world.limits import SPEC_RANGES
+from agora_ray.world.schema import check_ranges
 
 PLAYER = "player"
 MAX_BUTTONS = 8
+_NOT_ROLES = ("simulation", "codec", "renderer", "stamps", "joint", "levels", "checkpoint")  # Files and stages.
 Layer = Literal["ground", "flat", "standing", "above"]
 
 
@@ -175,6 +178,7 @@ class Spec:
     tick_rate: int = 30
 
     def __post_init__(self) -> None:
+        check_ranges(dataclasses.asdict(self), SPEC_RANGES, "spec")
         self._check_references()
         self._check_shapes()
 
@@ -244,8 +248,11 @@ class Spec:
     def _check_shapes(self) -> None:
         if not (self.playable and self.environments and self.tiles and self.branches and self.modes):
             raise AgoraError("a spec needs a playable kind, an environment, a tile, a branch and a mode")
-        if not 1 <= len(self.buttons) <= MAX_BUTTONS or not 3 <= self.map_size <= 256 or len(self.tiles) > 256:
-            raise AgoraError(f"a spec has 1 to {MAX_BUTTONS} buttons, a map of 3 to 256 a side and at most 256 tiles")
+        if not 1 <= len(self.buttons) <= MAX_BUTTONS or max(map(len, (self.tiles, self.modes, self.branches))) > 256:
+            raise AgoraError(f"a spec has 1 to {MAX_BUTTONS} buttons, and at most 256 tiles, modes and branches")
+        for role in self.roles:
+            if not role.isidentifier() or role.lower() in _NOT_ROLES:
+                raise AgoraError(f"{role!r} cannot be a role, which names a file: give one word such as 'monster'")
         if np.linalg.det(np.array(self.projection)) == 0:
             raise AgoraError("the spec's projection flattens the ground to a line")
         played = [(prop.look, prop.animation) for prop in self.props]
@@ -255,8 +262,12 @@ class Spec:
             played += [(kind.look, animation) for animation in kind.animations]
         for name, animation in played:
             frames = range(self.looks[self.index("looks", name)].frames)
-            if len(animation.frames) != len(animation.ticks) or not set(animation.frames) <= set(frames):
+            if not 0 < len(animation.frames) == len(animation.ticks) or not set(animation.frames) <= set(frames):
                 raise AgoraError(f"an animation of look {name!r} needs frames below {len(frames)}, each with ticks")
+        if not all(row.frames for row in self.looks) or not all(row.speed for row in self.kinds):
+            raise AgoraError("every look needs a frame, and every kind a speed above 0")
+        if not all(shot.period for shot in self.shots):
+            raise AgoraError("every shot needs a period of 1 or more")
         for tile in self.tiles:
             if tile.joins and (not tile.cover or self.looks[self.index("looks", tile.cover)].facings != 16):
                 raise AgoraError(f"tile {tile.name!r} joins, so it needs a cover with 16 facings")

@@ -35,7 +35,8 @@ def _layout(map_size: int, buttons: int) -> np.dtype:
         return [(name, form[0], (count, *form[1:])) for name, form in shaped.items()]
 
     point = ("<i4", 2)
-    world = [("seed", "<u8"), *((name, "<i4") for name in ("tick", "environment", "stage", "next_id", "event_count"))]
+    counters = ("tick", "environment", "stage", "next_id", "event_count")
+    world: list[Any] = [("seed", "<u8"), *((name, "<i4") for name in counters)]
     world += [("start", *point), ("tiles", "u1", (map_size, map_size)), ("events", EVENT, (EVENTS,))]
     bodies = rows(BODIES, kind="<i2", id="<i4", present="?", position=point, home=point, health="<i2", wait="<i2")
     bodies += rows(BODIES, facing="u1", mode="u1", mode_age="<i2", hurt_age="<i2", action="i1", action_age="<i2")

@@ -1,5 +1,7 @@
 """Seeded levels: an open meadow, a crypt of rooms and doors, and a caldera cut up by lava."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from agora_ray.games.cinderkeep.routes import SIZE, UNREACHED, steps_to
@@ -30,7 +32,7 @@ class _Sketch:
         while here != _LAIR:
             ahead = _LAIR - here
             step, left = (1, ahead.real) if rng.random() < ahead.real / (ahead.real + ahead.imag) else (1j, ahead.imag)
-            for _ in range(min(int(left), rng.integers(2, 5))):
+            for _ in range(min(int(left), int(rng.integers(2, 5)))):
                 self.road[int(here.imag), int(here.real)] = True
                 here += step
 
@@ -64,11 +66,11 @@ def _meadow(rng: np.random.Generator) -> np.ndarray:
 
 def _crypt(rng: np.random.Generator) -> np.ndarray:
     sketch = _Sketch(rng, "flagstone")
-    lines = [0, rng.integers(7, 9), rng.integers(12, 14), SIZE - 8 + rng.integers(0, 2), SIZE - 1]
+    lines = [0, *(int(rng.integers(low, low + 2)) for low in (7, 12, SIZE - 8)), SIZE - 1]
     walls = np.zeros((SIZE, SIZE), bool)
     for facing in (walls, walls.T):
         for line in lines[1:-1]:
-            for low, high in zip(lines, lines[1:], strict=False):
+            for low, high in pairwise(lines):
                 if rng.random() < 0.8:
                     door = rng.integers(low + 1, max(high - 2, low + 2))
                     facing[line, low:door] = facing[line, door + 2 : high + 1] = True

@@ -55,6 +55,6 @@ def stage(rules: Rules, state: State, segment: str, rng: np.random.Generator, st
     elif segment == "portal":
         state.health[0, BOSS_SLOT] = rng.integers(30, 160)
     # Some start close to death, so that players' falls and respawns are recorded too.
-    for seat in np.flatnonzero(state.present[0, :SEATS] & (rng.random(SEATS) < 0.3)):
+    for seat in np.flatnonzero(state.present[0, :SEATS] & (rng.random(SEATS) < 0.3)).tolist():
         state.health[0, seat] = rng.integers(1, 25)
     state.prop_kind[0, LASTING_PROPS:] = NONE

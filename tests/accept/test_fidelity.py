@@ -1,0 +1,19 @@
+"""The shipped bundle's scores, on episodes that training cannot draw."""
+
+import pytest
+
+from tests.commands import answer
+
+pytestmark = pytest.mark.accept
+
+
+def test_pictures():
+    scores = answer("eval", "--only", "renderer")["renderer"]
+    assert scores["psnr"] >= max(27, scores["psnr_mean_frame"] + 7)
+
+
+def test_movement():
+    scores = answer("eval", "--only", "simulation")["simulation"]
+    assert scores["branch"] >= 0.9
+    assert scores["branch_blocked"] >= 0.85
+    assert scores["blocked_share"] >= 0.2

@@ -1,0 +1,76 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from agora_ray.bundle import load_bundle
+from agora_ray.bundle.folder import SHIPPED
+from agora_ray.errors import AgoraError
+from agora_ray.games.cinderkeep.spec import SPEC
+from agora_ray.inference.simulator import Simulator
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(SHIPPED, tmp_path / "my bundle")
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((folder / "bundle.json").read_text())
+    change(manifest)
+    (folder / "bundle.json").write_text(json.dumps(manifest))
+
+
+def edit_tensors(path, change):
+    save_file({key: change(tensor) for key, tensor in load_file(path).items()}, path)
+
+
+def test_the_shipped_bundle_fits_the_game_and_25_megabytes():
+    bundle = load_bundle()
+    assert bundle.spec == SPEC
+    assert set(bundle.parts) == {"simulation", "monster", "companion", "codec", "renderer"}
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 25e6
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_id_is_of_the_content_however_an_editor_saved_it(copy, encoding):
+    manifest = copy / "bundle.json"
+    manifest.write_text(manifest.read_text(), encoding, newline="\r\n")
+    assert load_bundle(copy).id == load_bundle().id
+
+
+def test_a_part_can_be_replaced_by_tensors_of_the_same_shapes(copy):
+    edit_tensors(copy / "monster.safetensors", lambda tensor: tensor.astype(np.float32) / 2)
+    assert load_bundle(copy).id != load_bundle().id
+    assert set(Simulator(load_bundle(copy)).engine.minds) == {"monster", "companion"}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda at: (at / "codec.safetensors").unlink(), "codec.safetensors"),
+        (lambda at: (at / "codec.safetensors").write_bytes(b"version https://git-lfs"), "codec.safetensors is damaged"),
+        (lambda at: shutil.copy(at / "monster.safetensors", at / "simulation.safetensors"), "where bundle.json lists"),
+        (lambda at: shutil.copy(at / "monster.safetensors", at / "levels.safetensors"), "does not fit the spec"),
+        (lambda at: edit_tensors(at / "monster.safetensors", lambda tensor: tensor * np.nan), "finite floats"),
+        (lambda at: (at / "bundle.json").write_text("{"), "not valid JSON"),
+        (lambda at: (at / "bundle.json").write_text("[" * 10**6), "not valid JSON"),
+        (lambda at: (at / "bundle.json").unlink(), "bundle.json does not exist"),
+        (lambda at: edit_manifest(at, lambda manifest: manifest.update(format=2)), "has format 2"),
+        (lambda at: edit_manifest(at, lambda manifest: manifest["parts"].pop("codec")), "parts.codec"),
+        (lambda at: edit_manifest(at, lambda manifest: manifest["spec"].pop("kinds")), "lacks the key 'kinds'"),
+    ],
+)
+def test_damage_is_named(copy, damage, message):
+    damage(copy)
+    with pytest.raises(AgoraError, match=message):
+        load_bundle(copy)
+
+
+@pytest.mark.parametrize("change", [{"width": 64}, {"width": 10**9}, {"heads": 0}, {"heads": 5}, {"layers": 10**9}])
+def test_a_config_that_does_not_fit_its_weights_is_named(copy, change):
+    edit_manifest(copy, lambda manifest: manifest["parts"]["simulation"]["config"].update(change))
+    with pytest.raises(AgoraError, match="its simulation does not fit its config"):
+        Simulator(load_bundle(copy))

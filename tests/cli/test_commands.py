@@ -1,0 +1,46 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.commands import QUARRY, answer, complaint
+
+
+def test_bundle_describes_the_shipped_one():
+    described = answer("bundle")
+    assert set(described) == {"path", "id", "format", "tier", "environments", "parameters"}
+    assert (described["format"], described["tier"]) == (1, "cpu")
+    assert described["environments"] == ["meadow", "crypt", "caldera"]
+
+
+def test_bench_reports_each_figure():
+    timed = answer("bench", "--seconds", 0.01, "--device", "cpu")
+    assert timed["weights"] == "trained"
+    assert min(timed[key] for key in ("view_ms", "view_ms_plain", "view_ms_floor")) > 0
+    assert 0.5 < timed["view_gflop"] < 5
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (["bundle", "{}/none"], "does not exist"),
+        (["record", "diablo", "--out", "{}"], "cinderkeep"),
+        (["record", QUARRY, "--out", "{}/file"], "file"),
+        (["train", "{}", "--out", "{}/out"], "`agora record`"),
+        (["eval", "--only", "sound"], "renderer, simulation, policies"),
+        (["bench", "--tier", "huge"], "cpu, gpu, reference"),
+        (["bench", "--device", "cuda:99"], "no device"),
+    ],
+)
+def test_bad_input_gets_one_line(tmp_path, command, words):
+    (tmp_path / "file").touch()
+    assert words in complaint(*(word.format(tmp_path) for word in command))
+
+
+def test_learning_and_measuring_load_nothing_that_serves():
+    script = """
+import sys
+import agora_ray.cli, agora_ray.training.run, agora_ray.evaluation.run, agora_ray.bench.models
+print(*{"ray", "aiortc", "av", "pydantic"} & sys.modules.keys(), end="")
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == ""

@@ -1,0 +1,88 @@
+import os
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from agora_ray.errors import AgoraError
+from agora_ray.games import load_game
+from agora_ray.games.cinderkeep.routes import UNREACHED, steps_to
+from agora_ray.games.cinderkeep.spec import SPEC
+from agora_ray.world.game import Split, make_levels, schedule, source_engine, stage_episodes
+from agora_ray.world.prefix import build_prefix, follow
+from agora_ray.world.state import NONE
+from tests.worlds import T, arena, run, where
+
+GAME = load_game("cinderkeep")
+GOLDEN = Path(__file__).parent / "golden"
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_the_art_is_what_the_weights_were_trained_on(number):
+    """The prefixes are stored too, so only the drawing is pinned. After retraining, run with REPIN=1."""
+    tokens, picture = GOLDEN / f"{number}.npy", GOLDEN / f"{number}.png"
+    if os.environ.get("REPIN"):
+        rules, state, segments = stage_episodes(GAME, Split.EVALUATION, 5, {number: ("combat", number)})
+        for _ in range(110):
+            GAME.play(state, segments)
+            source_engine(GAME, rules).tick(state)
+        np.save(tokens, build_prefix(T, state, 0, follow(T, state, 0).origin))
+        Image.fromarray(GAME.draw(np.load(tokens))[0]).save(picture, optimize=True)
+    # Processors round differently, which can move the odd pixel across an edge.
+    assert (np.abs(GAME.draw(np.load(tokens))[0].astype(int) - np.array(Image.open(picture))) > 2).mean() < 2e-4
+
+
+def test_every_level_can_be_walked_from_the_start_to_each_post():
+    levels = make_levels(GAME, Split.EVALUATION, 3, 20)
+    assert len({level.tiles.tobytes() for level in levels}) == 60
+    for level in levels:
+        assert (level.kinds != NONE).sum() == 16
+        steps = steps_to(level.tiles, level.start)
+        assert steps[level.posts.imag.astype(int), level.posts.real.astype(int)].max() < UNREACHED
+
+
+def test_no_seed_gives_training_the_layouts_of_evaluation():
+    training, evaluation = (
+        {stage_episodes(GAME, split, seed, {0: ("combat", 0)}).state.tiles.tobytes() for seed in range(4)}
+        for split in (Split.TRAINING, Split.EVALUATION)
+    )
+    assert len(training | evaluation) == 8
+
+
+def test_segments_come_in_their_shares_and_abilities_are_stratified():
+    plan = schedule(GAME.segments, 50)
+    assert Counter(name for name, _ in plan) == {
+        "combat": 18,
+        "abilities": 15,
+        "corpses": 6,
+        "movement": 6,
+        "portal": 5,
+    }
+    _, state, segments = stage_episodes(GAME, Split.TRAINING, 0, {n: ("abilities", n) for n in range(9)})
+    GAME.play(state, segments)
+    assert len(set(zip(state.kind[:, 0].tolist(), state.buttons[:, 0].tolist(), strict=True))) == 9
+
+
+@pytest.mark.parametrize(("move", "end"), [(1, 7.78 + 12.5j), (0.8 + 0.6j, 7.78 + 15.1j)])
+def test_a_wall_stops_a_body_or_lets_it_slide(move, end):
+    rules, state = arena(tiles={(8, y): "wall" for y in range(24)})
+    run(source_engine(GAME, rules), state, 55, move)
+    assert where(state).real == pytest.approx(end.real, abs=0.02)
+    assert where(state).imag == pytest.approx(end.imag, abs=0.3)
+    assert SPEC.modes[state.mode[0, 0]] in ("idle", "walk")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("diablo", "there is no game"),
+        ("gone.py:Game", "no file"),
+        ("nowhere:Game", "cannot import"),
+        ("json:G", "no class"),
+    ],
+)
+def test_an_unknown_game_is_named(name, message):
+    with pytest.raises(AgoraError, match=message):
+        load_game(name)

@@ -1,0 +1,22 @@
+import pytest
+import torch
+
+from agora_ray.games.cinderkeep.spec import SPEC
+from agora_ray.inference.networks import random_networks
+from agora_ray.models.tiers import TIERS
+
+
+def test_the_reference_tier_has_the_sizes_of_agora_2():
+    with torch.device("meta"):
+        networks = random_networks(TIERS["reference"], SPEC)
+    count = {name: sum(weight.numel() for weight in network.parameters()) for name, network in networks.items()}
+    assert count["simulation"] == pytest.approx(4_457_777, rel=0.01)
+    assert count["renderer"] == pytest.approx(1e9, rel=0.01)
+
+
+@pytest.mark.parametrize(("tier", "size"), [("cpu", (240, 320)), ("gpu", (480, 640)), ("reference", (480, 640))])
+def test_two_frames_make_one_latent_of_15_by_20_by_32(tier, size):
+    with torch.device("meta"):
+        codec, pixels = random_networks(TIERS[tier], SPEC)["codec"], torch.empty(1, *size, 6)
+        assert codec.encode(pixels).shape == (1, 15, 20, 32)
+        assert codec.decoder(codec.encode(pixels)).shape == pixels.shape

@@ -1,0 +1,66 @@
+"""Small scenes of Cinderkeep, for tests of the source game and of the learned world alike."""
+
+from functools import cache
+
+import numpy as np
+
+from agora_ray.captures.recorder import play_episodes
+from agora_ray.games.cinderkeep.game import Cinderkeep
+from agora_ray.games.cinderkeep.spec import SPEC
+from agora_ray.world.game import Split
+from agora_ray.world.levels import Level
+from agora_ray.world.prefix import BODY_TOKENS, LOOK, build_prefix, follow
+from agora_ray.world.rules import Rules
+from agora_ray.world.state import AGENTS, EVENT_TYPES, NONE, SEATS, State, to_tiles
+from agora_ray.world.tables import tables
+
+T = tables(SPEC)
+START = 6.5 + 12.5j
+AGENT = SEATS  # The slot of the first agent.
+
+
+def arena(agents=(), tiles=None, player="knight"):
+    """A lawn with one player at START. `agents` are pairs of a kind and its post; `tiles` maps (x, y) to a name."""
+    grass, hedge = (SPEC.index("tiles", name) for name in ("grass", "hedge"))
+    ground = np.pad(np.full((SPEC.map_size - 2,) * 2, grass, np.uint8), 1, constant_values=hedge)
+    for (x, y), name in (tiles or {}).items():
+        ground[y, x] = SPEC.index("tiles", name)
+    kinds, posts = np.full(AGENTS, NONE), np.full(AGENTS, START)
+    for slot, (kind, post) in enumerate(agents):
+        kinds[slot], posts[slot] = SPEC.index("kinds", kind), post
+    rules = Rules(SPEC, [Level(index, ground, START, kinds, posts) for index in range(len(SPEC.environments))])
+    state = rules.new_world(1)
+    rules.join(state, 0, player)
+    return rules, state
+
+
+def run(engine, state, ticks, move=0, aim=0, button=None):
+    """Holds seat 0's controls. Returns the events, as tuples of type, slot and value."""
+    events = []
+    for _ in range(ticks):
+        first = int(state.event_count[0])
+        state.move[0, 0], state.aim[0, 0] = move, aim
+        state.buttons[0, 0] = 0 if button is None else 1 << SPEC.index("buttons", button)
+        engine.tick(state)
+        events += [(EVENT_TYPES[each["type"]], each["slot"], each["value"]) for each in state.events_since(first)]
+    return events
+
+
+def where(state, slot=0):
+    return complex(to_tiles(state.position[0, slot]))
+
+
+def props(state):
+    return [SPEC.props[kind].name for kind in state.prop_kind[0] if kind != NONE]
+
+
+def on_screen(state, slot):
+    ticks = State.join([state, state])
+    return build_prefix(T, ticks, 0, follow(T, ticks, 0).origin)[0, BODY_TOKENS.start + slot, LOOK] != NONE
+
+
+@cache
+def fight():
+    """Forty ticks of four players among all sixteen agents, in the source game."""
+    (episode,) = play_episodes(Cinderkeep(), Split.EVALUATION, 0, {0: ("combat", 0)})
+    return episode.states[60:100]
