@@ -1,9 +1,10 @@
+import secrets
 from collections.abc import Iterator
 
 import pytest
 from hypothesis import settings
 
-from tests.servers import Server, serving
+from tests.servers import PATIENT, Server, serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,6 +13,11 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
     """One `agora serve` for all tests. Use a room of your own: there are seats enough for those left behind."""
-    with serving(tmp_path_factory.mktemp("server"), "[matchmaking]\nmax_players = 32\n") as server:
+    with serving(tmp_path_factory.mktemp("server"), PATIENT + "max_players = 64") as server:
         server.wait_until_serving()
         yield server
+
+
+@pytest.fixture
+def room() -> str:
+    return secrets.token_hex(6)

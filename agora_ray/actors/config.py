@@ -20,7 +20,7 @@ class Config:
 
 def read_config(path: Path) -> Config:
     try:
-        return build(Config, tomllib.loads(path.read_text("utf-8")), "config")
+        return build(Config, tomllib.loads(path.read_text("utf-8-sig")), "config")
     except OSError as error:
         raise AgoraError(f"cannot read the config file {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

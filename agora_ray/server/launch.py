@@ -32,6 +32,7 @@ def running(
     bundle: Bundle, config: Config, site: Site, host: str, port: int, address: str | None
 ) -> Iterator[Callable[[], None]]:
     """Entered once the server is healthy. Yields a check that raises if it has since failed."""
+    logging.getLogger("ray.serve").disabled = True  # It would narrate the start on the terminal.
     with ExitStack() as stack:
         if address is None:
             stack.enter_context(embedded(bundle.path))
@@ -39,16 +40,17 @@ def running(
                 raise AgoraError(f"pool.gpus is {config.pool.gpus}, but this machine has {free_gpus()}: lower it")
         else:
             stack.enter_context(joined(address))
+            if serve.status().proxies:  # It would keep its own host and port, and ignore these.
+                cure = "end it with `serve shutdown`, or add this server to its config as deployments/serve.yaml does"
+                raise AgoraError(f"Ray Serve is already running on that cluster: {cure}")
+            stack.callback(serve.shutdown)
 
         name = f"matchmaker-{secrets.token_hex(6)}"
         media = None if _is_everywhere(host) else [host]
         matchmaker = spawn(MatchmakerActor, bundle, config, media, False, name=name, resources=ON_HEAD)
         try:
             logs = NO_ACCESS_LOG | {"log_level": "WARNING"}
-            logging.getLogger("ray.serve").disabled = True  # It would narrate the start on the terminal.
             serve.start("HeadOnly", {"host": host, "port": port}, logging_config=logs)
-            if address is not None:
-                stack.callback(serve.delete, APPLICATION)
             serve.run(application(partial(ray.get_actor, name, NAMESPACE), site), name=APPLICATION)
             ray.get(matchmaker.ready.remote())
         except (RayError, RuntimeError, TimeoutError) as error:

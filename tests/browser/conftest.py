@@ -1,4 +1,3 @@
-import secrets
 import shutil
 from collections.abc import Callable, Iterator
 
@@ -52,11 +51,6 @@ def new_tab(browser: Browser) -> Iterator[Callable[[], Tab]]:
 @pytest.fixture
 def tab(new_tab: Callable[[], Tab]) -> Tab:
     return new_tab()
-
-
-@pytest.fixture
-def room() -> str:
-    return secrets.token_hex(6)
 
 
 @pytest.fixture

@@ -1,0 +1,61 @@
+"""How work queues up between the actors."""
+
+import asyncio
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from agora_ray.actors.batcher import Batcher
+from agora_ray.actors.renderer import Order, Viewer
+from agora_ray.actors.session import _Feed
+
+
+def test_jobs_that_come_while_the_model_is_busy_make_one_batch():
+    batches, busy, free = [], threading.Event(), threading.Event()
+
+    def double(jobs):
+        batches.append(jobs)
+        busy.set()
+        free.wait(60)
+        return [2 * job for job in jobs]
+
+    async def submit():
+        batcher = Batcher(double)
+        first = asyncio.create_task(batcher.submit(1))
+        await asyncio.to_thread(busy.wait, 60)
+        rest = [asyncio.create_task(batcher.submit(job)) for job in (2, 3, 4)]
+        await asyncio.sleep(0)
+        free.set()
+        return await asyncio.gather(first, *rest)
+
+    assert (asyncio.run(submit()), batches) == ([2, 4, 6, 8], [[1], [2, 3, 4]])
+
+
+def test_a_failed_batch_does_not_stop_the_next():
+    async def submit():
+        batcher = Batcher(lambda jobs: [1 / job for job in jobs])
+        with pytest.raises(ZeroDivisionError):
+            await batcher.submit(0)
+        return await batcher.submit(2)
+
+    assert asyncio.run(submit()) == 0.5
+
+
+def test_a_busy_renderer_gets_only_the_newest_update_next():
+    async def offer():
+        sent, free = [], asyncio.Event()
+
+        async def stream(ticks, order):
+            sent.append(order.beat)
+            await free.wait()
+
+        feed = _Feed(SimpleNamespace(stream=SimpleNamespace(remote=stream)))
+        for beat in range(5):
+            feed.offer(b"", Order(beat, {}, [Viewer("c", 0, 0, None)]))
+            await asyncio.sleep(0)
+        free.set()
+        await feed._task
+        return sent
+
+    assert asyncio.run(offer()) == [0, 4]

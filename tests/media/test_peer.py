@@ -1,0 +1,150 @@
+"""A real peer and a real client in one process. Between them, these run every use of aiortc's private parts."""
+
+import asyncio
+import itertools
+import json
+import re
+import time
+from contextlib import asynccontextmanager
+
+import numpy as np
+import pytest
+from aioice import ice
+from aiortc import RTCSessionDescription
+
+from agora_ray.bench.aiortc_private import offer_only
+from agora_ray.bench.client import Player
+from agora_ray.media.encoder import Encoder
+from agora_ray.media.internals import listen_on
+from agora_ray.media.peer import Peer
+from agora_ray.media.video import Update, Video
+from agora_ray.protocol import Refusal
+
+VIDEO = Video(connect_seconds=100, silence_seconds=200)
+
+
+@pytest.fixture(autouse=True)
+def loopback(monkeypatch):
+    monkeypatch.setattr(ice, "get_host_addresses", ice.get_host_addresses)
+    listen_on(["127.0.0.1"])
+
+
+@asynccontextmanager
+async def pair(on_input=lambda message: None):
+    """The client has made its offer."""
+    peer, client = Peer(30, VIDEO, on_input), Player("http://127.0.0.1")
+    try:
+        offer_only(client._receiver, "127.0.0.1")
+        await client.peer.setLocalDescription()
+        yield peer, client
+    finally:
+        await peer.close()
+        await client.leave()
+
+
+async def connect(peer, client):
+    answer = await peer.answer(client.peer.localDescription.sdp)
+    await client.peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))
+    client._watcher = asyncio.create_task(client._watch())
+    await client.until(lambda: peer.connected and client.input.readyState == "open")
+
+
+def streamer(peer):
+    """Each call sends an update, with a gap before it. A frame's brightness tells its number."""
+    encoder, numbers = Encoder((64, 48), 30, VIDEO), itertools.count(0, 5)
+
+    def send():
+        first = next(numbers)
+        frames = [encoder.encode(np.full((48, 64, 3), n % 10 * 25, np.uint8), n) for n in (first, first + 1)]
+        peer.send(Update("", frames, {"tick": first + 1}))
+
+    return send
+
+
+def test_both_ends_bind_only_the_chosen_address():
+    async def addresses():
+        async with pair() as (peer, client):
+            offer = client.peer.localDescription.sdp
+            return [set(re.findall(r"udp \d+ (\S+)", sdp)) for sdp in (offer, await peer.answer(offer))]
+
+    assert asyncio.run(addresses()) == [{"127.0.0.1"}] * 2
+
+
+def test_a_state_names_the_timestamp_of_its_own_frame():
+    async def watch():
+        named, shown = {}, {}
+        async with pair() as (peer, client):
+            client.on_state = lambda state: named.update({state["rtp"]: state["tick"] % 10})
+            client.on_frame = lambda frame, rtp: shown.update({rtp: round(frame.to_ndarray(format="rgb24").mean() / 25)})
+            await connect(peer, client)
+            send = streamer(peer)
+            await client.until(lambda: send() or len(named.keys() & shown.keys()) >= 6)
+        return [(named[rtp], shown[rtp]) for rtp in named.keys() & shown.keys()]
+
+    assert set(asyncio.run(watch())) == {(1, 1), (6, 6)}
+
+
+def test_a_receivers_reports_keep_it_alive_and_can_ask_for_a_key_frame():
+    async def watch():
+        async with pair() as (peer, client):
+            await connect(peer, client)
+            began, send = time.monotonic(), streamer(peer)
+            assert peer.gone(began + VIDEO.silence_seconds + 1)
+            await client.until(lambda: send() or client.frames)
+            assert peer.pacer.key_frames(began) == 0
+            await client._receiver._send_rtcp_pli(client._receiver.getSynchronizationSources()[0].source)
+            await client.until(lambda: peer.pacer.key_frames(began) == 1)
+            assert not peer.gone(began + VIDEO.silence_seconds)
+
+    asyncio.run(watch())
+
+
+def test_refusals_of_a_flood_are_few():
+    def refuse(message):
+        heard.append(time.monotonic())
+        raise Refusal(400, "bad_input", message)
+
+    async def flood():
+        async with pair(refuse) as (peer, client):
+            await connect(peer, client)
+            client.input.on("message", lambda message: told.append(json.loads(message)))
+            await client.until(lambda: client.input.send("no") or (len(heard) > 20 and told))
+
+    heard, told = [], []
+    asyncio.run(flood())
+    assert told[0] == {"error": {"code": "bad_input", "message": "no"}}
+    assert len(told) <= 1.1 + heard[-1] - heard[0]
+
+
+def test_an_abandoned_offer_is_given_up_and_its_candidates_are_never_called():
+    async def abandon():
+        async with pair() as (peer, client):
+            await peer.answer(client.peer.localDescription.sdp)
+            assert peer._transceiver.sender.transport.transport.getRemoteCandidates() == []
+            return [peer.gone(time.monotonic() + later) for later in (0, VIDEO.connect_seconds + 1)]
+
+    assert asyncio.run(abandon()) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ("v=0", "<html>", "bad_offer"),
+        ("m=application", "m=video 9 UDP/TLS/RTP/SAVPF 96\r\n" * 4 + "m=application", "bad_offer"),
+        ("a=ice-ufrag", "a=x", "bad_offer"),
+        ("a=fingerprint", "a=x", "bad_offer"),
+        ("m=video 9", "m=video x", "bad_offer"),
+        ("H264", "H263", "no_h264"),
+        ("a=recvonly", "a=sendonly", "no_h264"),
+    ],
+    ids=["not SDP", "many sections", "no ICE", "no DTLS", "bad line", "other codec", "sends"],
+)
+def test_an_offer_that_cannot_lead_to_video_is_refused(old, new, code):
+    async def offer():
+        async with pair() as (peer, client):
+            sdp = re.sub(r"m=video \d+", "m=video 9", client.peer.localDescription.sdp)
+            await peer.answer(sdp.replace(old, new))
+
+    with pytest.raises(Refusal) as refusal:
+        asyncio.run(offer())
+    assert refusal.value.code == code

@@ -1,0 +1,141 @@
+"""The Python API, on one embedded cluster."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import ray
+from PIL import Image
+
+import agora_ray
+from agora_ray import AgoraError
+from agora_ray.world.prefix import VIEW
+from agora_ray.world.state import AGENTS, SEATS
+from tests.servers import alive, eventually
+
+FIGHT = {0: {"move": (1, 0), "buttons": ["attack"]}}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    others = set(psutil.Process().children())
+    with agora_ray.connect() as cluster:
+        yield cluster
+        roots = set(psutil.Process().children()) - others
+        started = [process for root in roots for process in (root, *root.children(recursive=True))]
+    assert (len(started) > 5, alive(started), ray.is_initialized()) == (True, [], False)
+
+
+@pytest.fixture(scope="module")
+def session(cluster):
+    return cluster.create_session(seed=7, players=2)
+
+
+def test_importing_the_package_loads_neither_torch_nor_ray():
+    script = "import sys, agora_ray; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+    assert {"agora_ray", "torch", "ray"} & set(modules) == {"agora_ray"}
+
+
+def test_a_step_gives_frames_state_and_events(session):
+    before = session.state
+    assert before.present.tolist() == [True, True, False, False] + [True] * AGENTS
+    assert before.health[before.present].tolist() == [1] * (2 + AGENTS)
+    assert len(set(before.id[before.present])) == 2 + AGENTS
+
+    step = session.step(FIGHT)
+    assert (step.state.tick, step.state.position.shape) == (before.tick + 2, (SEATS + AGENTS, 2))
+    assert {seat: (clip.dtype, clip.shape) for seat, clip in step.frames.items()} == dict.fromkeys(
+        (0, 1), (np.uint8, (2, VIEW[1], VIEW[0], 3))
+    )
+    assert not np.array_equal(step.frames[0], step.frames[1])
+    assert [(event.type, event.slot) for event in step.events if event.slot < SEATS] == [("ability", 0)]
+    assert np.array_equal(step.state.position[1], before.position[1]), "a seat left out idles"
+
+    step.frames[0][:], step.state.position[:], step.state.present[:] = 0, 0, False
+    assert (session.state.position[0].all(), session.state.present[0]) == (True, True)
+    later = session.step(render=False)
+    assert later.frames == {}
+    assert not {event.number for event in step.events} & {event.number for event in later.events}
+
+
+def test_a_move_goes_the_way_that_to_screen_says(cluster, session):
+    arrived = 0
+    for way in np.array([(1, 0), (0, 1), (-1, 0), (0, -1)]):
+        start = session.state.position[0]
+        for _ in range(3):
+            step = session.step({0: {"move": cluster.spec.to_screen(way)}}, render=False)
+        gone = step.state.position[0] - start
+        arrived += gone @ way > max(0.2, 0.95 * np.linalg.norm(gone))
+    assert arrived >= 2, "others may stand in the way of the rest"
+
+
+def test_the_same_seed_gives_the_same_states_rendered_or_not_and_whatever_else_runs(cluster):
+    def play(seed, render):
+        with cluster.create_session(seed=seed) as session:
+            steps = [session.step(FIGHT, render=render) for _ in range(15)]
+        return [(step.state.position.tolist(), step.state.health.tolist(), step.events) for step in steps]
+
+    alone = play(3, render=True)
+    with cluster.create_session(realtime=True):
+        assert play(3, render=False) == alone
+    assert play(4, render=False) != alone
+
+
+def test_a_real_time_session_runs_by_itself_until_closed(cluster):
+    with cluster.create_session(environment="crypt", realtime=True) as session:
+        eventually(lambda: session.state.tick > 10, "the clock")
+        assert session.state.environment == "crypt"
+        with pytest.raises(AgoraError, match="its own clock"):
+            session.step()
+    with pytest.raises(AgoraError, match="session is closed"):
+        _ = session.state
+
+
+@pytest.mark.parametrize(
+    ("actions", "message"),
+    [
+        ([{"move": (1, 0)}], "must map seats"),
+        ({2: {}}, r"choose from \[0, 1\]"),
+        ({"move": (1, 0)}, "not a seat"),
+        ({0: {"walk": (1, 0)}}, "move, aim, buttons"),
+        ({0: {"move": (float("nan"), 0)}}, "finite numbers"),
+        ({0: {"buttons": "attack"}}, "must be a list"),
+        ({0: {"buttons": ["jump"]}}, "choose from attack"),
+    ],
+)
+def test_a_bad_action_is_named_and_changes_nothing(session, actions, message):
+    tick = session.state.tick
+    with pytest.raises(AgoraError, match=message):
+        session.step(actions)
+    assert session.state.tick == tick
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": -1}, "not a seed"),
+        ({"seed": "7"}, "not a seed"),
+        ({"players": 5}, "0 to 4 players"),
+        ({"environment": "moon"}, "choose from meadow"),
+    ],
+)
+def test_a_bad_session_is_named(cluster, options, message):
+    with pytest.raises(AgoraError, match=message):
+        cluster.create_session(**options)
+
+
+def test_a_folder_that_is_no_bundle_is_named(tmp_path):
+    with pytest.raises(AgoraError, match="cannot load the bundle"):
+        agora_ray.connect(bundle=tmp_path)
+
+
+def test_the_example_saves_a_clip_and_closes_only_its_own_sessions(session, tmp_path):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/hunt.py"))["main"](tmp_path / "hunt.webp", "1")
+    with Image.open(tmp_path / "hunt.webp") as clip:
+        assert (clip.size, clip.n_frames > 1) == (VIEW, True)
+    assert session.step().frames.keys() == {0, 1}

@@ -1,0 +1,65 @@
+"""Starts of `agora serve` that must not get as far as serving."""
+
+import json
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from agora_ray.bundle import SHIPPED
+from tests.servers import AGORA, eventually, free_port, serving, titled
+
+
+def complaint(*arguments):
+    """The one line that the command ends with."""
+    command = [AGORA, "serve", "--port", str(free_port()), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    (line,) = [line for line in done.stderr.splitlines() if not line.startswith("Starting")]
+    assert (done.returncode, done.stdout, line[:7]) == (1, "", "agora: ")
+    return line
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return shutil.copytree(SHIPPED, tmp_path / "bundle")
+
+
+def test_a_taken_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        assert f"port {port} is already in use" in complaint("--port", port)
+
+
+def test_a_bad_config(tmp_path):
+    (tmp_path / "agora.toml").write_text("[video]\ncfr = 20")
+    assert "unknown key 'cfr'" in complaint("--config", tmp_path / "agora.toml")
+
+
+def test_a_bundle_cut_short(bundle):
+    part = bundle / "renderer.safetensors"
+    part.write_bytes(part.read_bytes()[:-100])
+    assert "renderer.safetensors is damaged" in complaint("--bundle", bundle)
+
+
+def test_a_bundle_whose_fault_shows_only_inside_an_actor(bundle, tmp_path):
+    manifest = json.loads((bundle / "bundle.json").read_text())
+    manifest["parts"]["simulation"]["config"]["width"] *= 2
+    (bundle / "bundle.json").write_text(json.dumps(manifest))
+    with serving(tmp_path, command=[AGORA, "serve", "--bundle", bundle]) as server:
+        assert (server.process.wait(300), server.family()) == (1, [])
+    _, line = server.log.read_text().splitlines()
+    assert line.startswith("agora: the server failed to start: cannot load the bundle")
+    assert "simulation does not fit" in line
+
+
+@pytest.mark.parametrize(
+    "begun",
+    [lambda family: len(family) > 1, lambda family: titled(family, "MatchmakerActor")],
+    ids=["while Ray starts", "while the actors start"],
+)
+def test_ctrl_c_during_the_start_leaves_no_process(tmp_path, begun):
+    with serving(tmp_path) as server:
+        eventually(lambda: "Starting" in server.log.read_text() and begun(server.family()), "the start", 300)
+        assert (server.interrupt(), server.family()) == (0, [])
+    assert server.log.read_text().splitlines()[1:] == ["Stopped."]

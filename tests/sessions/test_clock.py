@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agora_ray.sessions.clock import CATCH_UP, Clock
+
+
+@given(st.lists(st.floats(0, 0.9), min_size=1))
+def test_lateness_does_not_add_up(delays):
+    clock, now = Clock(1, 100), 100
+    for expected, delay in enumerate(delays):
+        now += clock.wait(now) + delay
+        assert (clock.beat(now), now) == (expected, pytest.approx(100 + expected + delay))
+
+
+def test_a_short_stall_is_made_up_and_a_long_one_is_skipped():
+    clock = Clock(1, 0)
+    assert [clock.beat(CATCH_UP) for _ in range(CATCH_UP + 1)] == list(range(CATCH_UP + 1))
+    assert clock.wait(CATCH_UP) == 1
+    assert (clock.beat(50.25), clock.wait(50.25)) == (50, 0.75)
+
+
+@given(st.lists(st.floats(0, 20)))
+def test_beats_rise_and_stay_near_the_present(stalls):
+    clock, now, last = Clock(1, 0), 0, -1
+    for stall in stalls:
+        now += clock.wait(now) + stall
+        beat = clock.beat(now)
+        assert last < beat <= now + 1e-9 and now - beat < CATCH_UP + 1
+        last = beat
