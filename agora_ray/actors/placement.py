@@ -37,7 +37,8 @@ class Sizing:
 
 def spawn(actor: type, *arguments: object, **options: Any) -> Any:
     """Starts an actor that reserves no CPU, or a two-core machine would stall, and logs no event for each call."""
-    return ray.remote(num_cpus=0, enable_task_events=False, **options)(actor).remote(*arguments)
+    options |= {"num_cpus": 0, "enable_task_events": False}
+    return ray.remote(**options)(actor).remote(*arguments)
 
 
 def free_gpus() -> int:
@@ -76,6 +77,7 @@ class Pool:
             remove_placement_group(self._group)
 
     def _on_gpu(self, index: int, share: float) -> dict[str, Any]:
+        assert self._group
         return {"num_gpus": share, "scheduling_strategy": PlacementGroupSchedulingStrategy(self._group, index)}
 
 

@@ -98,7 +98,7 @@ class SessionActor:
         async with self._stepping:
             first_event = int(self._state.event_count[0])
             self._seats.hold(self._state, controls)
-            ticks = self._simulation.advance.remote(self._state.to_bytes())
+            ticks: Any = self._simulation.advance.remote(self._state.to_bytes())
             drawing = [
                 (seats, renderer.draw.remote(ticks, self._id, seats))
                 for index, renderer in enumerate(self._renderers)
@@ -122,7 +122,7 @@ class SessionActor:
         self._seats.steer(self._state, links)
 
         # Renderers get the reference, not the result: Ray starts them the moment that the simulation has it.
-        ticks = self._simulation.advance.remote(self._state.to_bytes())
+        ticks: Any = self._simulation.advance.remote(self._state.to_bytes())
         names = {seat: player.name for seat, player in roster.items()}
         for index, feed in enumerate(feeds):
             viewers = [

@@ -43,7 +43,7 @@ def train(
     """Fit the five parts to captures. Run again, it resumes."""
     from agora_ray.inference.runtime import prepare_process
 
-    prepare_process(threads, repeatable=False)
+    prepare_process(threads)
     from agora_ray.training.run import Run
 
     run = Run(captures, out, tier, device, start)

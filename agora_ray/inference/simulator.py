@@ -16,10 +16,11 @@ class Simulator:
 
     def __init__(self, bundle: Bundle, device: str = "cpu") -> None:
         where = find_device(device)
-        minds = {role: load_network(bundle, role, where).decide for role in bundle.spec.roles}
-        self.engine = Engine(
-            Rules(bundle.spec, bundle.levels), load_network(bundle, "simulation", where).resolve, minds
-        )
+        # Kernels sum in an order that depends on the size of the batch. In float32 that can tip a decision, and a
+        # world's future would depend on its neighbours.
+        physics, *policies = (load_network(bundle, name, where).double() for name in ("simulation", *bundle.spec.roles))
+        minds = {role: policy.decide for role, policy in zip(bundle.spec.roles, policies, strict=True)}
+        self.engine = Engine(Rules(bundle.spec, bundle.levels), physics.resolve, minds)
 
     def advance(self, states: Sequence[State]) -> list[State]:
         """For each single world, its next two ticks as the rows of one state. The inputs are left as they are."""

@@ -142,4 +142,6 @@ def _without_candidates(offer: str) -> str:
     lines = offer.splitlines()
     if not lines or lines[0] != "v=0" or not 1 <= sum(line.startswith("m=") for line in lines) <= _MAX_SECTIONS:
         raise Refusal(400, "bad_offer", f"the body must be an SDP offer with 1 to {_MAX_SECTIONS} media sections")
+    if not any(line.startswith("a=fingerprint:") for line in lines):  # aiortc would answer, and fail only later.
+        raise Refusal(400, "bad_offer", "the SDP offer has no DTLS fingerprint")
     return "".join(f"{line}\r\n" for line in lines if not line.startswith(("a=candidate", "a=end-of-candidates")))

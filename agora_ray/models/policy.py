@@ -51,6 +51,6 @@ class Policy(nn.Module):
     @torch.inference_mode()
     def decide(self, senses: Senses) -> Decision:
         """This is the learned world's `Mind` for a role."""
-        features = torch.as_tensor(encode(self.spec, senses), device=self.heads.weight.device)
-        move, button, aim = (head.float().cpu().numpy() for head in self(features))
+        features = torch.from_numpy(encode(self.spec, senses)).to(self.heads.weight)
+        move, button, aim = (head.cpu().numpy() for head in self(features))
         return Decision(MOVES[move.argmax(1)], unit(aim[:, 0] + 1j * aim[:, 1]), (1 << button.argmax(1)) >> 1)

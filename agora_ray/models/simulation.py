@@ -67,9 +67,10 @@ class Simulation(nn.Module):
         self.hit = nn.Sequential(nn.SiLU(), Mlp(inner, inner, 1))
 
     def forward(self, situation: Situation) -> Logits:
-        device = self.heads.weight.device
+        weight, device = self.heads.weight, self.heads.weight.device
         present, labels, numbers, movers, room, _, kind, shot_room, pair_shot, pair_body, pair_numbers = (
-            torch.as_tensor(column, device=device) for column in situation
+            torch.as_tensor(column, dtype=weight.dtype if column.dtype.kind == "f" else None, device=device)
+            for column in situation
         )
         x = F.embedding_bag(labels.flatten(0, 1), self.labels.weight, mode="sum") + self.numbers(numbers).flatten(0, 1)
         x = x.index_add(0, movers, self.room(room).to(x.dtype)).unflatten(0, present.shape)
@@ -86,7 +87,7 @@ class Simulation(nn.Module):
     def resolve(self, state: State) -> Outcome:
         """The likeliest outcome: this is the learned world's `Physics`."""
         situation, outcome = observe(self.t, state), Outcome.blank(len(state))
-        branch, turn, mode, hit, stopped = (logits.float().cpu().numpy() for logits in self(situation))
+        branch, turn, mode, hit, stopped = (logits.cpu().numpy() for logits in self(situation))
         outcome.branch[:], outcome.mode[:] = branch.argmax(-1), mode.argmax(-1)
         outcome.facing[:] = (state.facing + turn.argmax(-1)) % turn.shape[-1]
         outcome.hit.flat[hit_index(situation)] = hit > 0

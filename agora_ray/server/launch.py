@@ -63,7 +63,7 @@ def claim_port(host: str, port: int) -> str:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, where = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        with socket.create_server(where[:2], family=family):  # type: ignore[arg-type]
+        with socket.create_server(where[:2], family=family):
             return str(where[0])
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:

@@ -1,7 +1,5 @@
 """The learned world, on the shipped weights. Of the source game, only its scripted players take part."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -87,15 +85,8 @@ def test_with_the_hit_head_silenced_nobody_takes_damage():
 
 
 def test_a_world_s_future_does_not_depend_on_its_batch():
-    """In a process of its own, since the setting that makes this hold must come before torch loads."""
-    script = """
-from agora_ray.inference.runtime import prepare_process
-prepare_process()
-from tests.inference.test_simulator import SIMULATOR, fight
-alone, crowd = [fight()[0]], [fight()[tick] for tick in range(7)]
-for _ in range(100):
-    alone, crowd = ([ticks[1] for ticks in SIMULATOR.advance(worlds)] for worlds in (alone, crowd))
-assert alone[0].tick[0] == fight().tick[0] + 200
-assert alone[0].to_bytes() == crowd[0].to_bytes()
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+    alone, crowd = [fight()[0]], [fight()[tick] for tick in range(7)]
+    for _ in range(100):
+        alone, crowd = ([ticks[1] for ticks in SIMULATOR.advance(worlds)] for worlds in (alone, crowd))
+    assert alone[0].tick[0] == fight().tick[0] + 200
+    assert alone[0].to_bytes() == crowd[0].to_bytes()

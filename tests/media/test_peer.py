@@ -75,7 +75,9 @@ def test_a_state_names_the_timestamp_of_its_own_frame():
         named, shown = {}, {}
         async with pair() as (peer, client):
             client.on_state = lambda state: named.update({state["rtp"]: state["tick"] % 10})
-            client.on_frame = lambda frame, rtp: shown.update({rtp: round(frame.to_ndarray(format="rgb24").mean() / 25)})
+            client.on_frame = lambda frame, rtp: shown.update(
+                {rtp: round(frame.to_ndarray(format="rgb24").mean() / 25)}
+            )
             await connect(peer, client)
             send = streamer(peer)
             await client.until(lambda: send() or len(named.keys() & shown.keys()) >= 6)

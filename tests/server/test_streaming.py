@@ -106,7 +106,7 @@ def test_a_client_that_goes_quiet_with_a_key_down_stops_walking(server, room):
         end = player.state["tick"] + 30
 
         def gone():
-            return 0.15 < math.dist(position(player), start)
+            return math.dist(position(player), start) > 0.15
 
         await player.until(lambda: gone() or not player.send(move) or player.state["tick"] > end)
         return gone()
