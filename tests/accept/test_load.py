@@ -36,11 +36,11 @@ def measure(server, players: int, capsys: pytest.CaptureFixture[str]) -> list[di
             try:
                 output, _ = run.communicate(timeout=15)  # Seldom, since reading page tables costs the server frames.
             except subprocess.TimeoutExpired:
-                peak = max(peak, memory(server.pid))
+                peak = max(peak, memory(server.pid) + memory(run.pid))
     report = json.loads(output)
 
     with capsys.disabled():
-        print(f"\n{players} players for {SECONDS} s; the server's processes held at most {peak / 1e9:.2f} GB")
+        print(f"\n{players} players for {SECONDS} s; the server and the players held at most {peak / 1e9:.2f} GB")
         for player in report["players"]:
             print(f"  {player['name']}")
             for key, value in player.items():
