@@ -129,7 +129,7 @@ class JointLesson(RendererLesson):
 
     def losses(self) -> dict[str, Tensor]:
         self._steps += 1
-        if self._steps % 300 == 0:
+        if self._steps % 100 == 0:
             self._freeze_stamps()
         crops, size = self._draw()
         pixels = self.crops.pixels(crops, size)
@@ -139,7 +139,8 @@ class JointLesson(RendererLesson):
             latent = self.codec.encode(pixels[:encoded])
             rest = len(crops) - encoded
             clean, time = F.pad(latent.detach(), (0,) * 7 + (rest,)), F.pad(self._times(encoded, 0.5), (0, rest))
-            made = self._denoise(crops, size, clean, time, live=size == CROP and self._steps % 8 == 0)
+            # Fitting the stamps makes a step half as slow again, but rare poses stay ghosts without it.
+            made = self._denoise(crops, size, clean, time, live=size == CROP and self._steps % 2 == 0)
             decoded = self.codec.decoder(torch.cat([made, latent[: encoded // 2]])).float()
         return {
             "pixels": F.mse_loss(decoded[: len(crops)], pixels),

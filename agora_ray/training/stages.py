@@ -25,8 +25,8 @@ def recipe(spec: Spec) -> list[Stage]:
     return [
         Stage("simulation", ("simulation",), SimulationLesson, 0.08),
         *(Stage(role, (role,), partial(PolicyLesson, role=role), each) for role in spec.roles),
-        Stage("codec", ("codec",), CodecLesson, 0.14, once=True),
-        Stage("stamps", ("renderer",), StampLesson, 0.06, once=True),
+        Stage("codec", ("codec",), CodecLesson, 0.10, once=True),
+        Stage("stamps", ("renderer",), StampLesson, 0.10, once=True),
         Stage("renderer", ("renderer",), RendererLesson, 0.04, once=True),
         Stage("joint", ("renderer", "codec"), JointLesson, 0.65, rate=0.5),
     ]

@@ -24,7 +24,8 @@ def scrolled(before: Sight, after: Sight) -> np.ndarray:
     """How far the pixels say so: the peak of the two pictures' phase correlation."""
     height, width, _ = before.pixels.shape
     window = np.outer(np.hanning(height), np.hanning(width))
-    old, new = (np.fft.fft2(s.pixels.mean(-1) * window * ~covered(s)) for s in (before, after))
+    # Less its mean, or the hole cut for the viewer, who never leaves the middle, would be the strongest match.
+    old, new = (np.fft.fft2((s.pixels.mean(-1) - s.pixels.mean()) * window * ~covered(s)) for s in (before, after))
     cross = old * new.conj()
     match = np.fft.fftshift(np.fft.ifft2(cross / (np.abs(cross) + 1e-9) ** 0.5).real)
     y, x = np.unravel_index(match.argmax(), match.shape)
