@@ -139,8 +139,8 @@ class JointLesson(RendererLesson):
             latent = self.codec.encode(pixels[:encoded])
             rest = len(crops) - encoded
             clean, time = F.pad(latent.detach(), (0,) * 7 + (rest,)), F.pad(self._times(encoded, 0.5), (0, rest))
-            # Fitting the stamps makes a step half as slow again, but rare poses stay ghosts without it.
-            made = self._denoise(crops, size, clean, time, live=size == CROP and self._steps % 2 == 0)
+            # The stamps go on learning here, or rare poses would stay ghosts.
+            made = self._denoise(crops, size, clean, time, live=size == CROP)
             decoded = self.codec.decoder(torch.cat([made, latent[: encoded // 2]])).float()
         return {
             "pixels": F.mse_loss(decoded[: len(crops)], pixels),
