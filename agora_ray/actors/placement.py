@@ -46,9 +46,12 @@ def free_gpus() -> int:
 
 
 class Pool:
-    """The simulation and the renderers. They restart if they die, and end with the process that made them."""
+    """The simulation and the renderers. They end with the process that made them."""
 
     def __init__(self, bundle: "Bundle", sizing: Sizing, video: Video, gateway: ActorHandle | None = None) -> None:
+        # Only a server's restart if they die. For those, Ray prints a false alarm about the shared bundle, which
+        # would land in a script's output.
+        restarts = -1 if gateway else 0
         gpus = free_gpus() if sizing.gpus is None else sizing.gpus
         self._group = placement_group([{"GPU": 1}] * gpus) if gpus else None
         if self._group:
@@ -58,9 +61,10 @@ class Pool:
         beside = self._on_gpu(0, SIMULATION_SHARE) if self._group else {}
         shared = self._bundle = ray.put(bundle)  # An actor can restart only while this reference is held.
         self._world = bundle.spec, bundle.levels
-        self.simulation = spawn(SimulationActor, shared, max_restarts=-1, **beside)
+        self.simulation = spawn(SimulationActor, shared, max_restarts=restarts, **beside)
         self.renderers = [
-            spawn(RendererActor, shared, sizing.threads, video, gateway, max_restarts=-1, **place) for place in places
+            spawn(RendererActor, shared, sizing.threads, video, gateway, max_restarts=restarts, **place)
+            for place in places
         ]
 
     def describe(self) -> list[Any]:

@@ -15,8 +15,13 @@ BundleFolder = Annotated[Path | None, typer.Option("--bundle", help="Default: th
 def bundle(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None, as_json: Json = False) -> None:
     """Check a bundle and describe it. Default: the shipped one."""
     from agora_ray.bundle import load_bundle
+    from agora_ray.inference.networks import load_network
+    from agora_ray.models.device import find_device
 
-    show(load_bundle(folder).describe(), as_json)
+    loaded = load_bundle(folder)
+    for name in loaded.parts:
+        load_network(loaded, name, find_device("cpu"))
+    show(loaded.describe(), as_json)
 
 
 def evaluate(

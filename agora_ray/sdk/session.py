@@ -66,7 +66,9 @@ class Session:
         try:
             return ray.get(getattr(self._actor, method).remote(*arguments))
         except RayActorError as error:
-            raise AgoraError("an actor that this session needs has died: create another session") from error
+            raise AgoraError(
+                "an actor that this session needs has died: close the cluster and connect again"
+            ) from error
 
     def _seat(self, seat: object) -> int:
         if not isinstance(seat, Integral) or int(seat) not in range(self.players):

@@ -82,5 +82,5 @@ def _is_everywhere(host: str) -> bool:
 def _check(matchmaker: ActorHandle) -> None:
     try:
         ray.get(matchmaker.check.remote())
-    except RayError as error:
-        raise AgoraError(f"the server has stopped, because its matchmaker died: {cause_of(error)}") from None
+    except RayError:
+        raise AgoraError("the server has stopped, because its matchmaker died: Ray's logs say why") from None

@@ -139,7 +139,7 @@ class JointLesson(RendererLesson):
             latent = self.codec.encode(pixels[:encoded])
             rest = len(crops) - encoded
             clean, time = F.pad(latent.detach(), (0,) * 7 + (rest,)), F.pad(self._times(encoded, 0.5), (0, rest))
-            # The stamps go on learning here, or rare poses would stay ghosts.
+            # The stamps go on learning here, or rare poses would stay faint.
             made = self._denoise(crops, size, clean, time, live=size == CROP)
             decoded = self.codec.decoder(torch.cat([made, latent[: encoded // 2]])).float()
         return {

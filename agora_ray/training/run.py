@@ -120,8 +120,9 @@ class Run:
         try:
             with safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
-                if (metadata["format"], metadata["spec"]) != (CHECKPOINT_FORMAT, self.captures.spec.id):
-                    raise ValueError("it is of another format or spec")
+                for key, wanted in (("format", CHECKPOINT_FORMAT), ("spec", self.captures.spec.id)):
+                    if metadata[key] != wanted:
+                        raise ValueError(f"it has {key} {metadata[key]}, and this run needs {key} {wanted}")
                 self._both.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
             progress = json.loads(metadata["progress"])
             self.spent, self.finished = progress["spent"], set(progress["finished"])

@@ -212,7 +212,10 @@ class Spec:
 
     def to_screen(self, vector: ArrayLike) -> np.ndarray:
         """Turns directions [..., 2] on the ground into unit directions on the screen, as a `move` wants them."""
-        screen = np.asarray(vector, float) @ np.array(self.projection)
+        try:
+            screen = np.asarray(vector, float) @ np.array(self.projection)
+        except (TypeError, ValueError):
+            raise AgoraError("a direction must be a pair of numbers, such as (1, 0), or an array of pairs") from None
         return screen / np.maximum(np.linalg.norm(screen, axis=-1, keepdims=True), 1e-12)
 
     def from_screen(self, x: float, y: float) -> complex:

@@ -1,8 +1,11 @@
+import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+from agora_ray.bundle.folder import SHIPPED
 from tests.commands import QUARRY, answer, complaint
 
 
@@ -11,6 +14,14 @@ def test_bundle_describes_the_shipped_one():
     assert set(described) == {"path", "id", "format", "tier", "environments", "parameters"}
     assert (described["format"], described["tier"]) == (1, "cpu")
     assert described["environments"] == ["meadow", "crypt", "caldera"]
+
+
+def test_bundle_finds_weights_that_do_not_fit_their_config(tmp_path):
+    manifest = json.loads((SHIPPED / "bundle.json").read_text())
+    manifest["parts"]["simulation"]["config"]["width"] *= 2
+    shutil.copytree(SHIPPED, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "bundle.json").write_text(json.dumps(manifest))
+    assert "its simulation does not fit its config" in complaint("bundle", tmp_path)
 
 
 def test_bench_reports_each_figure():

@@ -129,6 +129,18 @@ def test_a_bad_session_is_named(cluster, options, message):
         cluster.create_session(**options)
 
 
+@pytest.mark.parametrize("vector", [(1, 2, 3), "x", None, {"x": 1}])
+def test_a_bad_direction_is_named(cluster, vector):
+    with pytest.raises(AgoraError, match="a pair of numbers"):
+        cluster.spec.to_screen(vector)
+
+
+def test_the_readme_s_script_prints_its_result_and_nothing_else():
+    script = (Path(__file__).parents[2] / "README.md").read_text().split("```python")[1].split("```")[0]
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("(2, 216, 296, 3)\n", "")
+
+
 def test_a_folder_that_is_no_bundle_is_named(tmp_path):
     with pytest.raises(AgoraError, match="cannot load the bundle"):
         agora_ray.connect(bundle=tmp_path)

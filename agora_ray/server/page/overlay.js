@@ -5,7 +5,7 @@ import { byId, make, setBar, setText, spoken } from "./dom.js";
 /** @import { Entity, Goal, Point, State, World, WorldEvent } from "./wire.js" */
 
 const GOAL_IN_SIGHT = 2.5; // Tiles.
-const POINTER_REACH = [0.42, 0.3]; // Shares of the view, from its centre.
+const POINTER_REACH = [0.42, 0.23]; // Shares of the view, from its centre. Its label must clear the abilities.
 
 export class Overlay {
   #layer = byId("tags");
