@@ -21,9 +21,8 @@ def test_an_installed_package_serves(source, tmp_path, monkeypatch):
     assert f"path: {INSTALLS / source}/lib/" in subprocess.check_output([agora, "bundle"], text=True)
 
     async def watch(url):
-        async with Player(url) as player, asyncio.timeout(60):
-            while player.frames < 30:
-                await asyncio.sleep(0.1)
+        async with Player(url, timeout=60) as player:
+            await player.until(lambda: player.frames >= 30, "30 frames")
 
     with serving(tmp_path, PATIENT, [agora, "serve"]) as server:
         server.wait_until_serving()
