@@ -4,12 +4,13 @@ import platform
 import statistics
 import time
 from collections.abc import Callable
-from itertools import cycle
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
+from agora_ray.bench.floor import matmul_rate, update_flops
 from agora_ray.bundle import Bundle
 from agora_ray.inference.networks import load_network, random_networks
 from agora_ray.inference.painter import Pipeline, View
@@ -40,29 +41,33 @@ def time_models(
             networks = random_networks(sizes, bundle.spec)
         return Pipeline(networks["renderer"], networks["codec"], tuned)
 
-    def streaming(through: Pipeline, count: int) -> Callable[[], object]:
-        views, updates = [View() for _ in range(count)], cycle(fight)
+    # What can be reused differs from update to update, so the unit of timing is the whole fight.
+    shown = fight if device.type == "cuda" or tier == "cpu" else fight[:2]
 
-        def update() -> object:
-            ticks = next(updates)
-            return through.paint([(view, ticks, index % SEATS) for index, view in enumerate(views)])
+    def streamed(through: Pipeline, count: int) -> float:
+        views = [(View(), index % SEATS) for index in range(count)]
 
-        return update
+        def play() -> None:
+            for ticks in shown:
+                through.film([(view, ticks, seat) for view, seat in views])
+
+        return timed(play) / len(shown)
 
     note("timing the plain path")
-    plain = timed(streaming(pipeline(tuned=False), 1))
+    plain = streamed(pipeline(tuned=False), 1)
     note("timing the tuned path")
     tuned = pipeline(tuned=True)
-    by_views = {str(count): timed(streaming(tuned, count)) for count in (1, 4, 16)}
-    flops, rate = _flops(streaming(tuned, 1)), _matmul_rate(tuned, timed)
-    stages = _stages(tuned, fight[-1], timed)
+    by_views = {str(count): streamed(tuned, count) for count in (1, 4, 16)}
+    flops, rate = update_flops(tuned, shown), matmul_rate(tuned, timed)
+    stages = _stages(tuned, shown)
     note("timing the simulation")
     worlds = {count: [fight[index % _UPDATES][1] for index in range(count)] for count in (1, 10, 100)}
+    by_sessions = {str(count): timed(partial(_advance_twice, simulator, batch)) / 2 for count, batch in worlds.items()}
     return {
         "tier": tier,
         "weights": "trained" if tier == bundle.tier else "random",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else f"one {platform.machine()} core",
-        "dtype": str(tuned.dtype).removeprefix("torch."),
+        "dtype": str(tuned.backend.dtype).removeprefix("torch."),
         "view_ms": by_views["1"],
         "view_ms_plain": plain,
         "view_ms_floor": flops / rate * 1e3,
@@ -71,11 +76,14 @@ def time_models(
         "stage_ms": stages,
         "update_ms_by_views": by_views,
         "simulation_tier": bundle.tier,
-        "simulation_ms_by_sessions": {
-            str(count): timed(lambda batch=batch: simulator.advance(batch))  # type: ignore[misc]
-            for count, batch in worlds.items()
-        },
+        "simulation_ms_by_sessions": by_sessions,
+        "ticks_per_second": 100 * TICKS_PER_UPDATE / by_sessions["100"] * 1e3,
     }
+
+
+def _advance_twice(simulator: Simulator, worlds: list[State]) -> None:
+    """Agents decide on every other update."""
+    simulator.advance([ticks[TICKS_PER_UPDATE - 1] for ticks in simulator.advance(worlds)])
 
 
 def _fight(simulator: Simulator) -> list[State]:
@@ -97,42 +105,31 @@ def _median_ms(work: Callable[[], object], seconds: float, device: torch.device)
     work()
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < end:
-        start = time.perf_counter()
+    while not times or time.perf_counter() < end:
+        start = _now(device)
         work()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        times.append(time.perf_counter() - start)
+        times.append(_now(device) - start)
     return statistics.median(times) * 1e3
 
 
-def _stages(pipeline: Pipeline, ticks: State, timed: Callable[[Callable[[], object]], float]) -> dict[str, float]:
-    view = View()
-    prefix, (camera,) = pipeline.look([(view, ticks, 0)])
-    canvas = pipeline.lay(prefix)
-    latent = pipeline.generate([view], prefix, canvas)
-    return {
-        "prefix": timed(lambda: pipeline.look([(view, ticks, 0)])),
-        "stamps": timed(lambda: pipeline.lay(prefix)),
-        "renderer": timed(lambda: pipeline.generate([view], prefix, canvas)),
-        "decoder": timed(lambda: camera.crop(pipeline.decode(latent)[0], pipeline.scale)),
-    }
+@torch.inference_mode()
+def _stages(pipeline: Pipeline, updates: list[State]) -> dict[str, float]:
+    views, marks = [View()], []
+    for ticks in updates:
+        marks.append(_now(pipeline.device))
+        prefix, _ = pipeline.look([(views[0], ticks, 0)])
+        marks.append(_now(pipeline.device))
+        canvas = pipeline.lay(prefix)
+        marks.append(_now(pipeline.device))
+        latents = pipeline.backend.generate(views, prefix, canvas)
+        marks.append(_now(pipeline.device))
+        pipeline.backend.decode(views, latents)
+        marks.append(_now(pipeline.device))
+    spans = np.diff(np.reshape(marks, (len(updates), -1))[1:]).mean(0) * 1e3
+    return dict(zip(("prefix", "stamps", "renderer", "decoder"), spans.tolist(), strict=True))
 
 
-def _flops(work: Callable[[], object]) -> int:
-    """Of the matrix products, convolutions and attention in one call."""
-
-    def attention(query: torch.Size, key: torch.Size, *_: object, **__: object) -> int:
-        return 4 * query.numel() * key[-2]
-
-    # torch counts its GPU attention kernels, but not the CPU's.
-    uncounted = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention}
-    with FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
-        work()
-    return counter.get_total_flops()
-
-
-def _matmul_rate(pipeline: Pipeline, timed: Callable[[Callable[[], object]], float]) -> float:
-    side = 1024 if pipeline.device.type == "cpu" else 8192
-    matrix = torch.randn(side, side, device=pipeline.device).to(pipeline.dtype)
-    return 2 * side**3 / (timed(lambda: torch.nn.functional.linear(matrix, matrix)) / 1e3)
+def _now(device: torch.device) -> float:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()

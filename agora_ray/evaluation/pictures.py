@@ -11,7 +11,6 @@ from agora_ray.bundle import Bundle
 from agora_ray.evaluation.material import Sample
 from agora_ray.inference.networks import load_network
 from agora_ray.inference.painter import Painter, View
-from agora_ray.models.codec import to_frames, to_pixels
 from agora_ray.world.game import Game
 from agora_ray.world.prefix import COVER, ENTITY_TOKENS, FIELDS, FRAME, LOOK, TOKENS, WINDOW, X
 from agora_ray.world.state import NONE
@@ -35,7 +34,7 @@ def stream(bundle: Bundle, samples: Sequence[Sample], device: str) -> Footage:
     for states, clip in samples:
         view = View()
         updates = (painter.windows([(view, clip.ticks(states, i), clip.seat)]) for i in range(len(clip.origins)))
-        generated.append(np.concatenate([windows[0] for windows, _ in updates]))
+        generated.append(np.concatenate([windows[0].cpu().numpy() for windows, _ in updates]))
     return Footage(
         np.stack([np.concatenate(clip.frames) for _, clip in samples]),
         np.stack(generated),
@@ -51,8 +50,7 @@ def score_pictures(bundle: Bundle, footage: Footage, game: Game | None) -> dict[
     codec = load_network(bundle, "codec", torch.device("cpu"))
 
     def through_codec(frames: np.ndarray) -> np.ndarray:
-        pixels = to_pixels(torch.from_numpy(frames).unflatten(0, (-1, 2)))
-        return to_frames(codec.decoder(codec.encode(pixels))).flatten(0, 1).numpy()
+        return codec.decoder(codec.encode(torch.from_numpy(frames).unflatten(0, (-1, 2)))).flatten(0, 1).numpy()
 
     masks = map(EntityBoxes(game).mask, prefixes) if game else ()
     boxed = [psnr(made[m], true[m]) for m, made, true in zip(masks, generated, truth, strict=False) if m.any()]

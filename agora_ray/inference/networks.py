@@ -18,14 +18,14 @@ from agora_ray.world.schema import build, check_ranges
 from agora_ray.world.spec import Spec
 
 _CONFIGS = {"simulation": SimulationConfig, "codec": CodecConfig, "renderer": RendererConfig}
-_WIDTHS = ("width", "mlp_width", "head_width", "prefix_width", "stem_width", "encoder_width")
+_WIDTHS = (
+    "width",
+    "waves",
+    *(f"{name}_width" for name in ("mlp", "head", "prefix", "stem", "encoder", "still", "detail")),
+)
+_COUNTS = ("layers", "still_layers", "detail_layers", "blocks", "heads", "history", "steps", "stamp_channels")
 # Wide enough for the reference tier, and narrow enough that a slip of the finger cannot fill the memory.
-_RANGES = {
-    **dict.fromkeys(_WIDTHS, (4, 8192)),
-    **dict.fromkeys(("layers", "blocks", "heads", "history", "steps", "stamp_channels"), (1, 32)),
-    "stages": (-8192, 8192),
-    "scale": (1, 4),
-}
+_RANGES = {**dict.fromkeys(_WIDTHS, (4, 8192)), **dict.fromkeys(_COUNTS, (1, 32)), "scale": (1, 4)}
 
 
 def _network(config: object, spec: Spec) -> nn.Module:

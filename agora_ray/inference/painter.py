@@ -1,71 +1,78 @@
 """Streams views: from two ticks of a world to two frames."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from agora_ray.bundle import Bundle
+from agora_ray.inference.backends import FusedBackend, TorchBackend
+from agora_ray.inference.colour import to_yuv420
+from agora_ray.inference.cuda import to_host
 from agora_ray.inference.networks import load_network
-from agora_ray.models.codec import LATENT, Codec, to_frames
+from agora_ray.inference.view import View
+from agora_ray.models.codec import Codec
 from agora_ray.models.device import fast_dtype, find_device
-from agora_ray.models.renderer import History, Renderer, scrolled
+from agora_ray.models.renderer import Renderer
 from agora_ray.models.stamps import FrozenStamps
-from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE, VIEW, WINDOW, Camera, build_prefix, follow
+from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, WINDOW, Camera, build_prefix, follow
 from agora_ray.world.state import State
 
-CELLS = WINDOW[1] // CELL, WINDOW[0] // CELL
-_JUMP = 3  # A window that moves more cells than this in one update starts cold.
-
-
-@dataclass
-class View:
-    """One viewer's streaming state. It starts cold again on a death, a respawn or a jump of the camera."""
-
-    life: tuple[int, bool] | None = None  # The id of the body followed, and whether it is alive.
-    origin: np.ndarray = field(default_factory=lambda: np.zeros(2, int))
-    past: list[tuple[np.ndarray, Tensor]] = field(default_factory=list)  # Origins and memories, newest first.
-
-    def move(self, ticks: State, seat: int, origin: np.ndarray) -> None:
-        life = int(ticks.id[-1, seat]), bool(ticks.present[-1, seat])
-        if life != self.life or np.abs(origin - self.origin).max() > _JUMP * CELL:
-            self.past.clear()
-        self.life, self.origin = life, origin
+Job = tuple[View, State, int]  # With two ticks and a seat.
 
 
 class Pipeline:
-    """Takes over two networks. Untuned, it is in float32, keeps empty tokens and caches nothing."""
+    """Takes over two networks. Untuned, it runs them eagerly in float32, keeps empty tokens and caches nothing."""
 
     def __init__(self, renderer: Renderer, codec: Codec, tuned: bool = True) -> None:
-        self.device, self.tuned, self.t = renderer.head.weight.device, tuned, renderer.stamps.t
-        self.dtype = fast_dtype(self.device) if tuned else torch.float32
-        self.stamps = FrozenStamps(renderer.stamps) if tuned and self.device.type == "cpu" else renderer.stamps
-        for module in (*(child for child in renderer.children() if child is not renderer.stamps), codec.decoder):
-            module.to(self.dtype)
-        self.renderer, self.decoder, self.scale = renderer, codec.decoder, codec.config.scale
+        self.device, self.renderer, self.t = renderer.noisy.weight.device, renderer, renderer.stamps.t
+        on_cpu, self.scale = self.device.type == "cpu", codec.config.scale
         self.size = VIEW[0] * self.scale, VIEW[1] * self.scale
-        # The same noise on every update, so that what the prefix leaves open does not flicker.
-        self._noise = torch.randn(1, *CELLS, LATENT, generator=torch.Generator().manual_seed(0)).to(self.device)
+        self.decoder = codec.decoder
+        self._stamps = FrozenStamps(renderer.stamps) if tuned and on_cpu else renderer.stamps
+        self.backend: FusedBackend | TorchBackend
+        if tuned and on_cpu and renderer.config.steps == 1:
+            self.backend = FusedBackend(renderer, codec.decoder)
+        else:
+            dtype = fast_dtype(self.device) if tuned else torch.float32
+            self.backend = TorchBackend(renderer, codec.decoder, dtype, graphs=tuned and not on_cpu)
 
     def warm(self) -> None:
-        """Pays the first call's costs before a player has to."""
+        """Pays the first call's costs before a player has to, for every size of batch."""
         ticks = State.empty(self.t.spec, TICKS_PER_UPDATE)
-        for count in (1, 2):
-            self.paint([(View(), ticks, 0) for _ in range(count)])
+        for count in range(self.backend.batch, 0, -1):
+            self.film([(View(), ticks, 0) for _ in range(count)])
 
-    def paint(self, jobs: Sequence[tuple[View, State, int]]) -> list[np.ndarray]:
-        """For each view, two ticks and seat: uint8 [T, height, width, 3]."""
-        windows, cameras = self.windows(jobs)
-        return [camera.crop(window, self.scale) for window, camera in zip(windows, cameras, strict=True)]
+    def paint(self, jobs: Sequence[Job]) -> list[np.ndarray]:
+        """For each view, uint8 RGB [T, height, width, 3]."""
+        return [
+            np.stack(camera.crop(window, self.scale))
+            for windows, cameras in self._batches(jobs)
+            for window, camera in zip(to_host(windows), cameras, strict=True)
+        ]
 
-    def windows(self, jobs: Sequence[tuple[View, State, int]]) -> tuple[np.ndarray, list[Camera]]:
-        """The whole windows [B, T, H, W, 3] from which the views are cropped."""
-        prefix, cameras = self.look(jobs)
-        return self.decode(self.generate([view for view, _, _ in jobs], prefix, self.lay(prefix))), cameras
+    def film(self, jobs: Sequence[Job]) -> list[Sequence[np.ndarray]]:
+        """Each view's pictures for a video encoder. A GPU gives YUV planes, which halves the copy to the host."""
+        clips: list[Sequence[np.ndarray]] = []
+        for windows, cameras in self._batches(jobs):
+            if self.device.type == "cpu":
+                clips += (camera.crop(own, self.scale) for own, camera in zip(windows.numpy(), cameras, strict=True))
+            else:
+                clips += map(list, to_host(self.planes(windows, cameras)))
+        return clips
 
-    def look(self, jobs: Sequence[tuple[View, State, int]]) -> tuple[np.ndarray, list[Camera]]:
+    def planes(self, windows: Tensor, cameras: Sequence[Camera]) -> Tensor:
+        views = [torch.stack(camera.crop(own, self.scale)) for own, camera in zip(windows, cameras, strict=True)]
+        return to_yuv420(torch.stack(views))
+
+    @torch.inference_mode()
+    def windows(self, jobs: Sequence[Job]) -> tuple[Tensor, list[Camera]]:
+        """For one batch, the whole windows [B, T, H, W, 3]. The next call may overwrite them."""
+        (prefix, cameras), views = self.look(jobs), [view for view, _, _ in jobs]
+        return self.backend.decode(views, self.backend.generate(views, prefix, self.lay(prefix))), cameras
+
+    def look(self, jobs: Sequence[Job]) -> tuple[np.ndarray, list[Camera]]:
         prefixes, cameras = [], []
         for view, ticks, seat in jobs:
             cameras.append(follow(self.t, ticks, seat))
@@ -73,37 +80,12 @@ class Pipeline:
             prefixes.append(build_prefix(self.t, ticks, seat, view.origin))
         return np.stack(prefixes), cameras
 
-    @torch.inference_mode()
     def lay(self, prefix: np.ndarray) -> Tensor:
-        return self.stamps(prefix, WINDOW).to(self.dtype)
+        return self._stamps(prefix, WINDOW)
 
-    @torch.inference_mode()
-    def generate(self, views: Sequence[View], prefix: np.ndarray, canvas: Tensor) -> Tensor:
-        """The next latent of each view, which joins its history."""
-        tokens = self.renderer.tokens.pack(prefix, drop_empty=self.tuned)
-        given = self.renderer.condition(canvas, tokens, self._history(views))
-        latents = self.renderer.sample(self._noise.expand(len(views), -1, -1, -1), given).to(self.dtype)
-        for view, kept in zip(views, self.renderer.remember(latents) if self.tuned else latents, strict=True):
-            view.past = [(view.origin, kept), *view.past][: self.renderer.config.history]
-        return latents
-
-    @torch.inference_mode()
-    def decode(self, latents: Tensor) -> np.ndarray:
-        return to_frames(self.decoder(latents)).cpu().numpy()
-
-    def _history(self, views: Sequence[View]) -> History:
-        config = self.renderer.config
-        width = 2 * config.heads * config.head_width * len(config.temporal) if self.tuned else LATENT
-        known = torch.zeros(len(views), *CELLS, config.history, dtype=torch.bool, device=self.device)
-        kept = torch.zeros(*known.shape, width, dtype=self.dtype, device=self.device)
-        for row, view in enumerate(views):
-            for age, (origin, cells) in enumerate(view.past):
-                x, y = ((view.origin - origin) // CELL).tolist()
-                kept[row, :, :, age], known[row, :, :, age] = (
-                    scrolled(cells, x, y),
-                    scrolled(known.new_ones(CELLS), x, y),
-                )
-        return History(kept if self.tuned else self.renderer.remember(kept), known)
+    def _batches(self, jobs: Sequence[Job]) -> Iterator[tuple[Tensor, list[Camera]]]:
+        size = self.backend.batch
+        return (self.windows(jobs[first : first + size]) for first in range(0, len(jobs), size))
 
 
 class Painter(Pipeline):

@@ -3,13 +3,13 @@
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4
 
 
 def prepare_process(threads: int = 1) -> None:
     if platform.libc_ver()[0] == "glibc":
         # By default every large activation is mapped, faulted in and unmapped again, on every call.
-        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 32 << 20)
+        ctypes.CDLL(None).mallopt(_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 512 << 20)
 
     import torch

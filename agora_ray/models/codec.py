@@ -1,65 +1,139 @@
 """Two frames to a 15x20x32 latent, and back."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.models.layers import Conv, Patches, Residual, unfold
+from agora_ray.models.latent import (
+    BASE,
+    BLOCKS,
+    LEVELS,
+    PACKET,
+    Allotment,
+    Code,
+    allot,
+    from_blocks,
+    pack,
+    to_blocks,
+    unpack,
+)
+from agora_ray.models.layers import Conv, gated_layers, normed
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
 
-LATENT = 32
-_CHANNELS = TICKS_PER_UPDATE * 3
+PITCH = 10  # Of the sines through which the decoder reads a cell's base.
 
 
 @dataclass(frozen=True)
 class CodecConfig:
     scale: int  # Pixels of the video per pixel of the prefix.
     encoder_width: int
-    # The decoder's stages, each on cells half the size of the last: width, then the inner width of each residual
-    # layer. A negative inner width makes that layer spatial.
-    stages: tuple[tuple[int, ...], ...]
+    waves: int
+    still_width: int
+    still_layers: int
+    detail_width: int
+    detail_layers: int
+
+    @property
+    def side(self) -> int:
+        """Of a block, in pixels."""
+        return CELL // 2 * self.scale
+
+
+class Stem(nn.Module):
+    """Takes blocks [B, h, w, BLOCKS, inputs] to one token per cell."""
+
+    def __init__(self, inputs: int, inner: int, width: int) -> None:
+        super().__init__()
+        self.block, self.cell = nn.Linear(inputs, inner), nn.Linear(BLOCKS * inner, width)
+
+    def forward(self, blocks: Tensor) -> Tensor:
+        return self.cell(F.silu(self.block(blocks)).flatten(3))
+
+
+class Writer(nn.Module):
+    """Writes a code from the cells' tokens and the blocks that they were made from."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.head = nn.Linear(width, BASE)
+        self.block, self.cell = nn.Linear(inputs, LEVELS * PACKET), nn.Linear(width, BLOCKS * LEVELS * PACKET, False)
+        self.cell.weight.data.mul_(0.1)
+
+    def base(self, tokens: Tensor) -> Tensor:
+        return 2 * torch.tanh(self.head(tokens).float())
+
+    def forward(self, tokens: Tensor, blocks: Tensor, allotment: Allotment) -> Code:
+        own = self.block(blocks.flatten(0, 3).index_select(0, allotment.blocks)).view(-1, LEVELS, PACKET)
+        packets = own + self.cell(normed(tokens)).view(-1, LEVELS, PACKET).index_select(0, allotment.blocks)
+        return Code(self.base(tokens), torch.tanh(packets.float()) * (2 * allotment.sent[..., None]), allotment)
+
+
+class Drawing(NamedTuple):
+    still: Tensor  # [B, h, w, BLOCKS, P]: what both frames show, where no packet says more.
+    change: Tensor  # [R, T, P]
+    blocks: Tensor  # [R]
+
+    def pixels(self) -> Tensor:
+        """[B, h, w, BLOCKS, T * P]"""
+        both = self.still.flatten(0, 3).repeat(1, TICKS_PER_UPDATE)
+        return both.index_add_(0, self.blocks, self.change.flatten(1)).unflatten(0, self.still.shape[:4])
 
 
 class Decoder(nn.Module):
     def __init__(self, config: CodecConfig) -> None:
         super().__init__()
-        widths = [stage[0] for stage in config.stages]
-        self.side = CELL * config.scale >> (len(widths) - 1)
-        outputs = [4 * width for width in widths[1:]] + [self.side**2 * _CHANNELS]
-        self.entry = Conv(LATENT, widths[0])
-        self.stages = nn.ModuleList(
-            nn.Sequential(*(Residual(width, abs(inner), inner < 0) for inner in inners), nn.Linear(width, output))
-            for (width, *inners), output in zip(config.stages, outputs, strict=True)
+        self.side, values = config.side, config.side**2 * 3
+        still, detail = config.still_width, config.detail_width
+        # Sines let a few numbers pick among many textures, which is worth about 1 dB on the ground.
+        self.phases, self.waves = nn.Linear(BASE, config.waves), nn.Linear(config.waves, still, bias=False)
+        self.around = Conv(BASE, still)
+        self.ground = nn.Sequential(*gated_layers(still, config.still_layers), nn.Linear(still, BLOCKS * values))
+        self.detail = nn.Sequential(
+            nn.Linear(LEVELS * (PACKET + 1) + values, detail),
+            *gated_layers(detail, config.detail_layers),
+            nn.Linear(detail, TICKS_PER_UPDATE * values),
         )
+        for last in (self.ground[-1], self.detail[-1]):
+            last.get_parameter("weight").data.mul_(0.1)
+
+    def still(self, base: Tensor) -> Tensor:
+        base = base.to(self.waves.weight.dtype)
+        return self.ground(self.around(base) + self.waves(self.phases(PITCH * base).sin())).unflatten(-1, (BLOCKS, -1))
+
+    def draw(self, code: Code) -> Drawing:
+        still, (blocks, sent) = self.still(code.base), code.allotment
+        packets = torch.cat([code.detail.flatten(1), sent], 1).to(still.dtype)
+        change = self.detail(torch.cat([packets, still.flatten(0, 3).index_select(0, blocks)], 1)) * sent[:, :1]
+        return Drawing(still, change.unflatten(1, (TICKS_PER_UPDATE, -1)), blocks)
 
     def forward(self, latent: Tensor) -> Tensor:
-        """[B, h, w, LATENT] to pixels [B, H, W, T * 3]."""
-        x = self.entry(latent)
-        for index, stage in enumerate(self.stages, 1):
-            x = unfold(stage(x), 2 if index < len(self.stages) else self.side)
-        return x
+        """[B, h, w, LATENT] to uint8 [B, T, H, W, 3]."""
+        levels = self.draw(unpack(latent)).pixels().float().mul_(127.5).add_(128).clamp_(0, 255).to(torch.uint8)
+        return from_blocks(levels, TICKS_PER_UPDATE, self.side)
 
 
 class Codec(nn.Module):
     def __init__(self, config: CodecConfig) -> None:
         super().__init__()
-        self.config, width = config, config.encoder_width
-        patches = Patches(_CHANNELS, CELL * config.scale, width // 2, width)
-        self.encoder = nn.Sequential(patches, Residual(width, 2 * width), nn.Linear(width, LATENT))
-        self.decoder = Decoder(config)
+        self.config, width, values = config, config.encoder_width, TICKS_PER_UPDATE * config.side**2 * 3
+        self.encoder = nn.Sequential(Stem(values, width // 2, width), *gated_layers(width, 2))
+        self.writer, self.decoder = Writer(values, width), Decoder(config)
 
-    def encode(self, pixels: Tensor) -> Tensor:
-        """[B, H, W, T * 3] to latents of about unit scale."""
-        return 2 * torch.tanh(self.encoder(pixels).float())
+    def pixels(self, frames: Tensor) -> Tensor:
+        """uint8 [B, T, H, W, 3] to blocks of values from -1 to 1."""
+        return to_blocks(frames, self.config.side).mul_(1 / 127.5).sub_(1)
+
+    def encode(self, frames: Tensor) -> Tensor:
+        pixels = self.pixels(frames)
+        tokens = self.encoder(pixels)
+        still = self.decoder.still(self.writer.base(tokens))
+        return pack(self.writer(tokens, pixels, allot(need_of(still, pixels))))
 
 
-def to_pixels(frames: Tensor) -> Tensor:
-    """uint8 [B, T, H, W, 3] to [B, H, W, T * 3]."""
-    return frames.permute(0, 2, 3, 1, 4).flatten(3).float().mul_(1 / 127.5).sub_(1)
-
-
-def to_frames(pixels: Tensor) -> Tensor:
-    """The inverse of `to_pixels`, as a strided view."""
-    levels = pixels.float().mul(127.5).add_(128).clamp_(0, 255).to(torch.uint8)
-    return levels.unflatten(3, (TICKS_PER_UPDATE, 3)).permute(0, 3, 1, 2, 4)
+def need_of(still: Tensor, pixels: Tensor) -> Tensor:
+    """The logarithm of each block's error if it gets no packet, moved to lie about zero."""
+    error = pixels.unflatten(-1, (TICKS_PER_UPDATE, -1)) - still.detach()[..., None, :]
+    return (error.square_().mean((-2, -1)) + 1e-3).log() + 4

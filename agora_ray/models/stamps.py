@@ -1,11 +1,12 @@
 """Tells the renderer where things are: a learned patch of features per pose, laid on a canvas in depth order.
 
 A small transformer cannot place sprites from prefix tokens alone. Stamps start as noise and are fitted to captured
-frames like any other weights. The canvas has one cell per 2x2 pixels.
+frames like any other weights. The canvas has one cell per 2x2 pixels. A picture can also lie between two cells, so each
+of its four offsets has a learned filter over a stamp's cell and those to the left and above.
 """
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +18,7 @@ from agora_ray.world.spec import Spec
 from agora_ray.world.tables import tables
 
 GRAIN = 2
-# The weight of a stamp's previous cell, at even and at odd pixels. Both blur alike, so a moving body does not pulse.
-_LAG = (0.25, 0.75)
+_FAINT = 0.01  # Frozen stamps lose the margins that are less opaque than this.
 
 
 class _SumInFront(torch.autograd.Function):
@@ -44,6 +44,16 @@ class _SumInFront(torch.autograd.Function):
         return _SumInFront._run(gradients[0].contiguous(), cells, groups, total, 1), None, None, None
 
 
+class _Entries(NamedTuple):
+    """One for each visible cell of each picture, sorted by the picture's offset."""
+
+    sources: Tensor  # [4, N], in the atlas.
+    cells: Tensor  # [N], on the canvases.
+    by_offset: list[int]  # How many have each offset.
+    places: Tensor  # [N], in the order of depth: every canvas's first picture, then every canvas's second, and so on.
+    by_depth: list[int]
+
+
 class Stamps(nn.Module):
     def __init__(self, spec: Spec, channels: int) -> None:
         super().__init__()
@@ -54,54 +64,61 @@ class Stamps(nn.Module):
         # Features, then the logit of opacity.
         self.atlas = nn.Parameter(torch.randn(channels + 1, int(cells.sum())) * 0.05)
         self.atlas.data[-1] -= 1
+        # By offset, from features by source. They start as plain interpolation.
+        along = torch.tensor([[0.75, 0.25], [0.25, 0.75]])
+        self.filters = nn.Parameter(torch.kron(torch.eye(channels + 1)[None], torch.kron(along, along)[:, None]))
 
     def start(self, look: Any, facing: Any, frame: Any) -> Any:
         """Where a pose's cells begin in the atlas."""
         return self._first[look] + (facing * self.t.look_frames[look] + frame) * self.size[look].prod(-1)
 
     def forward(self, prefix: np.ndarray, size: tuple[int, int]) -> Tensor:
-        """Prefixes [B, T, TOKENS, FIELDS] to canvases [B, H / 2, W / 2, T * C], for windows of `size`."""
+        """Prefixes [B, T, TOKENS, FIELDS] to canvases [B, T, H / 2, W / 2, C], for windows of `size`."""
         batch, ticks = prefix.shape[:2]
         width, height = size[0] // GRAIN, size[1] // GRAIN
-        source, lag, cells, groups = self._entries(_planes(self, prefix), width, height)
-        taps = self.atlas.gather(1, source.flatten().expand(self.channels + 1, -1)).unflatten(1, source.shape)
-        *features, logit = (taps * lag).sum(1)
+        sources, cells, by_offset, places, by_depth = self._entries(_planes(self, prefix), width, height)
+        taps = self.atlas.gather(1, sources.flatten().expand(self.channels + 1, -1)).view(4 * (self.channels + 1), -1)
+        with torch.autocast(taps.device.type, enabled=False):
+            filtered = [each @ part for each, part in zip(self.filters, taps.split(by_offset, 1), strict=True)]
+        *features, logit = torch.cat(filtered, 1)
         clear, total = F.logsigmoid(-logit), batch * (ticks + 1) * height * width
-        weight = torch.sigmoid(logit) * _SumInFront.apply(clear, cells, groups, total).exp()
+        layered = (torch.zeros_like(column).index_copy(0, places, column) for column in (clear, cells))
+        weight = torch.sigmoid(logit) * _SumInFront.apply(*layered, by_depth, total).index_select(0, places).exp()
         sums = [logit.new_zeros(total).index_add(0, cells, row) for row in (*(f * weight for f in features), clear)]
         planes = torch.stack(sums, -1).view(batch, ticks + 1, height, width, -1)
         ground, things = planes[:, :1, ..., :-1], planes[:, 1:]
-        return (things[..., :-1] + things[..., -1:].exp() * ground).permute(0, 2, 3, 1, 4).flatten(3)
+        return things[..., :-1] + things[..., -1:].exp() * ground
 
-    def _entries(self, shown: Pictures, width: int, height: int) -> tuple[Tensor, Tensor, Tensor, list[int]]:
-        """One entry per visible cell of a picture: its four sources and their weights, and its cell on the canvases.
-
-        They come in groups: every canvas's first picture, then every canvas's second, and so on.
-        """
-        rank = np.arange(len(shown.canvas)) - np.searchsorted(shown.canvas, shown.canvas)
-        shown, rank = Pictures(*(column[np.argsort(rank, kind="stable")] for column in shown)), np.sort(rank)
+    def _entries(self, shown: Pictures, width: int, height: int) -> _Entries:
+        depth = np.arange(len(shown.canvas)) - np.searchsorted(shown.canvas, shown.canvas)
+        offset = shown.corner % GRAIN @ (1, GRAIN)
+        order = np.argsort(offset, kind="stable")
+        shown, depth, offset = Pictures(*(column[order] for column in shown)), depth[order], offset[order]
         corner, pitch = shown.corner // GRAIN, self.size[shown.look, 0]
         skipped = np.maximum(-corner, 0)
         extent = np.maximum(np.minimum(self.size[shown.look], (width, height) - corner) - skipped, 0)
         area = extent.prod(1)
         start = self.start(shown.look, shown.facing, shown.frame)
         target = (shown.canvas * height + corner[:, 1]) * width + corner[:, 0]
-        columns = np.stack(
-            [np.cumsum(area) - area, extent[:, 0], *skipped.T, start, pitch, target, *(shown.corner % 2).T]
-        )
+        layered, place = np.argsort(depth, kind="stable"), np.empty_like(area)
+        place[layered] = np.cumsum(area[layered]) - area[layered]
+        columns = np.stack([np.cumsum(area) - area, extent[:, 0], *skipped.T, start, pitch, target, place])
 
         device = self.atlas.device
-        picture = torch.repeat_interleave(torch.as_tensor(area, device=device))
+        picture = torch.repeat_interleave(torch.as_tensor(area, device=device), output_size=int(area.sum()))
         rows = (row.index_select(0, picture) for row in torch.as_tensor(columns, dtype=torch.int32, device=device))
-        first, across, left, top, base, stride, origin, odd_x, odd_y = rows
+        first, across, left, top, base, stride, origin, first_place = rows
         along = torch.arange(len(picture), dtype=torch.int32, device=device) - first
         down = ((along + 0.5) / across).int()
         x, y = along - down * across + left, down + top
         here, back, up = base + y * stride + x, x.clamp(max=1), y.clamp(max=1) * stride
-        lag_x, lag_y = (_LAG[0] + odd * (_LAG[1] - _LAG[0]) for odd in (odd_x, odd_y))
-        weights = torch.stack([(1 - lag_x) * (1 - lag_y), lag_x * (1 - lag_y), (1 - lag_x) * lag_y, lag_x * lag_y])
-        sources = torch.stack([here, here - back, here - up, here - up - back]).long()
-        return sources, weights, (origin + y * width + x).long(), np.bincount(rank, area).astype(int).tolist()
+        return _Entries(
+            torch.stack([here, here - back, here - up, here - up - back]).long(),
+            (origin + y * width + x).long(),
+            np.bincount(offset, area, GRAIN**2).astype(int).tolist(),
+            (first_place + along).long(),
+            np.bincount(depth, area).astype(int).tolist(),
+        )
 
 
 def _planes(stamps: Stamps, prefix: np.ndarray) -> Pictures:
@@ -119,35 +136,45 @@ class FrozenStamps:
     """The same canvases, several times faster on a CPU, for weights that no longer change."""
 
     def __init__(self, stamps: Stamps) -> None:
-        self._stamps, self._atlas = stamps, stamps.atlas.detach().float().cpu().numpy()
+        self._stamps = stamps
+        self._atlas, self._filters = (weight.detach().cpu().numpy() for weight in (stamps.atlas, stamps.filters))
         self._patch = lru_cache(4096)(self._make_patch)
         self._ground = lru_cache(32)(self._make_ground)
 
     def __call__(self, prefix: np.ndarray, size: tuple[int, int]) -> Tensor:
         batch, ticks = prefix.shape[:2]
         shape = size[1] // GRAIN, size[0] // GRAIN, self._stamps.channels
-        shown = _planes(self._stamps, prefix)
+        t, canvases = self._stamps.t, np.empty((batch, ticks, *shape), np.float32)
+        shown = pictures(t, prefix.reshape(-1, *prefix.shape[2:]))
         rows = np.column_stack([shown.look, shown.facing, shown.frame, shown.corner])
-        planes = iter(np.split(rows, np.searchsorted(shown.canvas, np.arange(1, batch * (ticks + 1)))))
-        canvases = np.empty((batch, ticks, *shape), np.float32)
-        for update in canvases:
-            update[:] = self._ground(next(planes).tobytes(), shape)
-            for canvas in update:
-                self._lay(canvas, next(planes))
-        return torch.from_numpy(canvases).permute(0, 2, 3, 1, 4).flatten(3)
+        # Each frame's ground comes first, and then its things.
+        edges = np.searchsorted(2 * shown.canvas + (t.look_layer[shown.look] > 0), np.arange(2 * batch * ticks + 1))
+        for index, update in enumerate(canvases):
+            own = edges[2 * index * ticks : 2 * (index + 1) * ticks + 1].tolist()
+            ground = self._ground(rows[own[-3] : own[-2]].tobytes(), shape)
+            for canvas, first, last in zip(update, own[1::2], own[2::2], strict=True):
+                canvas[:] = ground
+                self._lay(canvas, rows[first:last])
+        return torch.from_numpy(canvases)
 
     def _make_ground(self, rows: bytes, shape: tuple[int, int, int]) -> np.ndarray:
         return self._lay(np.zeros(shape, np.float32), np.frombuffer(rows, np.intp).reshape(-1, 5))
 
     def _lay(self, canvas: np.ndarray, rows: np.ndarray) -> np.ndarray:
         for look, facing, frame, x, y in rows.tolist():
-            blend(canvas, *self._patch(look, facing, frame, x % 2, y % 2), x // GRAIN, y // GRAIN)
+            features, through, left, top = self._patch(look, facing, frame, x % GRAIN + y % GRAIN * GRAIN)
+            blend(canvas, features, through, x // GRAIN + left, y // GRAIN + top)
         return canvas
 
-    def _make_patch(self, look: int, facing: int, frame: int, odd_x: int, odd_y: int) -> tuple[np.ndarray, np.ndarray]:
+    def _make_patch(self, look: int, facing: int, frame: int, offset: int) -> tuple[np.ndarray, np.ndarray, int, int]:
         start, (width, height) = self._stamps.start(look, facing, frame), self._stamps.size[look]
-        patch = self._atlas[:, start : start + width * height].T.reshape(height, width, -1).copy()
-        patch[:, 1:] += _LAG[odd_x] * (patch[:, :-1] - patch[:, 1:])
-        patch[1:] += _LAG[odd_y] * (patch[:-1] - patch[1:])
-        opacity = np.repeat(0.5 + 0.5 * np.tanh(patch[..., -1:] / 2), self._stamps.channels, -1)
-        return patch[..., :-1] * opacity, 1 - opacity
+        taps = np.empty((len(self._atlas), 2, 2, height, width), np.float32)
+        taps[:] = self._atlas[:, start : start + width * height].reshape(-1, 1, 1, height, width)
+        taps[:, :, 1, :, 1:] = taps[:, :, 0, :, :-1]
+        taps[:, 1, :, 1:] = taps[:, 0, :, :-1]
+        patch = (taps.reshape(-1, height * width).T @ self._filters[offset].T).reshape(height, width, -1)
+        opacity = 0.5 + 0.5 * np.tanh(patch[..., -1:] / 2)
+        rows, columns, _ = np.nonzero(opacity > _FAINT)
+        left, top = int(columns.min(initial=width)), int(rows.min(initial=height))
+        box = np.s_[top : rows.max(initial=0) + 1, left : columns.max(initial=0) + 1]
+        return patch[box][..., :-1] * opacity[box], np.repeat(1 - opacity[box], self._stamps.channels, -1), left, top

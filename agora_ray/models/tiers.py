@@ -18,16 +18,20 @@ class Tier:
 
 
 _LARGE_SIMULATION = SimulationConfig(width=256, layers=4, heads=4, mlp_width=1232, head_width=256)
-_LARGE_CODEC = CodecConfig(scale=2, encoder_width=512, stages=((768, -768, 3072, 3072), (384, -384, 1536), (128, -128)))
+_LARGE_CODEC = CodecConfig(
+    scale=2, encoder_width=512, waves=2048, still_width=1536, still_layers=3, detail_width=1024, detail_layers=6
+)
 
 TIERS = {
     "cpu": Tier(
         SimulationConfig(width=96, layers=2, heads=2, mlp_width=192, head_width=64),
         PolicyConfig(width=128, layers=2),
-        CodecConfig(scale=1, encoder_width=128, stages=((192, 384, 384), (96, -48, 192))),
+        CodecConfig(
+            scale=1, encoder_width=96, waves=384, still_width=192, still_layers=2, detail_width=192, detail_layers=3
+        ),
         RendererConfig(
-            width=128, blocks=2, temporal=(1,), heads=1, head_width=32, mlp_width=256,
-            prefix_width=32, stamp_channels=4, stem_width=64, history=2, steps=1,
+            width=96, blocks=2, temporal=(1,), heads=1, head_width=32, mlp_width=128,
+            prefix_width=32, stamp_channels=5, stem_width=48, history=2, steps=1,
         ),
     ),
     "gpu": Tier(
@@ -35,7 +39,7 @@ TIERS = {
         PolicyConfig(width=256, layers=3),
         _LARGE_CODEC,
         RendererConfig(
-            width=512, blocks=8, temporal=(1, 4, 7), heads=8, head_width=64, mlp_width=2048,
+            width=512, blocks=8, temporal=(1, 4, 7), heads=8, head_width=64, mlp_width=1536,
             prefix_width=512, stamp_channels=8, stem_width=256, history=8, steps=2,
         ),
     ),
@@ -44,7 +48,7 @@ TIERS = {
         PolicyConfig(width=256, layers=3),
         _LARGE_CODEC,
         RendererConfig(
-            width=2048, blocks=16, temporal=(2, 5, 8, 11, 14), heads=16, head_width=128, mlp_width=8192,
+            width=2048, blocks=16, temporal=(2, 5, 8, 11, 14), heads=16, head_width=128, mlp_width=5888,
             prefix_width=2048, stamp_channels=8, stem_width=256, history=20, steps=5,
         ),
     ),

@@ -33,25 +33,26 @@ class TokenEmbedding(nn.Module):
         self.pose = nn.Embedding(rows, width // (2 * TICKS_PER_UPDATE))
         self.motion = nn.Linear(2, width)
 
-    def pack(self, prefix: np.ndarray, drop_empty: bool = True) -> Tokens:
-        """From prefixes [B, T, TOKENS, FIELDS]."""
-        prefix = prefix.astype(np.intp)
-        look, facing, frame = (prefix[..., [LOOK + field, COVER + field]] for field in range(3))
+    def pack(self, prefix: np.ndarray, step: int) -> Tokens:
+        """From prefixes [B, T, TOKENS, FIELDS]. Kernels are built for each shape, so lengths go up by `step`."""
+        return Tokens(*(torch.as_tensor(each, device=self.pose.weight.device) for each in self.arrays(prefix, step)))
+
+    def arrays(self, prefix: np.ndarray, step: int = 1) -> list[np.ndarray]:
+        shown = (prefix[..., LOOK] != NONE) | (prefix[..., COVER] != NONE)
+        shown[:, :, CAMERA_TOKEN:] = True
+        real = shown.any(1)
+        order = np.argsort(~real, 1, kind="stable")[:, : -(-real.sum(1).max() // step) * step]
+        batch = np.arange(len(real))[:, None]
+        rows, shown = prefix[batch, :, order].astype(np.intp), shown[batch, :, order]  # [B, P, T, ...]
+
+        look, facing, frame = (rows[..., field : X : COVER - LOOK] for field in (LOOK, FACING, FRAME))
         poses = self._first[look] + facing * self.t.look_frames[look] + frame
         roster = prefix[:, :, ROSTER_TOKEN]
-        poses[:, :, CAMERA_TOKEN, 0] = self._camera
-        poses[:, :, ROSTER_TOKEN, 0] = self._camera + 1 + roster[..., FACING] * (SEATS + 1) + roster[..., FRAME]
-
-        shown = (look[..., 0] != NONE) | (look[..., 1] != NONE)
-        shown[:, :, CAMERA_TOKEN:] = True
-        first, last = prefix[:, 0, :, X:] / CELL, prefix[:, -1, :, X:] / CELL
-        place = np.where(shown[:, -1, :, None], last, first)
-        motion = np.clip(last - first, -1, 1) * shown.all(1)[..., None]
-        real = shown.any(1)
-        order = np.argsort(~real, 1, kind="stable")[:, : real.sum(1).max() if drop_empty else None]
-        columns = np.moveaxis(poses, 1, 2).reshape(*real.shape, -1), place.astype("f4"), motion.astype("f4"), real
-        pick = np.arange(len(real))[:, None], order
-        return Tokens(*(torch.as_tensor(column[pick], device=self.pose.weight.device) for column in columns))
+        poses[order == CAMERA_TOKEN, :, 0] = self._camera
+        poses[order == ROSTER_TOKEN, :, 0] = self._camera + 1 + roster[..., FACING] * (SEATS + 1) + roster[..., FRAME]
+        first, last = (rows[:, :, tick, X:].astype(np.float32) / CELL for tick in (0, -1))
+        motion = np.minimum(np.maximum(last - first, -1), 1) * (shown[..., :1] & shown[..., -1:])
+        return [poses.reshape(*order.shape, -1), np.where(shown[..., -1:], last, first), motion, real[batch, order]]
 
     def forward(self, tokens: Tokens) -> Tensor:
         poses = self.pose(tokens.poses).flatten(2)

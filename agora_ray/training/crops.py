@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from agora_ray.captures.episode import Clip, read_episode
-from agora_ray.models.codec import to_pixels
 from agora_ray.training.lesson import Classroom
 from agora_ray.training.pool import Pool
 from agora_ray.world.prefix import BODY_TOKENS, CAMERA_TOKEN, CELL, LOOK, ROSTER_TOKEN, WINDOW, X, cull
@@ -54,9 +53,9 @@ class Crops:
             crops.append(Crop(clip, prefixes, update, corner))
         return crops
 
-    def pixels(self, crops: list[Crop], size: tuple[int, int]) -> Tensor:
+    def frames(self, crops: list[Crop], size: tuple[int, int]) -> Tensor:
         cut = [clip.frames[update, :, y : y + size[1], x : x + size[0]] for clip, _, update, (x, y) in crops]
-        return to_pixels(torch.as_tensor(np.stack(cut), device=self.room.device))
+        return torch.as_tensor(np.stack(cut), device=self.room.device)
 
     def prefix(self, crops: list[Crop], size: tuple[int, int]) -> np.ndarray:
         prefix = np.stack([crop.prefixes[crop.update] for crop in crops])

@@ -1,14 +1,22 @@
 """Muon for weight matrices and Adam for the rest. In short runs that is worth about 1 dB over Adam alone."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from agora_ray.models.stamps import Stamps
 
-MUON_RATE, ADAM_RATE, STAMP_RATE = 0.008, 0.004, 0.04
 _MOMENTUM, _DECAY = 0.9, 0.02
+
+
+class Rates(NamedTuple):
+    """Learning rates, at their peak."""
+
+    muon: float = 0.008
+    adam: float = 0.004
+    stamps: float = 0.04
 
 
 def _orthogonalised(update: Tensor, dtype: torch.dtype) -> Tensor:
@@ -25,8 +33,8 @@ def _orthogonalised(update: Tensor, dtype: torch.dtype) -> Tensor:
 class Optimiser:
     """Its moments span a few hundred steps, so a resumed run rebuilds them during its warm-up."""
 
-    def __init__(self, modules: Iterable[nn.Module], dtype: torch.dtype) -> None:
-        self.dtype = dtype
+    def __init__(self, modules: Iterable[nn.Module], rates: Rates, dtype: torch.dtype) -> None:
+        self.rates, self.dtype = rates, dtype
         self.matrices: list[Tensor] = []
         stamps: list[Tensor] = []
         rest: list[Tensor] = []
@@ -34,9 +42,10 @@ class Optimiser:
             for weight in module.parameters(recurse=False):
                 dense = isinstance(module, nn.Linear | nn.Conv2d) and weight.ndim > 1
                 matrix = dense and min(weight.flatten(1).shape) >= 32
-                (self.matrices if matrix else stamps if isinstance(module, Stamps) else rest).append(weight)
+                atlas = isinstance(module, Stamps) and weight is module.atlas
+                (self.matrices if matrix else stamps if atlas else rest).append(weight)
         self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
-        groups = [{"params": rest, "peak": ADAM_RATE}, {"params": stamps, "peak": STAMP_RATE, "eps": 1e-9}]
+        groups = [{"params": rest, "peak": rates.adam}, {"params": stamps, "peak": rates.stamps, "eps": 1e-9}]
         self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
 
     @torch.no_grad()
@@ -49,6 +58,6 @@ class Optimiser:
         for weight, momentum in zip(self.matrices, self.momenta, strict=True):
             if weight.grad is not None:
                 update = weight.grad.add_(momentum.mul_(_MOMENTUM).add_(weight.grad), alpha=_MOMENTUM)
-                weight.mul_(1 - _DECAY * MUON_RATE * rate)
-                weight.sub_(_orthogonalised(update, self.dtype), alpha=MUON_RATE * rate)
+                weight.mul_(1 - _DECAY * self.rates.muon * rate)
+                weight.sub_(_orthogonalised(update, self.dtype), alpha=self.rates.muon * rate)
                 weight.grad = None

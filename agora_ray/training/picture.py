@@ -1,21 +1,24 @@
 """Lessons in what things look like: the codec, the stamps, the renderer, and then all of them together."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.models.codec import LATENT, Codec
+from agora_ray.models.codec import Codec, need_of
 from agora_ray.models.device import fast_dtype
-from agora_ray.models.layers import unfold
-from agora_ray.models.renderer import Conditioning, History, Renderer, scrolled
+from agora_ray.models.history import KEPT, entry, scrolled
+from agora_ray.models.latent import BLOCKS, Allotment, Code, allot, share_out, spread
+from agora_ray.models.renderer import Conditioning, Flow, Renderer
 from agora_ray.models.stamps import GRAIN, FrozenStamps
 from agora_ray.training.crops import CROP, Crop, Crops
 from agora_ray.training.lesson import Classroom
-from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE, WINDOW
+from agora_ray.world.prefix import CELL, WINDOW
 
-HISTORY_DROPOUT = 0.5
-_LATENT_NOISE = 0.02  # Keeps the decoder from leaning on digits that the renderer will not get right.
+Size = tuple[int, int]
+
+_CROPS, _WINDOWS = 24, 3  # To a batch.
+_RATES = (1, 3.5)  # Packets per cell, in a batch of crops. Those are busier than whole windows, which get one.
+_ROWS = 1.5  # Per cell, in a batch of crops.
 
 
 class _PictureLesson:
@@ -28,6 +31,28 @@ class _PictureLesson:
         dtype = fast_dtype(self.room.device)
         return torch.autocast(self.room.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
+    def _pixels(self, crops: list[Crop], size: Size) -> Tensor:
+        return self.codec.pixels(self.crops.frames(crops, size))
+
+    def _allot(self, need: Tensor, size: Size) -> Allotment:
+        """Crops pool their packets, as the parts of one window would."""
+        if size == WINDOW:
+            return allot(need)
+        cells = need.numel() // BLOCKS
+        return share_out(need.view(1, -1), int(cells * _ROWS), int(cells * self.room.rng.uniform(*_RATES)))
+
+    def _encode(self, pixels: Tensor, size: Size) -> tuple[Code, Tensor]:
+        """The code of true pixels, and the need by which its packets were allotted."""
+        tokens = self.codec.encoder(pixels)
+        with torch.no_grad():
+            need = need_of(self.codec.decoder.still(self.codec.writer.base(tokens)), pixels)
+        # Autocast must not keep the copies of weights that it made just now, since they carry no gradient.
+        torch.clear_autocast_cache()
+        return self.codec.writer(tokens, pixels, self._allot(need, size)), need
+
+    def _error(self, code: Code, pixels: Tensor) -> Tensor:
+        return F.mse_loss(self.codec.decoder.draw(code).pixels().float(), pixels)
+
 
 class CodecLesson(_PictureLesson):
     @property
@@ -35,11 +60,9 @@ class CodecLesson(_PictureLesson):
         return [self.codec]
 
     def losses(self) -> dict[str, Tensor]:
-        pixels = self.crops.pixels(self.crops.draw(16, CROP), CROP)
+        pixels = self._pixels(self.crops.draw(_CROPS, CROP), CROP)
         with self._mixed_precision():
-            latent = self.codec.encode(pixels)
-            made = self.codec.decoder(latent + _LATENT_NOISE * torch.randn_like(latent))
-        return {"pixels": F.mse_loss(made.float(), pixels)}
+            return {"pixels": self._error(self._encode(pixels, CROP)[0], pixels)}
 
 
 class StampLesson(_PictureLesson):
@@ -52,9 +75,9 @@ class StampLesson(_PictureLesson):
 
     def losses(self) -> dict[str, Tensor]:
         crops = self.crops.draw(16, CROP)
-        canvas = self.renderer.stamps(self.crops.prefix(crops, CROP), CROP)
-        read = self.probe(canvas.unflatten(-1, (TICKS_PER_UPDATE, -1))).unflatten(-1, (-1, 3)).transpose(3, 4)
-        return {"probe": F.mse_loss(unfold(read.flatten(3), GRAIN), self.crops.pixels(crops, CROP))}
+        read = self.probe(self.renderer.stamps(self.crops.prefix(crops, CROP), CROP))
+        made = read.unflatten(-1, (GRAIN, -1)).transpose(3, 4).flatten()
+        return {"probe": F.mse_loss(made, self.crops.frames(crops, CROP).flatten() / 127.5 - 1)}
 
 
 class RendererLesson(_PictureLesson):
@@ -65,58 +88,57 @@ class RendererLesson(_PictureLesson):
         self.modules = [child for child in self.renderer.children() if child is not self.renderer.stamps]
         self._freeze_stamps()
 
-    def _freeze_stamps(self) -> None:
-        stamps = self.renderer.stamps
-        self.frozen = FrozenStamps(stamps) if self.room.device.type == "cpu" else torch.no_grad()(stamps.forward)
-
-    def _draw(self) -> tuple[list[Crop], tuple[int, int]]:
-        # Crops teach more for their cost, but attention has to meet whole windows too.
-        count, size = (2, WINDOW) if self.room.rng.random() < 0.15 else (16, CROP)
-        return self.crops.draw(count, size), size
-
-    def _times(self, count: int, share: float) -> Tensor:
-        """Mostly 0, which is where a one-step solver works."""
-        device = self.room.device
-        return torch.rand(count, device=device) * (torch.rand(count, device=device) < share)
-
-    def _condition(self, crops: list[Crop], size: tuple[int, int], history: History, live: bool) -> Conditioning:
-        prefix = self.crops.prefix(crops, size)
-        canvas = self.renderer.stamps(prefix, size) if live else self.frozen(prefix, size)
-        return self.renderer.condition(canvas, self.renderer.tokens.pack(prefix), history)
-
-    def _no_past(self, count: int, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        shape = count, size[1] // CELL, size[0] // CELL, self.renderer.config.history
-        return torch.zeros(*shape, LATENT, device=self.room.device), torch.zeros(shape, device=self.room.device).bool()
-
-    def _history(self, crops: list[Crop], size: tuple[int, int]) -> History:
-        latents, known = self._no_past(len(crops), size)
-        kept = np.flatnonzero(self.room.rng.random(len(crops)) >= HISTORY_DROPOUT)
-        wanted = [(row, age) for row in kept for age in range(min(crops[row].update, latents.shape[3]))]
-        if wanted:
-            # Autocast must not cache the copies that it makes here, since they carry no gradient.
-            with torch.no_grad():
-                blank, unknown = self._no_past(len(wanted), size)
-                earlier = [crops[row].earlier(age + 1) for row, age in wanted]
-                given = self._condition(earlier, size, History(self.renderer.remember(blank), unknown), False)
-                made = self.renderer.sample(torch.randn_like(blank[:, :, :, 0]), given)
-            torch.clear_autocast_cache()
-            for (row, age), then, latent in zip(wanted, earlier, made, strict=True):
-                x, y = ((then.clip.origins[crops[row].update] - then.clip.origins[then.update]) // CELL).tolist()
-                latents[row, :, :, age] = scrolled(latent + _LATENT_NOISE * torch.randn_like(latent), x, y)
-                known[row, :, :, age] = scrolled(known.new_ones(latent.shape[:2]), x, y)
-        return History(self.renderer.remember(latents), known)
-
-    def _denoise(self, crops: list[Crop], size: tuple[int, int], clean: Tensor, time: Tensor, live: bool) -> Tensor:
-        noisy = torch.lerp(torch.randn_like(clean), clean, time[:, None, None, None])
-        return self.renderer(noisy, time, self._condition(crops, size, self._history(crops, size), live))
-
     def losses(self) -> dict[str, Tensor]:
         crops, size = self._draw()
         with self._mixed_precision():
             with torch.no_grad():
-                latent = self.codec.encode(self.crops.pixels(crops, size))
-            made = self._denoise(crops, size, latent, self._times(len(crops), 0.25), live=False)
-        return {"latent": F.mse_loss(made, latent)}
+                code, need = self._encode(self._pixels(crops, size), size)
+            return self._match(crops, size, code, need)
+
+    def _freeze_stamps(self) -> None:
+        stamps = self.renderer.stamps
+        self.frozen = FrozenStamps(stamps) if self.room.device.type == "cpu" else torch.no_grad()(stamps.forward)
+
+    def _draw(self) -> tuple[list[Crop], Size]:
+        # Crops teach more for their cost, but attention has to meet whole windows too.
+        count, size = (_WINDOWS, WINDOW) if self.room.rng.random() < 0.15 else (_CROPS, CROP)
+        return self.crops.draw(count, size), size
+
+    def _match(self, crops: list[Crop], size: Size, code: Code, need: Tensor) -> dict[str, Tensor]:
+        clean, (time, chance) = spread(code).detach(), torch.rand(2, len(crops), device=self.room.device)
+        time = time * (chance < 0.5)  # Often 0, which is where a one-step solver works.
+        flow = Flow(torch.lerp(torch.randn_like(clean), clean, time[:, None, None, None]), time)
+        given = self._condition(crops, size, self._history(crops, size))
+        tokens = self.renderer(given, flow)
+        made = self.renderer.writer(tokens, given.blocks, code.allotment)
+        return {
+            "latent": F.mse_loss(made.base, code.base) + F.mse_loss(made.detail, code.detail),
+            "need": F.mse_loss(self.renderer.need(tokens, given.blocks), need),
+        }
+
+    def _condition(self, crops: list[Crop], size: Size, history: Tensor, live: bool = False) -> Conditioning:
+        prefix = self.crops.prefix(crops, size)
+        canvas = self.renderer.stamps(prefix, size) if live else self.frozen(prefix, size)
+        return self.renderer.condition(canvas, self.renderer.tokens.pack(prefix, 16), history)
+
+    def _no_past(self, count: int, size: Size) -> Tensor:
+        shape = count, size[1] // CELL, size[0] // CELL, self.renderer.config.history, KEPT
+        return torch.zeros(shape, device=self.room.device)
+
+    def _history(self, crops: list[Crop], size: Size) -> Tensor:
+        """Half of the batch goes without."""
+        history = self._no_past(len(crops), size)
+        wanted = [(row, age) for row in range(len(crops) // 2) for age in range(history.shape[3])]
+        earlier = [crops[row].earlier(min(age + 1, crops[row].update)) for row, age in wanted]
+        with torch.no_grad():
+            given = self._condition(earlier, size, self._no_past(len(wanted), size))
+            made = entry(self.renderer.writer.base(self.renderer(given)))
+        torch.clear_autocast_cache()
+        for (row, age), then, cells in zip(wanted, earlier, made, strict=True):
+            if age < crops[row].update:
+                x, y = ((then.clip.origins[crops[row].update] - then.clip.origins[then.update]) // CELL).tolist()
+                history[row, :, :, age] = scrolled(cells, x, y)
+        return history
 
 
 class JointLesson(RendererLesson):
@@ -132,18 +154,21 @@ class JointLesson(RendererLesson):
         if self._steps % 100 == 0:
             self._freeze_stamps()
         crops, size = self._draw()
-        pixels = self.crops.pixels(crops, size)
-        # A quarter of the batch also goes through the encoder, which keeps codec and flow on the same latents.
-        encoded = max(len(crops) // 4, 1)
+        pixels = self._pixels(crops, size)
         with self._mixed_precision():
-            latent = self.codec.encode(pixels[:encoded])
-            rest = len(crops) - encoded
-            clean, time = F.pad(latent.detach(), (0,) * 7 + (rest,)), F.pad(self._times(encoded, 0.5), (0, rest))
-            # The stamps go on learning here, or rare poses would stay faint.
-            made = self._denoise(crops, size, clean, time, live=size == CROP)
-            decoded = self.codec.decoder(torch.cat([made, latent[: encoded // 2]])).float()
+            # Some steps go through the encoder, which keeps codec and flow on the same latents.
+            if self._steps % 8 == 0:
+                code, need = self._encode(pixels, size)
+                matched = self._match(crops, size, code, need)
+                return {"codec": self._error(code, pixels), **{name: 0.01 * loss for name, loss in matched.items()}}
+            # The stamps go on learning on others, or rare poses would stay faint.
+            live = size == CROP and self._steps % 4 == 1
+            given = self._condition(crops, size, self._history(crops, size), live)
+            tokens = self.renderer(given)
+            need = self.renderer.need(tokens, given.blocks)
+            code = self.renderer.writer(tokens, given.blocks, self._allot(need.detach(), size))
+            drawing = self.codec.decoder.draw(code)
         return {
-            "pixels": F.mse_loss(decoded[: len(crops)], pixels),
-            "codec": (decoded[len(crops) :] - pixels[: encoded // 2]).square().sum() / pixels.numel(),
-            "latent": 0.02 * F.mse_loss(made[:encoded], latent),
+            "pixels": F.mse_loss(drawing.pixels().float(), pixels),
+            "need": 0.01 * F.mse_loss(need, need_of(drawing.still, pixels)),
         }

@@ -78,14 +78,14 @@ class Run:
     def _teach(self, stage: Stage, budget: float, note: Callable[[str], None]) -> None:
         before, began = self.spent.get(stage.name, 0.0), time.monotonic()
         lesson = stage.lesson(Classroom(self.captures, dict(self.networks), self.device, np.random.default_rng()))
-        optimiser = Optimiser(lesson.modules, fast_dtype(self.device))
+        optimiser = Optimiser(lesson.modules, stage.rates, fast_dtype(self.device))
         recent: dict[str, list[torch.Tensor]] = defaultdict(list)
         saved, steps, spent = before, 0, before
         while spent < budget:
             losses = lesson.losses()
             torch.stack(list(losses.values())).sum().backward()
             steps += 1
-            optimiser.step(stage.rate * min(steps / _WARM_UP_STEPS, 1) * (1 - spent / budget))
+            optimiser.step(min(steps / _WARM_UP_STEPS, 1) * (1 - spent / budget))
             for name, loss in losses.items():
                 recent[name].append(loss.detach())
             spent = before + time.monotonic() - began

@@ -1,11 +1,12 @@
 """The recipe: which lessons run, in what order, for what share of the time."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from agora_ray.training.behaviour import PolicyLesson, SimulationLesson
 from agora_ray.training.lesson import Classroom, Lesson
+from agora_ray.training.optimiser import Rates
 from agora_ray.training.picture import CodecLesson, JointLesson, RendererLesson, StampLesson
 from agora_ray.world.spec import Spec
 
@@ -16,7 +17,7 @@ class Stage:
     parts: tuple[str, ...]  # What it changes.
     lesson: Callable[[Classroom], Lesson]
     share: float
-    rate: float = 1.0
+    rates: Rates = field(default_factory=Rates)
     once: bool = False  # A foundation: running it again would undo what the joint stage built on it.
 
 
@@ -25,10 +26,10 @@ def recipe(spec: Spec) -> list[Stage]:
     return [
         Stage("simulation", ("simulation",), SimulationLesson, 0.08),
         *(Stage(role, (role,), partial(PolicyLesson, role=role), each) for role in spec.roles),
-        Stage("codec", ("codec",), CodecLesson, 0.10, once=True),
+        Stage("codec", ("codec",), CodecLesson, 0.06, Rates(muon=0.032), once=True),
         Stage("stamps", ("renderer",), StampLesson, 0.10, once=True),
-        Stage("renderer", ("renderer",), RendererLesson, 0.04, once=True),
-        Stage("joint", ("renderer", "codec"), JointLesson, 0.65, rate=0.5),
+        Stage("renderer", ("renderer",), RendererLesson, 0.03, Rates(muon=0.032), once=True),
+        Stage("joint", ("renderer", "codec"), JointLesson, 0.70, Rates(0.016, 0.002, 0.015)),
     ]
 
 

@@ -131,7 +131,7 @@ class Editor:
             self.log("appear", by=scene.actor, value=kind)
 
     def _set_tile(self, effect: Effect, scene: Scene) -> None:
-        cell = cell_of(self.state, np.array(scene.point))
+        cell = cell_of(self.state.tiles, np.array(scene.point))
         self.state.tiles[self.world, *cell] = self.t.spec.index("tiles", effect.what)
 
     def _travel(self, _: Effect, scene: Scene) -> None:

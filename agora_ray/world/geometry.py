@@ -43,15 +43,15 @@ class Obstacles(NamedTuple):
         return Obstacles(*(column[pick] for column in self))
 
 
-def cell_of(state: State, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cell_of(tiles: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row and column under each point. The map's rim repeats for ever."""
-    last = state.tiles.shape[-1] - 1
+    last = tiles.shape[-1] - 1
     y, x = (np.minimum(np.maximum(axis, 0), last).astype(np.intp) for axis in (points.imag, points.real))
     return y, x
 
 
 def tile_at(state: State, world: np.ndarray | int, points: np.ndarray) -> np.ndarray:
-    return state.tiles[world, *cell_of(state, points)]
+    return state.tiles[world, *cell_of(state.tiles, points)]
 
 
 def _centres(points: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """The 342 tokens from which a view's two frames follow, and the camera that places them."""
 
-from typing import NamedTuple
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agora_ray.world.chance import Purpose, draw
-from agora_ray.world.geometry import tile_at
+from agora_ray.world.geometry import cell_of
 from agora_ray.world.state import BODIES, LASTING_PROPS, NONE, PROPS, SEATS, SHOTS, State, to_tiles
 from agora_ray.world.tables import Tables
 
@@ -28,8 +30,9 @@ TOKENS = ROSTER_TOKEN + 1
 LOOK, FACING, FRAME, COVER, COVER_FACING, COVER_FRAME, X, Y = range(8)
 FIELDS = 8
 
-_EYE = 14  # The camera centres on a body's chest rather than its feet.
-_HEADROOM = 20  # The tile map sits low, since tiles below the window reach up into it.
+_FEET = np.array(VIEW) // 2 + (0, 14)  # In the view. The camera centres on a body's chest.
+_SLACK = np.subtract(WINDOW, VIEW) - CELL
+_MIDDLE = np.array(WINDOW) / 2 + (0, 20)  # The tile map sits low, since tiles below the window reach up into it.
 _GRID = (np.arange(MAP) + 1j * np.arange(MAP)[:, None]).ravel() - (MAP // 2) * (1 + 1j) + (0.5 + 0.5j)
 _SIDES = np.array([1, 1j, -1, -1j])
 
@@ -40,24 +43,21 @@ class Camera(NamedTuple):
     origin: np.ndarray  # [2]: the window's corner, for both ticks.
     crops: np.ndarray  # [T, 2]: each tick's view within the window.
 
-    def crop(self, windows: np.ndarray, scale: int = 1) -> np.ndarray:
-        """Views [T, H, W, 3] from windows that have `scale` pixels to each of the prefix's."""
-        width, height = np.multiply(VIEW, scale)
-        corners = self.crops * scale
-        return np.stack([w[y : y + height, x : x + width] for w, (x, y) in zip(windows, corners, strict=True)])
+    def crop(self, windows: Any, scale: int = 1) -> list[Any]:
+        """Each tick's view, as a slice of windows [T, H, W, 3] that have `scale` pixels to each of the prefix's."""
+        width, height, corners = VIEW[0] * scale, VIEW[1] * scale, (self.crops * scale).tolist()
+        return [w[y : y + height, x : x + width] for w, (x, y) in zip(windows, corners, strict=True)]
 
 
 def project(t: Tables, points: np.ndarray) -> np.ndarray:
     """Whole pixels [..., 2] of points on the ground."""
-    (a, b), (c, d) = t.spec.projection
-    return np.rint(np.stack([points.real * a + points.imag * c, points.real * b + points.imag * d], -1)).astype(int)
+    return np.rint(np.asarray(points, complex)[..., None].view(float) @ t.projection).astype(int)
 
 
 def follow(t: Tables, ticks: State, seat: int) -> Camera:
     """The camera of a seat over one update. If the body jumps, the window goes where it lands."""
-    corners = project(t, to_tiles(ticks.position[:, seat])) - np.array(VIEW) // 2 - (0, _EYE)
-    slack = np.subtract(WINDOW, VIEW)
-    corners = np.clip(corners, corners[-1] - (slack - CELL), corners[-1] + (slack - CELL))
+    corners = project(t, to_tiles(ticks.position[:, seat])) - _FEET
+    corners = np.minimum(np.maximum(corners, corners[-1] - _SLACK), corners[-1] + _SLACK)
     origin = corners.min(0) // CELL * CELL
     return Camera(origin, corners - origin)
 
@@ -67,21 +67,21 @@ def build_prefix(t: Tables, ticks: State, seat: int, origin: np.ndarray) -> np.n
     prefix = np.zeros((len(ticks), TOKENS, FIELDS), np.int32)
     prefix[..., [LOOK, COVER]] = NONE
     _fill_tiles(t, ticks, origin, prefix[:, TILE_TOKENS])
+    positions = np.concatenate([ticks.position, ticks.prop_position, ticks.shot_position], 1)
+    prefix[:, BODY_TOKENS.start : SHOT_TOKENS.stop, X:] = project(t, to_tiles(positions))
 
-    def fill(tokens: slice, look: np.ndarray, facing: np.ndarray, frame: np.ndarray, position: np.ndarray) -> None:
-        rows = prefix[:, tokens]
-        rows[..., LOOK], rows[..., FACING], rows[..., FRAME] = look, facing, frame
-        rows[..., X:] = project(t, to_tiles(position))
+    def fill(tokens: slice, look: np.ndarray, facing: np.ndarray, frame: np.ndarray) -> None:
+        prefix[:, tokens, LOOK], prefix[:, tokens, FACING], prefix[:, tokens, FRAME] = look, facing, frame
 
     kind = np.where(ticks.present, ticks.kind, NONE)
     look = t.kind_look[kind]
     frame = t.body_timelines.frame(np.where(ticks.present, kind * len(t.spec.modes) + ticks.mode, NONE), ticks.mode_age)
-    fill(BODY_TOKENS, look, ticks.facing * t.look_facings[look] // t.spec.facings, frame, ticks.position)
+    fill(BODY_TOKENS, look, ticks.facing * t.look_facings[look] // t.spec.facings, frame)
     frame = t.prop_timelines.frame(ticks.prop_kind, ticks.prop_age)
-    fill(PROP_TOKENS, t.prop_look[ticks.prop_kind], ticks.prop_facing, frame, ticks.prop_position)
+    fill(PROP_TOKENS, t.prop_look[ticks.prop_kind], ticks.prop_facing, frame)
     look = t.shot_look[ticks.shot_kind]
     frame = ticks.shot_age // t.shot_period[ticks.shot_kind] % t.look_frames[look]
-    fill(SHOT_TOKENS, look, t.facing_of(ticks.shot_heading, t.look_facings[look]), frame, ticks.shot_position)
+    fill(SHOT_TOKENS, look, t.facing_of(ticks.shot_heading, t.look_facings[look]), frame)
 
     prefix[:, CAMERA_TOKEN, X:] = prefix[:, BODY_TOKENS.start + seat, X:]
     prefix[:, :ROSTER_TOKEN, X:] -= origin
@@ -93,30 +93,38 @@ def build_prefix(t: Tables, ticks: State, seat: int, origin: np.ndarray) -> np.n
 def cull(t: Tables, prefix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Empties, in place, the pictures of prefixes [..., TOKENS, FIELDS] that miss a window of this size."""
     things = prefix[..., :CAMERA_TOKEN, :]
-    for field in (LOOK, COVER):
-        look = things[..., field]
-        corner = things[..., X:] - t.look_anchor[look]
-        inside = (corner < size) & (corner + t.look_size[look] > 0)
-        things[~(inside[..., 0] & inside[..., 1]) | (look == NONE), field : field + 3] = (NONE, 0, 0)
-    things[(things[..., LOOK] == NONE) & (things[..., COVER] == NONE), X:] = 0
+    fields = np.moveaxis(things, -1, 0).copy()  # numpy is slow along a short last axis.
+    poses, (x, y) = fields[:X].reshape(2, 3, *fields.shape[1:]), fields[X:]
+    left, top, right, bottom = t.look_box.take(poses[:, 0], 1)
+    seen = (poses[:, 0] != NONE) & (x + right > 0) & (y + bottom > 0) & (x + left < size[0]) & (y + top < size[1])
+    poses *= seen[:, None]
+    poses[:, 0] += NONE * ~seen
+    fields[X:] *= seen[0] | seen[1]
+    things[:] = np.moveaxis(fields, 0, -1)
     return prefix
 
 
 def _fill_tiles(t: Tables, ticks: State, origin: np.ndarray, rows: np.ndarray) -> None:
-    centre = np.linalg.solve(np.array(t.spec.projection).T, origin + np.array(WINDOW) / 2 + (0, _HEADROOM))
-    points = complex(*np.floor(centre + 0.5 + 1e-6)) + _GRID
-    tick = np.arange(len(ticks))[:, None]
-    tile = tile_at(ticks, tick, points)
-    joined = (tile_at(ticks, tick[..., None], points[:, None] + _SIDES) == tile[..., None]) @ (1 << np.arange(4))
-    variant = (
-        draw(Purpose.VARIANT, np.floor(points.real).astype(int), np.floor(points.imag).astype(int)) * 720
-    ).astype(int)
-    period = t.tile_period[tile]
-    played = variant // 12 + (period > 0) * (ticks.tick[:, None] // np.maximum(period, 1))
-    rows[..., LOOK], rows[..., FRAME] = t.tile_ground[tile], variant % t.look_frames[t.tile_ground[tile]]
-    rows[..., COVER], rows[..., COVER_FRAME] = t.tile_cover[tile], played % t.look_frames[t.tile_cover[tile]]
-    rows[..., COVER_FACING] = joined * t.tile_joins[tile]
-    rows[..., X:] = project(t, points)
+    x, y = ((origin + _MIDDLE) @ t.unprojection).tolist()
+    centre = complex(math.floor(x + 0.5 + 1e-6), math.floor(y + 0.5 + 1e-6))
+    for own, tiles, tick in zip(rows, ticks.tiles, ticks.tick.tolist(), strict=True):
+        own[:], period, frames = _tiles_around(t, centre, tiles.tobytes())
+        own[:, COVER_FRAME] = (own[:, COVER_FRAME] + tick // period) % frames
+
+
+@lru_cache(256)
+def _tiles_around(t: Tables, centre: complex, tile_map: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their tokens at tick 0, in the pixels of the map; and their covers' ticks to a frame, and frames."""
+    tiles, points = np.frombuffer(tile_map, np.uint8).reshape(t.spec.map_size, -1), centre + _GRID
+    tile = tiles[cell_of(tiles, points)]
+    joined = (tiles[cell_of(tiles, points[:, None] + _SIDES)] == tile[:, None]) @ (1 << np.arange(4))
+    variant = (draw(Purpose.VARIANT, *np.floor([points.real, points.imag]).astype(int)) * 720).astype(int)
+    rows = np.zeros((len(points), FIELDS), np.int32)
+    rows[:, LOOK], rows[:, FRAME] = t.tile_ground[tile], variant % t.look_frames[t.tile_ground[tile]]
+    rows[:, COVER], rows[:, COVER_FRAME] = t.tile_cover[tile], variant // 12
+    rows[:, COVER_FACING], rows[:, X:] = joined * t.tile_joins[tile], project(t, points)
+    period = t.tile_period[tile].astype(np.int64)
+    return rows, np.where(period > 0, period, 2**62), t.look_frames[t.tile_cover[tile]]
 
 
 class Pictures(NamedTuple):
@@ -141,8 +149,10 @@ def pictures(t: Tables, prefix: np.ndarray) -> Pictures:
 
 def blend(canvas: np.ndarray, patch: np.ndarray, through: np.ndarray, x: int, y: int) -> None:
     """Lays a premultiplied patch on a canvas [H, W, C], in place, letting `through` of what was there show."""
-    region = canvas[max(y, 0) : max(y + patch.shape[0], 0), max(x, 0) : max(x + patch.shape[1], 0)]
-    top, left = max(-y, 0), max(-x, 0)
-    part = np.s_[top : top + region.shape[0], left : left + region.shape[1]]
-    region *= through[part]
-    region += patch[part]
+    right, bottom = x + patch.shape[1], y + patch.shape[0]
+    if x < 0 or y < 0 or right > canvas.shape[1] or bottom > canvas.shape[0]:
+        part = np.s_[max(-y, 0) : max(canvas.shape[0] - y, 0), max(-x, 0) : max(canvas.shape[1] - x, 0)]
+        patch, through, x, y = patch[part], through[part], max(x, 0), max(y, 0)
+        right, bottom = max(right, 0), max(bottom, 0)
+    region = canvas[y:bottom, x:right]
+    np.add(np.multiply(region, through), patch, out=region)

@@ -43,6 +43,10 @@ class Tables:
 
         self.look_facings, self.look_frames = _column(spec.looks, "facings", 1), _column(spec.looks, "frames", 1)
         self.look_size, self.look_anchor = _column(spec.looks, "size", (0, 0)), _column(spec.looks, "anchor", (0, 0))
+        # Left, top, right and bottom, from the anchor.
+        self.look_box = np.hstack([-self.look_anchor, self.look_size - self.look_anchor]).T.astype(np.int16)
+        self.projection = np.array(spec.projection, float)
+        self.unprojection = np.linalg.inv(self.projection)
         self.look_layer = _column(spec.looks, lambda look: LAYERS.index(look.layer))
 
         self.tile_ground, self.tile_cover = self._looks(spec.tiles, "ground"), self._looks(spec.tiles, "cover")

@@ -11,6 +11,7 @@ def test_frozen_stamps_lay_the_same_canvases():
     torch.manual_seed(0)
     stamps, ticks = Stamps(SPEC, 3), fight()[-2:]
     stamps.atlas.data.normal_()
+    stamps.filters.data += 0.1 * torch.randn_like(stamps.filters)
     prefix = np.stack([build_prefix(T, ticks, seat, follow(T, ticks, seat).origin) for seat in (0, 1)])
     torch.testing.assert_close(FrozenStamps(stamps)(prefix, WINDOW), stamps(prefix, WINDOW), atol=1e-4, rtol=0)
 

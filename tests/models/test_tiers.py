@@ -17,6 +17,6 @@ def test_the_reference_tier_has_the_sizes_of_agora_2():
 @pytest.mark.parametrize(("tier", "size"), [("cpu", (240, 320)), ("gpu", (480, 640)), ("reference", (480, 640))])
 def test_two_frames_make_one_latent_of_15_by_20_by_32(tier, size):
     with torch.device("meta"):
-        codec, pixels = random_networks(TIERS[tier], SPEC)["codec"], torch.empty(1, *size, 6)
-        assert codec.encode(pixels).shape == (1, 15, 20, 32)
-        assert codec.decoder(codec.encode(pixels)).shape == pixels.shape
+        codec, frames = random_networks(TIERS[tier], SPEC)["codec"], torch.empty(1, 2, *size, 3, dtype=torch.uint8)
+        assert codec.encode(frames).shape == (1, 15, 20, 32)
+        assert codec.decoder(codec.encode(frames)).shape == frames.shape

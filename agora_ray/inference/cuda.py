@@ -1,0 +1,52 @@
+"""What only a GPU needs: CUDA graphs, and copies through pinned memory."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    output: Tensor
+
+
+class Replayed:
+    """Runs a function of tensors from a CUDA graph, one for each set of shapes. A call overwrites earlier results."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self._function, self._pool = function, torch.cuda.graph_pool_handle()
+        self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        shapes = tuple(each.shape for each in inputs)
+        with torch.cuda.device(inputs[0].device):
+            if shapes not in self._recordings:
+                self._recordings[shapes] = self._record([each.clone() for each in inputs])
+            graph, held, output = self._recordings[shapes]
+            for place, each in zip(held, inputs, strict=True):
+                place.copy_(each)
+            graph.replay()
+        return output
+
+    def _record(self, inputs: list[Tensor]) -> _Recording:
+        # Libraries set themselves up on first use, which must happen before the capture and on a stream of its own.
+        aside = torch.cuda.Stream()
+        aside.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(aside):
+            for _ in range(2):
+                self._function(*inputs)
+        torch.cuda.current_stream().wait_stream(aside)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._pool, aside, capture_error_mode="thread_local"):
+            output = self._function(*inputs)
+        return _Recording(graph, inputs, output)
+
+
+def to_host(tensor: Tensor) -> np.ndarray:
+    if tensor.is_cuda:
+        tensor = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+    return tensor.numpy()

@@ -1,0 +1,90 @@
+"""The codec's decoder for a CPU. It draws only the cells whose base has changed, and the blocks that got a packet."""
+
+from collections import Counter
+
+import numpy as np
+
+from agora_ray.inference.graph import Graph, element
+from agora_ray.models.codec import PITCH, Decoder
+from agora_ray.models.latent import BASE, BLOCKS, CELLS, LEVELS, PACKET
+from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
+
+_COUNT = CELLS[0] * CELLS[1]
+# How far the bases of a cell and of those around it may stray from the ones that it was drawn from.
+_TOLERANCE = np.repeat(np.array([0.05] * 4 + [0.01] + [0.05] * 4, np.float32), BASE)
+_ROWS, _COLUMNS = np.indices(CELLS).reshape(2, -1)
+_AROUND = (_ROWS[:, None] + np.arange(9) // 3) * (CELLS[1] + 2) + _COLUMNS[:, None] + np.arange(9) % 3
+
+
+class Stills:
+    """What one view last drew for each cell of the ground. Its slots wrap around, so scrolling moves nothing."""
+
+    def __init__(self, values: int) -> None:
+        self.bases = np.full((_COUNT, len(_TOLERANCE)), np.inf, np.float32)
+        self.values = np.empty((_COUNT, BLOCKS * values), np.float32)
+        self.levels = np.empty(self.values.shape, np.uint8)
+
+
+class FusedDecoder:
+    def __init__(self, decoder: Decoder) -> None:
+        self.side, self.values = decoder.side, decoder.side**2 * 3
+        self.drawn: Counter[str] = Counter()  # Cells and blocks, in all.
+
+        g = Graph()
+        bases = g.input("N", len(_TOLERANCE))
+        own = g("Slice", bases, [4 * BASE], [5 * BASE], [1])
+        waves = g("Sin", g.linear(own, PITCH * decoder.phases.weight, decoder.phases.bias))
+        around = g.linear(bases, decoder.around.weight.permute(0, 2, 3, 1).flatten(1), decoder.around.bias)
+        still = g.layer(g.linear(waves, decoder.waves.weight, around), decoder.ground)
+        self._still = g.compile(still, _levels(g, still))
+
+        g = Graph()
+        packets, still = g.input("N", LEVELS * (PACKET + 1)), g.input("N", self.values)
+        change = g.layer(g("Concat", packets, still, axis=1), decoder.detail)
+        self._detail = g.compile(_levels(g, g("Add", change, g("Concat", *[still] * TICKS_PER_UPDATE, axis=1))))
+
+    def new_stills(self) -> Stills:
+        return Stills(self.values)
+
+    def __call__(self, latent: np.ndarray, origin: np.ndarray, stills: Stills, out: np.ndarray) -> None:
+        """Draws the latent [h * w, LATENT] of the window at `origin` into uint8 [T, H, W, 3]."""
+        left, top = (origin // CELL).tolist()
+        slots = (_ROWS + top) % CELLS[0] * CELLS[1] + (_COLUMNS + left) % CELLS[1]
+        self._refresh(latent, slots, stills)
+        blocks, packets = _sorted_packets(latent)
+        cell, quarter = np.divmod(blocks, BLOCKS)
+        (detail,) = self._detail(packets, stills.values.reshape(_COUNT, BLOCKS, -1)[slots[cell], quarter])
+        self.drawn["blocks"] += len(blocks)
+
+        # A block's row of pixels moves as one item.
+        row, side = np.dtype((np.void, self.side * 3)), self.side
+        frames = out.reshape(-1).view(row).reshape(-1, CELLS[0], 2, side, CELLS[1], 2).transpose(1, 4, 2, 5, 0, 3)
+        frames[..., 0, :] = stills.levels[slots].view(row).reshape(*CELLS, 2, 2, side)
+        out[1:] = out[0]
+        frames[_ROWS[cell], _COLUMNS[cell], quarter // 2, quarter % 2] = detail.view(row).reshape(len(blocks), -1, side)
+
+    def _refresh(self, latent: np.ndarray, slots: np.ndarray, stills: Stills) -> None:
+        padded = np.zeros((CELLS[0] + 2, CELLS[1] + 2, BASE), np.float32)
+        padded[1:-1, 1:-1] = latent[:, :BASE].reshape(*CELLS, BASE)
+        bases = padded.reshape(-1, BASE).take(_AROUND, 0).reshape(_COUNT, -1)
+        changed = (np.abs(bases - stills.bases[slots]) > _TOLERANCE).any(1)
+        if len(stale := slots[changed]):
+            stills.bases[stale] = bases = bases[changed]
+            stills.values[stale], stills.levels[stale] = self._still(bases)
+            self.drawn["cells"] += len(stale)
+
+
+def _sorted_packets(latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks that have any, and for each its packets and then which of them were sent."""
+    block, level = np.divmod(np.rint(latent[:, BASE] * (_COUNT * BLOCKS * LEVELS)).astype(int), LEVELS)
+    first = level == 0
+    row = first.cumsum() - 1
+    packets = np.zeros((row[-1] + 1, LEVELS * (PACKET + 1)), np.float32)
+    packets[:, :-LEVELS].reshape(-1, LEVELS, PACKET)[row, level] = latent[:, BASE + 1 :]
+    packets[row, level - LEVELS] = 1
+    return block[first], packets
+
+
+def _levels(g: Graph, values: str) -> str:
+    # It rounds and saturates in one pass, but only to a whole zero point.
+    return g("QuantizeLinear", g("Add", values, 1.0), 1 / 127.5, output_dtype=element(np.uint8))

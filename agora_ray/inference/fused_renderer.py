@@ -1,0 +1,96 @@
+"""One solver step of the renderer as one ONNX graph. A test holds it to `Renderer.sample`.
+
+At this size, half of torch's time goes between the kernels.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from agora_ray.inference.graph import Graph, element
+from agora_ray.models.history import KEPT, Temporal
+from agora_ray.models.latent import BASE, BLOCKS, CELLS, GAIN, LEVELS, PACKET
+from agora_ray.models.renderer import SIDE, Block, Renderer, cell_places, rotary_rates
+from agora_ray.world.prefix import TICKS_PER_UPDATE
+
+_COUNT = CELLS[0] * CELLS[1]
+Turns = tuple[str, str]  # Cosines and sines.
+
+
+def fuse_renderer(renderer: Renderer) -> Callable[..., list[np.ndarray]]:
+    """From one view's canvas, history, and tokens' poses, places and motions, to its latent and next history."""
+    g, config = Graph(), renderer.config
+    canvas = g.input(TICKS_PER_UPDATE, CELLS[0] * 2 * SIDE, CELLS[1] * 2 * SIDE, config.stamp_channels)
+    history = g.input(*CELLS, config.history, KEPT)
+    poses, place, motion = g.input("P", 2 * TICKS_PER_UPDATE, dtype=np.int64), g.input("P", 2), g.input("P", 2)
+
+    cut = g("Reshape", canvas, [TICKS_PER_UPDATE, CELLS[0], 2, SIDE, CELLS[1], 2, -1])
+    blocks = g("Reshape", g("Transpose", cut, perm=[1, 4, 2, 5, 0, 3, 6]), [_COUNT * BLOCKS, -1])
+    x = g.layer(g("Reshape", g.silu(g.layer(blocks, renderer.stem.block)), [_COUNT, -1]), renderer.stem.cell)
+
+    posed = g("Flatten", g("Gather", renderer.tokens.pose.weight, poses))
+    prefix = g.normed(g("Add", posed, g.layer(motion, renderer.tokens.motion)), config.prefix_width)
+    rates = torch.block_diag(*[rotary_rates(config.head_width, torch.device("cpu"))] * 2)
+    angles = g("Unsqueeze", g("MatMul", place, rates), [0])
+    own = (cell_places(*CELLS, torch.device("cpu")) @ rates)[None]
+    turns = (g("Cos", own), g("Sin", own)), (g("Cos", angles), g("Sin", angles))
+
+    for index, block in enumerate(renderer.blocks):
+        if str(index) in renderer.temporal:
+            temporal = renderer.temporal[str(index)]
+            assert isinstance(temporal, Temporal)
+            x = _temporal(g, temporal, x, history)
+        assert isinstance(block, Block)
+        x = _block(g, block, x, prefix, *turns)
+    latent = g("Reshape", _write(g, renderer, x, blocks), [1, *CELLS, -1])
+    base = g("Reshape", g("Slice", latent, [0], [BASE], [3]), [*CELLS, 1, BASE])
+    entry = g("Concat", base, torch.ones(*CELLS, 1, 1), axis=3)
+    return g.compile(latent, g("Concat", entry, g("Slice", history, [0], [-1], [2]), axis=2))
+
+
+def _temporal(g: Graph, layer: Temporal, x: str, history: str) -> str:
+    query = g("Reshape", g.layer(g.normed(x, layer.query.in_features), layer.query), [_COUNT, 1, -1, KEPT])
+    past = g("Reshape", history, [_COUNT, -1, 1, KEPT])
+    score = g("Add", g("Mul", g("ReduceSum", g("Mul", query, past), [3]), KEPT**-0.5), layer.recency[..., None])
+    weight = g("Mul", g("Exp", g("Min", score, 30.0)), g("Gather", past, [KEPT - 1], axis=3))
+    weight = g("Div", weight, g("Add", g("ReduceSum", weight, [1]), 1.0))
+    return g("Add", x, g.layer(g("Flatten", g("ReduceSum", g("Mul", weight, past), [1])), layer.out))
+
+
+def _block(g: Graph, block: Block, x: str, prefix: str, turns: Turns, prefix_turns: Turns) -> str:
+    def parts(source: str, layer: torch.nn.Linear, count: int) -> list[str]:
+        pairs = zip(layer.weight.chunk(count), layer.bias.chunk(count), strict=True)
+        return [g("Unsqueeze", g.linear(source, *pair), [0]) for pair in pairs]
+
+    def turned(rows: str, by: Turns) -> str:
+        return g("RotaryEmbedding", rows, *by, interleaved=1, num_heads=block.heads)
+
+    query, key, value = parts(g.normed(x, block.qkv.in_features), block.qkv, 3)
+    prefix_key, prefix_value = parts(prefix, block.prefix, 2)
+    key = g("Concat", turned(key, turns), turned(prefix_key, prefix_turns), axis=1)
+    value = g("Concat", value, prefix_value, axis=1)
+    mixed = g("Attention", turned(query, turns), key, value, q_num_heads=block.heads, kv_num_heads=block.heads)
+    return g.layer(g("Add", x, g.layer(g("Squeeze", mixed, [0]), block.out)), block.mlp)
+
+
+def _write(g: Graph, renderer: Renderer, x: str, blocks: str) -> str:
+    need, writer, normed = renderer.need, renderer.writer, g.normed(x, renderer.config.width)
+    read = g.layer(blocks, need.block)
+    energy = g("Log", g("Add", g("Mul", read, read), 0.01))
+    hidden = g("Add", energy, g("Reshape", g.layer(normed, need.cell), [_COUNT * BLOCKS, -1]))
+    needs = g.layer(g.silu(g.layer(hidden, need.mlp.first)), need.mlp.second)
+
+    # Only the neediest blocks can get a packet, so choosing among those first is exact, and quicker.
+    worst, rows = g.several(2, "TopK", needs, [_COUNT], axis=0, sorted=0)
+    worth = g("Reshape", g("Sub", worst, GAIN * np.arange(LEVELS)), [-1])
+    offered = g("Reshape", g("Add", g("Mul", rows, [LEVELS]), np.arange(LEVELS)), [-1])
+    chosen = g("Gather", offered, g.several(2, "TopK", worth, [_COUNT], sorted=0)[1])
+    address = g.several(2, "TopK", chosen, [_COUNT], largest=0)[0]
+
+    own = g("Reshape", g.layer(g("Gather", blocks, g("Div", address, [LEVELS])), writer.block), [-1, PACKET])
+    own = g("Gather", own, g("Add", g("Mod", address, [LEVELS]), LEVELS * np.arange(_COUNT)))
+    packets = g("Add", own, g("Gather", g("Reshape", g.layer(normed, writer.cell), [-1, PACKET]), address))
+    base, packets = (g("Mul", g("Tanh", each), 2.0) for each in (g.layer(x, writer.head), packets))
+    number = g("Div", g("Cast", address, to=element(np.float32)), float(_COUNT * BLOCKS * LEVELS))
+    return g("Concat", base, g("Unsqueeze", number, [1]), packets, axis=1)

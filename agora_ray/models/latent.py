@@ -1,0 +1,104 @@
+"""How a latent's 15x20x32 numbers are spent.
+
+Plain ground needs few numbers and a moving body needs many. So each cell keeps only `BASE` for itself, and lends the
+rest as a packet to whichever block of the window needs it most. One of the 32 says which. A block is a quarter of a
+cell, and can take up to `LEVELS` packets, each refining those before it.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from agora_ray.world.prefix import CELL, WINDOW
+
+CELLS = WINDOW[1] // CELL, WINDOW[0] // CELL
+LATENT, BASE, LEVELS = 32, 12, 5
+PACKET = LATENT - BASE - 1
+BLOCKS = 4  # To a cell.
+SPREAD = BASE + BLOCKS * LEVELS * PACKET
+GAIN = 0.6  # A packet is taken to cut the logarithm of its block's error by this much.
+
+
+class Allotment(NamedTuple):
+    """A fixed number of rows, so that no shape depends on the picture. A row may get no packet."""
+
+    blocks: Tensor  # [R]: each row's block, counted through the batch.
+    sent: Tensor  # bool [R, LEVELS]
+
+
+class Code(NamedTuple):
+    """A latent, with its packets sorted by the block that they describe."""
+
+    base: Tensor  # [B, h, w, BASE]
+    detail: Tensor  # [R, LEVELS, PACKET], zero where nothing is sent.
+    allotment: Allotment
+
+
+def to_blocks(images: Tensor, side: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """[B, T, H, W, C] to [B, h, w, BLOCKS, T * side * side * C]."""
+    batch, ticks, height, width, _ = images.shape
+    cut = images.reshape(batch, ticks, height // (2 * side), 2, side, width // (2 * side), 2, -1)
+    moved = cut.permute(0, 2, 5, 3, 6, 1, 4, 7).to(dtype, memory_format=torch.contiguous_format)
+    return moved.reshape(*moved.shape[:3], BLOCKS, -1)
+
+
+def from_blocks(blocks: Tensor, ticks: int, side: int) -> Tensor:
+    """The inverse of `to_blocks`."""
+    batch, rows, columns = blocks.shape[:3]
+    cut = blocks.reshape(batch, rows, columns, 2, 2, ticks, side, -1).permute(0, 5, 1, 3, 6, 2, 4, 7)
+    return cut.reshape(batch, ticks, rows * 2 * side, columns * 2 * side, -1)
+
+
+def allot(need: Tensor) -> Allotment:
+    """Gives each window's packets to its blocks, by the logarithms of their errors [B, h, w, BLOCKS]."""
+    cells = need.shape[1] * need.shape[2]
+    return share_out(need.flatten(1), cells, cells)
+
+
+def share_out(need: Tensor, rows: int, packets: int) -> Allotment:
+    """Within each group of blocks [G, N]."""
+    worst, blocks = need.float().topk(rows, sorted=False)
+    worth = (worst[..., None] - GAIN * torch.arange(LEVELS, device=need.device)).flatten(1)
+    sent = torch.zeros_like(worth, dtype=torch.bool).scatter_(1, worth.topk(packets, sorted=False).indices, True)
+    return Allotment((blocks + _firsts(len(need), need.shape[1], need.device)).flatten(), sent.view(-1, LEVELS))
+
+
+def pack(code: Code) -> Tensor:
+    """[B, h, w, LATENT] in float32, in the order of the addresses, from a code that `allot` laid out."""
+    batch, height, width, _ = code.base.shape
+    cells, (blocks, sent) = height * width, code.allotment
+    addresses = cells * BLOCKS * LEVELS
+    offered = blocks[:, None] % (cells * BLOCKS) * LEVELS + torch.arange(LEVELS, device=blocks.device)
+    address, slots = offered.where(sent, addresses).view(batch, -1).topk(cells, largest=False)
+    packets = code.detail.flatten(0, 1)[(slots + _firsts(batch, cells * LEVELS, slots.device)).flatten()]
+    parts = code.base.flatten(0, 2), address.reshape(-1, 1) / addresses, packets
+    return torch.cat(parts, 1).view(batch, height, width, LATENT)
+
+
+def unpack(latent: Tensor) -> Code:
+    batch, height, width, _ = latent.shape
+    cells, device = height * width, latent.device
+    addresses = cells * BLOCKS * LEVELS
+    address = (latent[..., BASE].flatten(1) * addresses).round().long().clamp(0, addresses - 1)
+    level = address % LEVELS
+    # Each first packet starts a row.
+    row = (((level == 0).cumsum(1) - 1).clamp(min=0) + _firsts(batch, cells, device)).flatten()
+    block = (address // LEVELS + _firsts(batch, cells * BLOCKS, device)).flatten()
+    slots, rows = row * LEVELS + level.flatten(), batch * cells
+    detail = latent.new_zeros(rows * LEVELS, PACKET).index_copy_(0, slots, latent[..., BASE + 1 :].flatten(0, 2))
+    sent = torch.zeros(rows * LEVELS, dtype=torch.bool, device=device).index_fill_(0, slots, True)
+    allotment = Allotment(torch.zeros_like(row).scatter_(0, row, block), sent.view(rows, LEVELS))
+    return Code(latent[..., :BASE], detail.view(rows, LEVELS, PACKET), allotment)
+
+
+def spread(code: Code) -> Tensor:
+    """[B, h, w, SPREAD]: each packet at the cell that it describes. Halfway between two addresses is neither of the
+    two places, so this is the form in which the renderer's flow runs."""
+    empty = code.detail.new_zeros(code.base.shape[:3].numel() * BLOCKS, LEVELS, PACKET)
+    detail = empty.index_add(0, code.allotment.blocks, code.detail)
+    return torch.cat([code.base, detail.view(*code.base.shape[:3], -1)], -1)
+
+
+def _firsts(groups: int, size: int, device: torch.device) -> Tensor:
+    return torch.arange(0, groups * size, size, device=device)[:, None]
