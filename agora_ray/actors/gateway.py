@@ -68,7 +68,13 @@ class GatewayActor:
     async def links(self, session: str) -> dict[int, Link]:
         now = time.monotonic()
         return {
-            line.claim.seat: Link(line.claim.player, key, line.reader.controls(now), line.peer.pacer.key_frames(now))
+            line.claim.seat: Link(
+                line.claim.player,
+                key,
+                line.reader.controls(now),
+                line.peer.pacer.key_frames(now),
+                (line.reader.heard, now),
+            )
             for key, line in self._lines.items()
             if line.claim.session == session and line.peer.connected
         }

@@ -9,6 +9,7 @@ from ray.actor import ActorHandle
 
 from agora_ray.actors.batcher import Batcher
 from agora_ray.actors.device import claim_device
+from agora_ray.actors.simulation import Ticks
 from agora_ray.media.video import Update, Video
 from agora_ray.sessions.hud import describe_view
 from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
@@ -17,7 +18,7 @@ from agora_ray.world.tables import tables
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
-    from agora_ray.inference.painter import View
+    from agora_ray.inference.painter import Job, View
     from agora_ray.media.encoder import Encoder
 
 IDLE_SECONDS = 10  # A stream that nobody has asked for in this time is forgotten.
@@ -28,6 +29,7 @@ class Viewer(NamedTuple):
     seat: int
     key_frames: int  # When this changes, the next frame is a key frame.
     ack: int | None
+    times: tuple[float, float]
 
 
 class Order(NamedTuple):
@@ -38,12 +40,6 @@ class Order(NamedTuple):
     viewers: list[Viewer]
 
 
-class _Job(NamedTuple):
-    ticks: State
-    views: "list[tuple[View, int]]"
-    order: Order | None = None  # None when a script wants the arrays.
-
-
 @dataclass
 class _Stream:
     view: "View"
@@ -52,66 +48,72 @@ class _Stream:
     used: float = 0.0
 
 
+class _Live(NamedTuple):
+    ticks: Ticks
+    order: Order
+
+
 class RendererActor:
     """Holds the renderer and the codec's decoder, and for each view its history and video encoder."""
 
     def __init__(self, bundle: "Bundle", threads: int, video: Video, gateway: ActorHandle | None) -> None:
         self._place = claim_device(threads)
         from agora_ray.inference.painter import Painter, View
-        from agora_ray.media.encoder import Encoder
+        from agora_ray.media.encoder import open_encoder
 
         self._t, self._gateway = tables(bundle.spec), gateway
         self._painter = Painter(bundle, device=self._place["device"])
         self._painter.warm()
         self._new_view = View
-        self._new_stream = lambda: _Stream(View(), Encoder(self._painter.size, bundle.spec.tick_rate, video))
+        settings = self._painter.size, bundle.spec.tick_rate, video, self._place["device"] == "cuda"
+        self._new_stream = lambda: _Stream(View(), open_encoder(*settings))
         self._streams: dict[str, _Stream] = {}
         self._scripted: dict[str, dict[int, View]] = {}
-        self._batcher = Batcher(self._paint)
+        self._batcher = Batcher(self._work)
 
     async def describe(self) -> dict[str, Any]:
         """Answers once the models are warm."""
         return self._place | {"view": self._painter.size}
 
-    async def stream(self, ticks: bytes, order: Order) -> None:
+    async def stream(self, ticks: Ticks, order: Order) -> None:
         """Sends each viewer's encoded frames and `state` message to the gateway."""
-        now = time.monotonic()
-        self._streams = {key: stream for key, stream in self._streams.items() if now - stream.used < IDLE_SECONDS}
-        for viewer in order.viewers:
-            if viewer.connection not in self._streams:
-                self._streams[viewer.connection] = self._new_stream()
-            self._streams[viewer.connection].used = now
-        views = [(self._streams[viewer.connection].view, viewer.seat) for viewer in order.viewers]
-        await self._batcher.submit(_Job(State.from_bytes(self._t.spec, ticks), views, order))
+        await self._batcher.submit(_Live(ticks, order))
 
-    async def draw(self, ticks: bytes, session: str, seats: list[int]) -> list[np.ndarray]:
+    async def draw(self, ticks: Ticks, session: str, seats: list[int]) -> list[np.ndarray]:
         """The frames of these seats as arrays. Their histories stay until `forget`."""
-        held = self._scripted.setdefault(session, {})
+        held, states = self._scripted.setdefault(session, {}), State.from_bytes(self._t.spec, ticks.states)
         held |= {seat: self._new_view() for seat in seats if seat not in held}
-        views = [(held[seat], seat) for seat in seats]
-        return await self._batcher.submit(_Job(State.from_bytes(self._t.spec, ticks), views))
+        return await self._batcher.submit([(held[seat], states, seat) for seat in seats])
 
     async def forget(self, session: str) -> None:
         self._scripted.pop(session, None)
 
-    def _paint(self, jobs: list[_Job]) -> list[list[np.ndarray]]:
-        streams = self._streams
-        painted = iter(self._painter.paint([(view, job.ticks, seat) for job in jobs for view, seat in job.views]))
-        clips = [[next(painted) for _ in job.views] for job in jobs]
-        updates = [
-            self._encode(streams[viewer.connection], job.ticks, job.order, viewer, clip)
-            for job, own in zip(jobs, clips, strict=True)
-            if job.order
-            for viewer, clip in zip(job.order.viewers, own, strict=True)
-            if viewer.connection in streams
-        ]
+    def _work(self, batch: "list[_Live | list[Job]]") -> list[list[np.ndarray]]:
+        """Players come first."""
+        self._send([each for each in batch if isinstance(each, _Live)])
+        wanted = [[] if isinstance(each, _Live) else each for each in batch]
+        clips = iter(self._painter.paint([job for jobs in wanted for job in jobs]))
+        return [[next(clips) for _ in jobs] for jobs in wanted]
+
+    def _send(self, batch: list[_Live]) -> None:
+        began, shots, updates = time.monotonic(), [], []
+        self._streams = {key: stream for key, stream in self._streams.items() if began - stream.used < IDLE_SECONDS}
+        for live in batch:
+            states = State.from_bytes(self._t.spec, live.ticks.states)
+            for viewer in live.order.viewers:
+                stream = self._streams[viewer.connection] = self._streams.get(viewer.connection) or self._new_stream()
+                stream.used = began
+                shots.append((stream, states, viewer, live))
+        clips = self._painter.film([(stream.view, states, viewer.seat) for stream, states, viewer, _ in shots])
+        painted = time.monotonic()
+        for (stream, states, viewer, (ticks, order)), clip in zip(shots, clips, strict=True):
+            key, stream.key_frames = viewer.key_frames != stream.key_frames, viewer.key_frames
+            first = order.beat * TICKS_PER_UPDATE
+            frames = [stream.encoder.encode(picture, first + i, key and i == 0) for i, picture in enumerate(clip)]
+            state = describe_view(self._t, states, viewer.seat, order.names, self._painter.size[0] / VIEW[0])
+            spent = {"simulate": ticks.seconds, "paint": painted - began}
+            updates.append(Update(viewer.connection, frames, state | {"ack": viewer.ack}, viewer.times, spent))
+        for update in updates:
+            update.stages["encode"] = time.monotonic() - painted
         if updates and self._gateway:
             self._gateway.deliver.remote(updates)
-        return clips
-
-    def _encode(self, stream: _Stream, ticks: State, order: Order, viewer: Viewer, clip: np.ndarray) -> Update:
-        key, stream.key_frames = viewer.key_frames != stream.key_frames, viewer.key_frames
-        first = order.beat * TICKS_PER_UPDATE
-        frames = [stream.encoder.encode(picture, first + i, key and i == 0) for i, picture in enumerate(clip)]
-        state = describe_view(self._t, ticks, viewer.seat, order.names, self._painter.size[0] / VIEW[0])
-        return Update(viewer.connection, frames, state | {"ack": viewer.ack})

@@ -11,6 +11,7 @@ from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
 from agora_ray.actors.renderer import Order, Viewer
+from agora_ray.actors.simulation import Ticks
 from agora_ray.sessions.clock import Clock
 from agora_ray.sessions.inputs import SILENCE, Controls
 from agora_ray.sessions.seats import Link, Player, Seats
@@ -126,12 +127,12 @@ class SessionActor:
         names = {seat: player.name for seat, player in roster.items()}
         for index, feed in enumerate(feeds):
             viewers = [
-                Viewer(link.connection, seat, link.key_frames, link.controls.seq)
+                Viewer(link.connection, seat, link.key_frames, link.controls.seq, link.times)
                 for seat, link in links.items()
                 if roster[seat].renderer == index
             ]
             feed.offer(ticks, Order(beat, names, viewers))
         self._commit(await ticks)
 
-    def _commit(self, ticks: bytes) -> None:
-        self._state = State.from_bytes(self._rules.spec, ticks)[TICKS_PER_UPDATE - 1]
+    def _commit(self, ticks: Ticks) -> None:
+        self._state = State.from_bytes(self._rules.spec, ticks.states)[TICKS_PER_UPDATE - 1]

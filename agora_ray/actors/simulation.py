@@ -1,6 +1,7 @@
 """The actor that advances worlds."""
 
-from typing import TYPE_CHECKING, Any
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agora_ray.actors.batcher import Batcher
 from agora_ray.actors.device import claim_device
@@ -9,6 +10,11 @@ from agora_ray.world.state import State
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
+
+
+class Ticks(NamedTuple):
+    states: bytes
+    seconds: float  # That their batch took.
 
 
 class SimulationActor:
@@ -26,10 +32,11 @@ class SimulationActor:
         """Answers once the models are warm."""
         return self._place
 
-    async def advance(self, world: bytes) -> bytes:
+    async def advance(self, world: bytes) -> Ticks:
         """The world's next two ticks."""
         return await self._batcher.submit(world)
 
-    def _advance(self, worlds: list[bytes]) -> list[bytes]:
-        states = [State.from_bytes(self._spec, world) for world in worlds]
-        return [ticks.to_bytes() for ticks in self._simulator.advance(states)]
+    def _advance(self, worlds: list[bytes]) -> list[Ticks]:
+        began = time.monotonic()
+        advanced = self._simulator.advance([State.from_bytes(self._spec, world) for world in worlds])
+        return [Ticks(states.to_bytes(), time.monotonic() - began) for states in advanced]

@@ -60,7 +60,11 @@ class Bot:
 
     def report(self, start: float, end: float) -> Json:
         seat = {"name": self.name, "seat": self.player.ticket.get("seat"), "join_ms": self.join_ms}
-        return seat | self.trace.summary(start, end) | {"failure": self.failure}
+        return (
+            seat
+            | self.trace.summary(start, end)
+            | {"by_second": self.trace.timeline(start, end), "failure": self.failure}
+        )
 
     async def _act(self) -> None:
         now = time.monotonic()

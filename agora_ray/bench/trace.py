@@ -10,6 +10,7 @@ BLOCK = 4
 LEVELS = 6
 BLOCKS = 4
 REMEMBERED = 8
+SERVER_STAGES = ("wait", "simulate", "paint", "encode", "relay")
 DISTINCT_RULE = (
     f"A frame is distinct if, against each of the last {REMEMBERED} distinct frames, the mean luma of at least "
     f"{BLOCKS} of its {BLOCK}x{BLOCK} blocks differs by more than {LEVELS} of 255."
@@ -41,6 +42,7 @@ class Trace:
         self._inputs: list[tuple[float, int]] = []
         self._frames: list[tuple[float, int, bool]] = []
         self._states: list[tuple[float, ...]] = []
+        self._stages: list[tuple[float, ...]] = []
         self._agents: list[int] = []
         self._rtp: int | None = None
 
@@ -55,6 +57,7 @@ class Trace:
             return
         alive, bodies = state["you"]["alive"], len(state.get("entities", ()))
         self._states.append((now, state["tick"], state.get("ack") or 0, self._unwrap(state["rtp"]), alive, bodies))
+        self._stages.append(tuple(state["stage_ms"][name] / 1000 for name in SERVER_STAGES))
         if "agents" in state:
             self._agents.append(state["agents"])
 
@@ -68,10 +71,13 @@ class Trace:
 
         # For each input, the first update that had applied it, and the first frame of that update or a later one.
         # The infinity stands for the answer that never came.
-        update = np.searchsorted(np.maximum.accumulate(ack), seq)
+        update = np.asarray(np.searchsorted(np.maximum.accumulate(ack), seq))
         frame_step = np.diff(stamp).min() if len(stamp) > 1 else 0
         frame = np.searchsorted(stamp, np.append(rtp, np.inf)[update] - frame_step)
         to_ack, to_frame = np.append(heard, np.inf)[update] - sent, np.append(shown, np.inf)[frame] - sent
+        answered = np.isfinite(to_frame)
+        served = _columns(self._stages, len(SERVER_STAGES))[:, update[answered]]
+        stages = dict(zip(SERVER_STAGES, served, strict=True)) | {"transit": to_frame[answered] - served.sum(0)}
 
         # The edges count as frames, so that video which stops shows as one long gap.
         gaps = np.diff([start, *shown[frames], end])
@@ -83,10 +89,21 @@ class Trace:
             "ticks_per_second": round(float(np.ptp(tick[states]) / span), 2) if span else None,
             "input_to_ack_ms": _delays(to_ack, (sent - start) / seconds),
             "input_to_frame_ms": _delays(to_frame, (sent - start) / seconds),
+            "stage_ms": {name: _percentiles(each, median=50, p95=95) for name, each in stages.items()},
             "alive_share": _mean(alive[states]),
             "bodies_in_view": _mean(bodies[states]),
             "living_agents": _mean(np.array(self._agents)),
         }
+
+    def timeline(self, start: float, end: float) -> dict[str, list[float]]:
+        """For each whole second, the distinct frames and the longest gap that ended in it."""
+        shown, _, distinct = _columns(self._frames, 3)
+        seconds = int(end - start + 1e-6)
+        second, gaps = np.floor(shown - start).astype(int), np.diff(shown, prepend=shown[:1])
+        inside, longest = (second >= 0) & (second < seconds), np.zeros(seconds)
+        np.maximum.at(longest, second[inside], gaps[inside])
+        counts = np.bincount(second[inside], distinct[inside], seconds).astype(int)
+        return {"distinct_frames": counts.tolist(), "longest_gap_ms": (1000 * longest).round(1).tolist()}
 
     def _unwrap(self, rtp: int) -> int:
         self._rtp = rtp if self._rtp is None else self._rtp + (rtp - self._rtp + 2**31) % 2**32 - 2**31

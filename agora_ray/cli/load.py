@@ -38,7 +38,8 @@ _ROWS = {
     "ticks a second": ("ticks_per_second",),
     "input to ack, ms: median / p95": ("input_to_ack_ms", "median", "p95"),
     "input to frame, ms: median / p95": ("input_to_frame_ms", "median", "p95"),
-    "  median of first / last quarter": ("input_to_frame_ms", "first_quarter", "last_quarter"),
+    **{f"  {stage}": (stage, "median", "p95") for stage in ("wait", "simulate", "paint", "encode", "relay", "transit")},
+    "its median, first / last quarter": ("input_to_frame_ms", "first_quarter", "last_quarter"),
     "share of the time alive": ("alive_share",),
     "bodies in view": ("bodies_in_view",),
     "living agents": ("living_agents",),
@@ -53,7 +54,7 @@ def _print_table(report: dict[str, Any]) -> None:
         values = [player[key][part] for part in parts] or [player[key]]
         return " / ".join("-" if value is None else f"{value:.0f}" if parts else f"{value:g}" for value in values)
 
-    console, players = Console(), report["players"]
+    console, players = Console(), [player | player["stage_ms"] for player in report["players"]]
     for first in range(0, len(players), 4):
         group = players[first : first + 4]
         table = Table("", *(player["name"] for player in group))

@@ -87,8 +87,12 @@ class Peer:
         return self._connection.localDescription.sdp
 
     def send(self, update: Update) -> None:
-        if self.pacer.add(update.frames, time.monotonic()):
-            self._unsent_state = update.frames[-1].number, update.state
+        now = time.monotonic()
+        if self.pacer.add(update.frames, now):
+            heard, read = update.times
+            stages = {"wait": read - heard, **update.stages, "relay": now - read - sum(update.stages.values())}
+            spent = {name: round(1000 * seconds, 1) for name, seconds in stages.items()}
+            self._unsent_state = update.frames[-1].number, update.state | {"stage_ms": spent}
             self._arrived.set()
 
     async def close(self) -> None:

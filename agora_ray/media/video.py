@@ -35,3 +35,5 @@ class Update(NamedTuple):
     connection: str
     frames: list[Frame]
     state: dict[str, Any]
+    times: tuple[float, float]  # When its controls came and when they were read, on the gateway's clock.
+    stages: dict[str, float]  # The seconds that each took.

@@ -27,7 +27,7 @@ class InputReader:
         self._spec = spec
         self._controls = Controls(taps=(0,) * len(spec.buttons))
         self._presses = [0] * len(spec.buttons)
-        self._heard = self._refilled = now
+        self.heard = self._refilled = now
         self._allowance = float(RATE)
 
     def read(self, message: str | bytes, now: float) -> None:
@@ -44,7 +44,7 @@ class InputReader:
             pressed |= (count > self._presses[button]) << button
             self._presses[button] = count
         taps = tuple(count + (pressed >> button & 1) for button, count in enumerate(old.taps))
-        self._controls, self._heard = Controls(new.move, new.aim, new.buttons, taps, new.seq), now
+        self._controls, self.heard = Controls(new.move, new.aim, new.buttons, taps, new.seq), now
 
     def controls(self, now: float) -> Controls:
-        return self._controls if now - self._heard < SILENCE else self._controls.released()
+        return self._controls if now - self.heard < SILENCE else self._controls.released()

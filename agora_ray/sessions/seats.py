@@ -25,6 +25,7 @@ class Link(NamedTuple):
     connection: str
     controls: Controls
     key_frames: int = 0  # How many the connection has asked for.
+    times: tuple[float, float] = (0.0, 0.0)  # When the controls came and when they were read, on the gateway's clock.
 
 
 class Seats:

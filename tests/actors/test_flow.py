@@ -52,7 +52,7 @@ def test_a_busy_renderer_gets_only_the_newest_update_next():
 
         feed = _Feed(SimpleNamespace(stream=SimpleNamespace(remote=stream)))
         for beat in range(5):
-            feed.offer(b"", Order(beat, {}, [Viewer("c", 0, 0, None)]))
+            feed.offer(b"", Order(beat, {}, [Viewer("c", 0, 0, None, (0, 0))]))
             await asyncio.sleep(0)
         free.set()
         await feed._task

@@ -10,6 +10,8 @@ from PIL import Image
 
 from agora_ray.bench.trace import Novelty, Trace
 
+STAGES = {"wait": 40, "simulate": 5, "paint": 12, "encode": 2, "relay": 4}
+
 
 def landscape(seed: int = 0) -> np.ndarray:
     """Soft shapes with fine grain, wider than a view so that it can scroll."""
@@ -65,11 +67,11 @@ def run(delay: Callable[[float], float], origin: int = 5, video_until: float = 9
         answered = now + delay(now)
         trace.sent(now, update + 1)
         state = {"tick": 2 * update, "ack": update + 1, "rtp": (rtp + 3000) % 2**32, "you": {"alive": True}}
-        trace.heard(answered, state)
+        trace.heard(answered, state | {"stage_ms": STAGES})
         for half in range(2 * (now < video_until)):
             picture = random.integers(0, 256, (32, 32), np.uint8)
             trace.saw(answered + 0.01 + half / 30, (rtp + 3000 * half) % 2**32, picture)
-    return trace.summary(0.5, 8.5)
+    return trace.summary(0.5, 8.5) | trace.timeline(0.5, 8.5)
 
 
 @pytest.mark.parametrize("origin", [5, 2**32 - 300_000], ids=["plain", "timestamps wrap"])
@@ -80,6 +82,9 @@ def test_a_steady_run(origin: int) -> None:
     assert figures["input_to_ack_ms"]["median"] == 80
     steady = {"median": 90, "p95": 90, "first_quarter": 90, "last_quarter": 90, "unanswered": 0}
     assert figures["input_to_frame_ms"] == steady
+    stages = {name: figure["median"] for name, figure in figures["stage_ms"].items()}
+    assert stages == STAGES | {"transit": 27}
+    assert (figures["distinct_frames"], figures["longest_gap_ms"]) == ([30] * 8, [33.3] * 8)
 
 
 def test_growing_delay_shows() -> None:
@@ -90,6 +95,7 @@ def test_growing_delay_shows() -> None:
 def test_video_that_stops_shows_as_a_gap_and_unanswered_inputs() -> None:
     figures = run(lambda now: 0.08, video_until=4.5)
     assert figures["frame_gap_ms"]["max"] > 3800
+    assert figures["distinct_frames"][3:] == [30, 3, 0, 0, 0]
     assert figures["input_to_frame_ms"]["unanswered"] == 60
     assert figures["input_to_frame_ms"]["last_quarter"] is None
     assert figures["input_to_ack_ms"]["unanswered"] == 0

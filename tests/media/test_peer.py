@@ -56,7 +56,7 @@ def streamer(peer):
     def send():
         first = next(numbers)
         frames = [encoder.encode(np.full((48, 64, 3), n % 10 * 25, np.uint8), n) for n in (first, first + 1)]
-        peer.send(Update("", frames, {"tick": first + 1}))
+        peer.send(Update("", frames, {"tick": first + 1}, (0, 0), {}))
 
     return send
 
