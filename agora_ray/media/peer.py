@@ -18,7 +18,7 @@ from aiortc import (
     RTCSessionDescription,
 )
 
-from agora_ray.media.internals import last_timestamp, watch_feedback
+from agora_ray.media.internals import ask_for_no_buffering, last_timestamp, watch_feedback
 from agora_ray.media.pacing import Pacer
 from agora_ray.media.video import Frame, Update, Video
 from agora_ray.protocol import Refusal
@@ -57,6 +57,7 @@ class Peer:
         codecs = RTCRtpSender.getCapabilities("video").codecs
         transceiver.setCodecPreferences([codec for codec in codecs if codec.mimeType in ("video/H264", "video/rtx")])
         self._transceiver = transceiver
+        ask_for_no_buffering(transceiver.sender)
         watch_feedback(transceiver.sender, self._hear, self.pacer.ask_for_key_frame)
 
     @property

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 from aioice import ice
 from aiortc import RTCSessionDescription
+from aiortc.rtp import unpack_header_extensions
 
 from agora_ray.bench.aiortc_private import offer_only
 from agora_ray.bench.client import Player
 from agora_ray.media.encoder import Encoder
-from agora_ray.media.internals import listen_on
+from agora_ray.media.internals import PLAYOUT_DELAY, listen_on
 from agora_ray.media.peer import Peer
 from agora_ray.media.video import Update, Video
 from agora_ray.protocol import Refusal
@@ -84,6 +85,24 @@ def test_a_state_names_the_timestamp_of_its_own_frame():
         return [(named[rtp], shown[rtp]) for rtp in named.keys() & shown.keys()]
 
     assert set(asyncio.run(watch())) == {(1, 1), (6, 6)}
+
+
+@pytest.mark.parametrize("offered", [True, False])
+def test_packets_ask_for_no_playout_delay_if_the_offer_allows(offered):
+    async def extensions():
+        async with pair() as (peer, client):
+            lines, seen = client.peer.localDescription.sdp.splitlines(keepends=True), []
+            answer = await peer.answer("".join(line for line in lines if offered or PLAYOUT_DELAY not in line))
+            parser = client._receiver.transport._rtp_header_extensions_map
+            parse = parser.get
+            parser.get = lambda *packed: seen.append(dict(unpack_header_extensions(*packed))) or parse(*packed)
+            await client.peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))
+            await client.until(lambda: peer.connected)
+            streamer(peer)()
+            await client.until(lambda: seen)
+            return seen[0]
+
+    assert asyncio.run(extensions()).get(6) == (bytes(3) if offered else None)
 
 
 def test_a_receivers_reports_keep_it_alive_and_can_ask_for_a_key_frame():
