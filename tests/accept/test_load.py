@@ -1,64 +1,82 @@
-"""A benchmark: frame rate, clock, delay and memory under `agora load`. It needs two cores with nothing else to do."""
+"""Benchmarks under `agora load`. They need two cores with nothing else to do, and leave their reports in runs/."""
 
 import contextlib
 import json
 import subprocess
-import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
+from tests.accept.chart import draw_trace
+from tests.servers import AGORA, PATIENT, serving
+
 pytestmark = pytest.mark.accept
 
-SECONDS = 60
-MEMORY_LIMIT = 4e9
+RUNS = Path(__file__).parents[2] / "runs"
 DELAY_DRIFT_MS = 67  # One update: the phase between inputs, world and view can shift a median by this much.
 
 
-def memory(pid: int) -> int:
-    """The proportional set size of a process and all below it. Only Linux has it; the resident size is no smaller."""
-    root, total = psutil.Process(pid), 0
-    for process in (root, *root.children(recursive=True)):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            usage = process.memory_full_info() if psutil.LINUX else process.memory_info()
-            total += getattr(usage, "pss", usage.rss)
-    return total
+@pytest.fixture
+def fresh_server(tmp_path):
+    with serving(tmp_path, PATIENT) as server:
+        server.wait_until_serving()
+        yield server
 
 
-def measure(server, players: int, capsys: pytest.CaptureFixture[str]) -> list[dict]:
-    """Prints the figures, checks what must hold at any number of players, and returns each one's report."""
-    options = ["--players", str(players), "--seconds", str(SECONDS), "--json"]
-    command = [Path(sys.executable).with_name("agora"), "load", server.url, *options]
-    peak, output = 0, None
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
-        while output is None:
-            try:
-                output, _ = run.communicate(timeout=15)  # Seldom, since reading page tables costs the server frames.
-            except subprocess.TimeoutExpired:
-                peak = max(peak, memory(server.pid) + memory(run.pid))
-    report = json.loads(output)
+def load(server, players, seconds):
+    command = [AGORA, "load", server.url, "--players", str(players), "--seconds", str(seconds), "--json"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 
-    with capsys.disabled():
-        print(f"\n{players} players for {SECONDS} s; the server and the players held at most {peak / 1e9:.2f} GB")
-        for player in report["players"]:
-            print(f"  {player['name']}")
-            for key, value in player.items():
-                if key not in ("name", "seat"):
-                    print(f"    {key}: {value}")
+
+def report_of(run):
+    report = json.loads(run.communicate()[0])
     assert report["failures"] == []
-    assert 0 < peak < MEMORY_LIMIT
-    return report["players"]
+    return report
 
 
-def test_two_players_each_get_29_distinct_frames_a_second(server, capsys: pytest.CaptureFixture[str]) -> None:
-    for player in measure(server, 2, capsys):
+def megabytes(server):
+    """The proportional set size of all its processes. Only Linux has it; the resident size is no smaller."""
+    total = 0
+    for process in server.family():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            usage = process.memory_full_info()
+            total += getattr(usage, "pss", usage.rss)
+    return round(total / 1e6)
+
+
+@pytest.mark.timeout(900)
+def test_four_players_get_29_distinct_frames_a_second_for_ten_minutes(fresh_server, capsys):
+    report = report_of(load(fresh_server, 4, 600))
+    RUNS.mkdir(exist_ok=True)
+    (RUNS / "load.json").write_text(json.dumps(report))
+    (RUNS / "load.svg").write_text(draw_trace(report))
+    with capsys.disabled():
+        for player in report["players"]:
+            print("", *(f"  {key}: {value}" for key, value in player.items() if key != "by_second"), sep="\n")
+    for player in report["players"]:
         assert player["distinct_fps"] >= 29
-
-
-def test_with_four_the_world_keeps_time_and_delay_does_not_grow(server, capsys: pytest.CaptureFixture[str]) -> None:
-    for player in measure(server, 4, capsys):
+        assert player["frame_gap_ms"]["p99"] < 100
         assert player["ticks_per_second"] == pytest.approx(30, abs=0.15)
-        for delay in (player["input_to_ack_ms"], player["input_to_frame_ms"]):
-            assert delay["unanswered"] == 0
-            assert delay["last_quarter"] < delay["first_quarter"] + DELAY_DRIFT_MS
+        delay = player["input_to_frame_ms"]
+        assert delay["unanswered"] == 0
+        assert delay["last_quarter"] < delay["first_quarter"] + DELAY_DRIFT_MS
+
+
+@pytest.mark.timeout(2400)
+def test_memory_is_flat_over_thirty_minutes(fresh_server, capsys):
+    """Two players stay in one world throughout. Every two minutes another starts a world, plays and leaves."""
+    held = []
+    with load(fresh_server, 2, 1830) as staying:
+        for _ in range(15):
+            with load(fresh_server, 1, 30) as visiting:
+                report_of(visiting)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                staying.wait(85)
+            held.append(megabytes(fresh_server))
+        report_of(staying)
+    with capsys.disabled():
+        print(f"\nMB that the server holds, every two minutes: {held}")
+    assert max(held) < 4000
+    assert np.median(held[-5:]) < 1.02 * np.median(held[:5])
