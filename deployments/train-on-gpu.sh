@@ -2,7 +2,7 @@
 # Usage, from a checkout: deployments/train-on-gpu.sh FOLDER [MINUTES]
 #
 # Trains the shipped bundle for MINUTES more (default 7) and copies the result to FOLDER. Each run goes on from the
-# last. The first also records captures and runs the CUDA tests and the benchmark, which adds about two minutes.
+# last. The first also records captures and runs check-gpu.sh, so give it fewer minutes.
 # It needs torch, numpy, safetensors, pillow, typer, rich and the test tools, but nothing that serves.
 set -euo pipefail
 folder=${1:?give a folder for the bundle}
@@ -16,9 +16,8 @@ if [ ! -f "$work/minutes" ]; then
   first=$(date +%s)
   seq "$first" $((first + $(nproc) - 1)) | OPENBLAS_NUM_THREADS=1 xargs -P 0 -I SEED \
     python3 -m agora_ray record cinderkeep --out "$work/captures" --episodes "${EPISODES:-120}" --seed SEED >/dev/null
-  # A fault in either is worth reading, but not worth the training time.
-  python3 -m pytest -q -m cuda tests/inference/test_cuda.py || true
-  agora bench --device "$device" --seconds 0.5 --json || true
+  # A fault here is worth reading, but not worth the training time.
+  [ "$device" = cpu ] || deployments/check-gpu.sh || true
   echo 0 >"$work/minutes"
 fi
 

@@ -29,6 +29,8 @@ def update_flops(pipeline: Pipeline, updates: list[State]) -> float:
         prefix, _ = pipeline.look([(View(), ticks, 0)])
         renderer.sample(noise, renderer.condition(pipeline.lay(prefix), renderer.tokens.pack(prefix, 1), history))
 
+    if not isinstance(backend, FusedBackend):
+        updates = updates[:4]  # Only their tokens differ, and counting is slow.
     pipeline.paint([(view, updates[0], 0)])
     for ticks in updates[1:]:
         cells = blocks = CELLS[0] * CELLS[1]

@@ -70,7 +70,7 @@ def pack(code: Code) -> Tensor:
     cells, (blocks, sent) = height * width, code.allotment
     addresses = cells * BLOCKS * LEVELS
     offered = blocks[:, None] % (cells * BLOCKS) * LEVELS + torch.arange(LEVELS, device=blocks.device)
-    address, slots = offered.where(sent, addresses).view(batch, -1).topk(cells, largest=False)
+    address, slots = offered.masked_fill(~sent, addresses).view(batch, -1).topk(cells, largest=False)
     packets = code.detail.flatten(0, 1)[(slots + _firsts(batch, cells * LEVELS, slots.device)).flatten()]
     parts = code.base.flatten(0, 2), address.reshape(-1, 1) / addresses, packets
     return torch.cat(parts, 1).view(batch, height, width, LATENT)

@@ -1,11 +1,15 @@
+import numpy as np
 import pytest
 import torch
 
 from agora_ray.bundle import load_bundle
 from agora_ray.evaluation.pictures import psnr
-from agora_ray.inference.painter import Painter
+from agora_ray.inference.backends import TorchBackend
+from agora_ray.inference.colour import to_yuv420
+from agora_ray.inference.painter import Painter, Pipeline, View
 from agora_ray.inference.simulator import Simulator
-from tests.inference.test_painter import streamed
+from agora_ray.media.video import Video
+from tests.inference.test_painter import random_networks_of, streamed, updates
 from tests.worlds import fight
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
@@ -14,6 +18,35 @@ pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available()
 def test_a_gpu_paints_what_a_cpu_does():
     bundle = load_bundle()
     assert psnr(streamed(Painter(bundle, "cuda"), [0, 1]), streamed(Painter(bundle, tuned=False), [0, 1])) > 42
+
+
+def test_graphs_replay_what_eager_code_does_for_batches_in_any_order():
+    graphed, eager = (Pipeline(*(each.cuda() for each in random_networks_of(steps=3))) for _ in range(2))
+    eager.backend = TorchBackend(eager.renderer, eager.decoder, graphed.backend.dtype, graphs=False)
+    graphed.warm()
+    for seats in ([0, 1, 2], [3], [2, 0]):
+        assert psnr(streamed(graphed, seats), streamed(eager, seats)) > 45
+
+
+def test_a_gpu_hands_the_encoder_planes_of_the_same_views_even_over_several_batches():
+    painter, (ticks,) = Painter(load_bundle(), "cuda"), updates(1)
+    frames, planes = (way([(View(), ticks, i % 4) for i in range(11)]) for way in (painter.paint, painter.film))
+    assert psnr(np.array(planes), to_yuv420(torch.from_numpy(np.array(frames))).numpy()) > 45
+
+
+def test_nvenc_makes_a_stream_that_plays_from_each_key_frame():
+    av = pytest.importorskip("av")
+    from agora_ray.media.encoder import NVENC, open_encoder
+
+    painter, view = Painter(load_bundle(), "cuda"), View()
+    encoder = open_encoder(painter.size, 30, Video(), on_gpu=True)
+    if encoder.name != NVENC:
+        pytest.skip("this GPU has no NVENC")
+    pictures = [picture for ticks in updates(3) for picture in painter.film([(view, ticks, 0)])[0]]
+    frames = [encoder.encode(picture, number, key=number == 3) for number, picture in enumerate(pictures)]
+    decoder = av.CodecContext.create("h264", "r")
+    for frame, picture in zip(frames[3:], pictures[3:], strict=True):
+        assert psnr(decoder.decode(av.Packet(frame.data))[0].to_ndarray(), picture) > 35
 
 
 def test_a_gpu_judges_as_a_cpu_does():
