@@ -30,7 +30,8 @@ def bundle(captures):
         shutil.rmtree(folder, ignore_errors=True)
         answer("train", captures, "--out", folder, "--minutes", minutes)
         answer("train", captures, "--out", folder, "--minutes", minutes / 4, "--only", "simulation")
-        scores = answer("eval", "--bundle", folder, "--game", QUARRY, "--episodes", 6, "--save", folder / "report")
+        options = "--episodes", 6, "--minutes", 0.05, "--save", folder / "report"
+        scores = answer("eval", "--bundle", folder, "--game", QUARRY, *options)
         pictures, physics = scores["renderer"], scores["simulation"]
         if pictures["psnr"] > pictures["psnr_mean_frame"] + 6 and physics["branch_blocked"] > 0.9:
             return folder
@@ -63,7 +64,7 @@ def test_the_saved_clips_are_those_that_were_scored(bundle, captures, tmp_path):
     with np.load(tmp_path / "clips.npz") as clips:
         error = np.square(clips["truth"] / 255 - clips["generated"] / 255).mean((1, 2, 3, 4))
     assert scores["renderer"]["psnr"] == pytest.approx(np.mean(-10 * np.log10(error)), abs=1e-3)
-    assert scores["simulation"]["kill_rate_ratio"] is None
+    assert scores["simulation"]["kill_rate_ratio"] is scores["drift"]["psnr_drift"] is None
     assert "generated on the right" in (tmp_path / "report.html").read_text()
 
 

@@ -29,9 +29,13 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Training can draw no episode of any seed.")] = 0,
     captures: Annotated[Path | None, typer.Option(help="Score on these, instead of new episodes.")] = None,
     game: Annotated[str | None, typer.Option(help="The source game, if it is not a built-in one.")] = None,
-    only: Annotated[list[str] | None, typer.Option(help="renderer, simulation or policies; may be repeated.")] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(help="renderer, simulation, policies, agreement, adherence or drift; may be repeated."),
+    ] = None,
     save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips.")] = None,
     episodes: Annotated[int, typer.Option(min=1, max=1000, help="How many give a clip and steps to score.")] = 90,
+    minutes: Annotated[float, typer.Option(min=0.01, max=1440, help="Of play, in the run that shows drift.")] = 30,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
@@ -40,7 +44,10 @@ def evaluate(
     from agora_ray.bundle import load_bundle
     from agora_ray.evaluation.run import score_bundle
 
-    show(score_bundle(load_bundle(folder), seed, episodes, captures, game, only or (), save, device, note), as_json)
+    show(
+        score_bundle(load_bundle(folder), seed, episodes, minutes, captures, game, only or (), save, device, note),
+        as_json,
+    )
 
 
 def bench(

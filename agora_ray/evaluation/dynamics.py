@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from agora_ray.captures.episode import Episode
-from agora_ray.evaluation.material import share
+from agora_ray.evaluation.material import ordinary_play, share
 from agora_ray.world.engine import Engine
-from agora_ray.world.game import Episodes, Game, Split, source_engine, stage_episodes
-from agora_ray.world.outcome import blocked, intended_step
-from agora_ray.world.state import EVENT_TYPES, NONE, SEATS
+from agora_ray.world.game import Episodes, Game, source_engine
+from agora_ray.world.outcome import Outcome, blocked, intended_step, pairs
+from agora_ray.world.senses import Decision, Senses
+from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State
+from agora_ray.world.tables import Tables
 
 _FREE_EPISODES, _FREE_TICKS = 48, 320
 _POLICY_TICKS = 120
@@ -29,7 +32,9 @@ def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float
             "moves": moves,
             "branch": right & moves,
             "as_asked": (truth.branch == straight) & moves,
+            "repeated": (truth.branch == np.roll(truth.branch, 1, 0)) & moves,
             "blocked": hindered,
+            "blocked_repeated": (truth.branch == np.roll(truth.branch, 1, 0)) & hindered,
             "branch_blocked": right & hindered,
             "bodies": present,
             "facing": (guess.facing == truth.facing) & present,
@@ -40,11 +45,14 @@ def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float
             "claimed": guess.hit,
             "agreed": guess.hit & truth.hit,
         }
+        n["pairs"] += len(pairs(states)[0])
         n.update({name: int(cases.sum()) for name, cases in counted.items()})
     return {
         "branch": share(n["branch"], n["moves"]),
         "branch_as_asked": share(n["as_asked"], n["moves"]),
+        "branch_repeated": share(n["repeated"], n["moves"]),
         "branch_blocked": share(n["branch_blocked"], n["blocked"]),
+        "branch_blocked_repeated": share(n["blocked_repeated"], n["blocked"]),
         "blocked_share": share(n["blocked"], n["moves"]),
         "facing": share(n["facing"], n["bodies"]),
         "facing_unchanged": share(n["same_facing"], n["bodies"]),
@@ -52,12 +60,8 @@ def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float
         "animation_unchanged": share(n["same_mode"], n["bodies"]),
         "hit_precision": share(n["agreed"], n["claimed"]),
         "hit_recall": share(n["agreed"], n["hits"]),
+        "hit_precision_always": share(n["hits"], n["pairs"]),
     }
-
-
-def _ordinary_play(game: Game, seed: int, count: int) -> Episodes:
-    segment = next(iter(game.segments))
-    return stage_episodes(game, Split.EVALUATION, seed, {number: (segment, number) for number in range(count)})
 
 
 def _run(game: Game, engine: Engine, start: Episodes, ticks: int) -> Counter[str]:
@@ -81,18 +85,33 @@ def _run(game: Game, engine: Engine, start: Episodes, ticks: int) -> Counter[str
     return n
 
 
+def _as_asked(t: Tables, state: State) -> Outcome:
+    """Physics in which every move goes through, and every shot hits whatever is near."""
+    outcome = Outcome.blank(len(state))._replace(facing=state.facing.copy(), mode=state.mode.copy())
+    outcome.branch[:], outcome.hit[pairs(state)] = np.abs(t.branch_step - 1).argmin(), True
+    return outcome
+
+
+def _at_random(rng: np.random.Generator, senses: Senses) -> Decision:
+    move, aim = np.exp(2j * np.pi * rng.random((2, len(senses.kind))))
+    return Decision(move, aim, (1 << rng.integers(senses.ready.shape[1] + 1, size=len(move))) >> 1)
+
+
 def score_free_running(learned: Engine, game: Game | None, seed: int) -> dict[str, float | None]:
     """The learned world and the source game, from the same starts with the same scripted players."""
-    ours = theirs = Counter[str]()
+    ours = theirs = naive = Counter[str]()
     if game:
-        start = _ordinary_play(game, seed, _FREE_EPISODES)
+        start = ordinary_play(game, seed, _FREE_EPISODES)
         ours = _run(game, Engine(start.rules, learned.physics, learned.minds), start, _FREE_TICKS)
         theirs = _run(game, source_engine(game, start.rules), start, _FREE_TICKS)
+        naive = _run(game, Engine(start.rules, partial(_as_asked, start.rules.t), learned.minds), start, _FREE_TICKS)
     return {
         "switch_rate": share(ours["switches"], ours["bodies"]),
         "switch_rate_recorded": share(theirs["switches"], theirs["bodies"]),
         "recovery_rate": share(ours["cancelled"], ours["moves"]),
+        "recovery_rate_as_asked": share(naive["cancelled"], naive["moves"]),
         "kill_rate_ratio": share(ours["kills"], theirs["kills"]),
+        "kill_rate_ratio_as_asked": share(naive["kills"], theirs["kills"]),
     }
 
 
@@ -102,10 +121,12 @@ def score_policies(learned: Engine, game: Game | None, seed: int) -> dict[str, f
     if game is None:
         return scores
     for role in game.spec.roles:
-        start = _ordinary_play(game, seed, _POLICY_CASES.get(role, 24))
-        ours, theirs = (
-            _run(game, Engine(start.rules, learned.physics, minds), start, _POLICY_TICKS)[f"damage by {role}"]
-            for minds in ({**game.teachers, role: learned.minds[role]}, game.teachers)
+        start = ordinary_play(game, seed, _POLICY_CASES.get(role, 24))
+        ours, aimless, theirs = (
+            _run(game, Engine(start.rules, learned.physics, {**game.teachers, role: mind}), start, _POLICY_TICKS)[
+                f"damage by {role}"
+            ]
+            for mind in (learned.minds[role], partial(_at_random, np.random.default_rng(seed)), game.teachers[role])
         )
-        scores[f"{role}_vs_teacher"] = share(ours, theirs)
+        scores |= {f"{role}_vs_teacher": share(ours, theirs), f"{role}_random_vs_teacher": share(aimless, theirs)}
     return scores

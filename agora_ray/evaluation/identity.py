@@ -1,6 +1,6 @@
 """Whether a body's kind can be read off generated frames, by a classifier that has seen only true ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -16,52 +16,74 @@ from agora_ray.world.tables import Tables
 _CORNER, _SIZE = np.array([16, 36]), np.array([32, 40])  # The patch around a body's feet.
 _STEPS = 800
 
-
-def _portraits(frames: np.ndarray, prefixes: np.ndarray) -> list[tuple[np.ndarray, int]]:
-    """Patches and looks of the visible bodies: wholly in the window, with no other body right in front."""
-    found = []
-    for frame, bodies in zip(frames, prefixes[:, BODY_TOKENS], strict=True):
-        bodies = bodies[bodies[:, LOOK] != NONE]
-        for body in bodies:
-            (x, y), (across, down) = body[X:] - _CORNER, (bodies[:, X:] - body[X:]).T
-            covered = ((np.abs(across) < 16) & (down >= 0) & (down < 28)).sum() > 1
-            if not covered and min(x, y) >= 0 and (np.add((x, y), _SIZE) <= WINDOW).all():
-                found.append((frame[y : y + _SIZE[1], x : x + _SIZE[0]], int(body[LOOK])))
-    return found
+Reader = Callable[[np.ndarray], np.ndarray]  # From patches to the looks that they show.
 
 
-def _tensors(portraits: Sequence[tuple[np.ndarray, int]]) -> tuple[Tensor, Tensor]:
-    patches, looks = zip(*portraits, strict=True)
-    return torch.from_numpy(np.stack(patches)).permute(0, 3, 1, 2) / 127.5 - 1, torch.tensor(looks)
+def fits(feet: np.ndarray) -> bool:
+    """Whether the patch at a point lies wholly in the window."""
+    return bool(((feet >= _CORNER) & (feet - _CORNER + _SIZE <= WINDOW)).all())
 
 
-def score_identity(t: Tables, lessons: Sequence[Sample], footage: Footage) -> dict[str, float | None]:
-    """`lessons` are true clips of other episodes than the footage's."""
-    taught = [
-        portrait
-        for states, clip in lessons
-        for portrait in _portraits(clip.frames[:, 0], clip.prefixes(t, states)[:, 0])
-    ]
-    prefixes = np.concatenate(footage.prefixes[:, ::4])
-    true, made = (_portraits(np.concatenate(each[:, ::4]), prefixes) for each in (footage.truth, footage.generated))
-    if not (taught and true):
-        return {"identity": None, "identity_true_frames": None}
+def patch_at(frame: np.ndarray, feet: np.ndarray) -> np.ndarray:
+    x, y = feet - _CORNER
+    return frame[y : y + _SIZE[1], x : x + _SIZE[0]]
 
+
+def readable_bodies(tokens: np.ndarray) -> Iterator[np.ndarray]:
+    """Those of a frame that are wholly in the window, with no other body right in front."""
+    bodies = tokens[BODY_TOKENS][tokens[BODY_TOKENS, LOOK] != NONE]
+    for body in bodies:
+        across, down = (bodies[:, X:] - body[X:]).T
+        if ((np.abs(across) < 16) & (down >= 0) & (down < 28)).sum() == 1 and fits(body[X:]):
+            yield body
+
+
+def _portraits(frames: Iterable[np.ndarray], prefixes: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Patches and looks."""
+    shown = zip(frames, prefixes, strict=True)
+    found = [(patch_at(frame, body[X:]), body[LOOK]) for frame, tokens in shown for body in readable_bodies(tokens)]
+    return np.array([patch for patch, _ in found]), np.array([look for _, look in found], int)
+
+
+def _inputs(patches: np.ndarray) -> Tensor:
+    return torch.from_numpy(patches).permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def teach_reader(t: Tables, lessons: Sequence[Sample]) -> Reader | None:
+    """From true clips. None if they show no body."""
+    patches, looks = _portraits(
+        (frame for _, clip in lessons for frame in clip.frames[:, 0]),
+        (tokens for states, clip in lessons for tokens in clip.prefixes(t, states)[:, 0]),
+    )
+    if not len(looks):
+        return None
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         stages = [(nn.Conv2d(a, b, 3, 2, 1), nn.BatchNorm2d(b), nn.ReLU()) for a, b in ((3, 24), (24, 48), (48, 64))]
         layers = [layer for stage in stages for layer in stage]
         classifier = nn.Sequential(*layers, nn.Flatten(), nn.Linear(_SIZE.prod(), len(t.spec.looks)))
-        optimiser, (patches, looks) = torch.optim.AdamW(classifier.parameters(), weight_decay=0.1), _tensors(taught)
+        optimiser = torch.optim.AdamW(classifier.parameters(), weight_decay=0.1)
+        inputs, labels = _inputs(patches), torch.from_numpy(looks)
         for step in range(_STEPS):
             optimiser.param_groups[0]["lr"] = 3e-3 * (1 - step / _STEPS)
-            rows = torch.randint(len(looks), (48,))
-            F.cross_entropy(classifier(patches[rows]), looks[rows]).backward()
+            rows = torch.randint(len(labels), (48,))
+            F.cross_entropy(classifier(inputs[rows]), labels[rows]).backward()
             optimiser.step()
             optimiser.zero_grad()
+    classifier.eval().requires_grad_(False)
+    return lambda patches: classifier(_inputs(patches)).argmax(1).numpy()
 
-    @torch.inference_mode()
-    def accuracy(patches: Tensor, looks: Tensor) -> float:
-        return (classifier.eval()(patches).argmax(1) == looks).float().mean().item()
 
-    return {"identity": accuracy(*_tensors(made)), "identity_true_frames": accuracy(*_tensors(true))}
+def score_identity(reader: Reader | None, footage: Footage) -> dict[str, float | None]:
+    """The reader must have been taught on other episodes than the footage's."""
+    prefixes = np.concatenate(footage.prefixes[:, ::4])
+    (true, looks), (made, _) = (
+        _portraits(np.concatenate(frames[:, ::4]), prefixes) for frames in (footage.truth, footage.generated)
+    )
+    if reader is None or not len(looks):
+        return dict.fromkeys(("identity", "identity_true_frames", "identity_commonest"))
+    return {
+        "identity": float((reader(made) == looks).mean()),
+        "identity_true_frames": float((reader(true) == looks).mean()),
+        "identity_commonest": float(np.bincount(looks).max() / len(looks)),
+    }

@@ -8,7 +8,7 @@ import numpy as np
 
 from agora_ray.captures.episode import Clip, Episode
 from agora_ray.captures.recorder import film, play_episodes
-from agora_ray.world.game import Game, Split, schedule
+from agora_ray.world.game import Episodes, Game, Split, schedule, stage_episodes
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import SEATS, State
 
@@ -24,6 +24,11 @@ def new_episodes(game: Game, seed: int, count: int, skip: int = 0) -> list[Episo
     """In the mix of segments that is recorded, on layouts that training cannot draw."""
     plan = dict(islice(enumerate(schedule(game.segments, skip + count)), skip, None))
     return list(play_episodes(game, Split.EVALUATION, seed, plan))
+
+
+def ordinary_play(game: Game, seed: int, count: int) -> Episodes:
+    segment = next(iter(game.segments))
+    return stage_episodes(game, Split.EVALUATION, seed, {number: (segment, number) for number in range(count)})
 
 
 def moving_clips(game: Game, episodes: Sequence[Episode], seed: int) -> Iterator[Sample]:

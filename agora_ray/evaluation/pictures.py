@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from agora_ray.bundle import Bundle
-from agora_ray.evaluation.material import Sample
+from agora_ray.evaluation.material import Sample, share
 from agora_ray.inference.networks import load_network
 from agora_ray.inference.painter import Painter, View
 from agora_ray.world.game import Game
-from agora_ray.world.prefix import COVER, ENTITY_TOKENS, FIELDS, FRAME, LOOK, TOKENS, WINDOW, X
+from agora_ray.world.prefix import COVER, ENTITY_TOKENS, FIELDS, FRAME, LOOK, TICKS_PER_UPDATE, TOKENS, WINDOW, X
 from agora_ray.world.state import NONE
 from agora_ray.world.tables import tables
 
@@ -21,11 +21,35 @@ class Footage(NamedTuple):
     truth: np.ndarray  # uint8 [clips, frames, H, W, 3]
     generated: np.ndarray
     prefixes: np.ndarray  # [clips, frames, TOKENS, FIELDS]
+    origins: np.ndarray  # [clips, frames, 2]
     environments: np.ndarray  # [clips]
+
+    def take(self, clips: list[int]) -> "Footage":
+        return Footage(*(column[clips] for column in self))
 
 
 def psnr(made: np.ndarray, truth: np.ndarray) -> float:
     return float(10 * np.log10(255**2 / max(np.square(made.astype(np.float32) - truth).mean(), 1e-6)))
+
+
+def overlap(first: np.ndarray, at: np.ndarray, second: np.ndarray, other_at: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The parts of two windows [H, W, ...] that lie over the same ground."""
+    corner = np.maximum(at, other_at)
+    width, height = np.maximum(np.minimum(at, other_at) + WINDOW - corner, 0)
+    places = ((first, corner - at), (second, corner - other_at))
+    return tuple(window[y : y + height, x : x + width] for window, (x, y) in places)
+
+
+def score_flicker(footage: Footage) -> dict[str, float | None]:
+    """The mean change, in levels of 255, of the pixels that do not change in the true frames."""
+    change, count = np.zeros((2, TICKS_PER_UPDATE))
+    for truth, made, origins in zip(footage.truth, footage.generated, footage.origins, strict=True):
+        for i in range(1, len(truth)):
+            true, ours = (overlap(each[i - 1], origins[i - 1], each[i], origins[i]) for each in (truth, made))
+            still = (true[0] == true[1]).all(-1)
+            change[i % TICKS_PER_UPDATE] += np.abs(ours[0].astype(np.int16) - ours[1])[still].sum() / 3
+            count[i % TICKS_PER_UPDATE] += still.sum()
+    return {"flicker": share(change.sum(), count.sum()), "flicker_between_updates": share(change[0], count[0])}
 
 
 def stream(bundle: Bundle, samples: Sequence[Sample], device: str) -> Footage:
@@ -39,26 +63,34 @@ def stream(bundle: Bundle, samples: Sequence[Sample], device: str) -> Footage:
         np.stack([np.concatenate(clip.frames) for _, clip in samples]),
         np.stack(generated),
         np.stack([np.concatenate(clip.prefixes(tables(bundle.spec), states)) for states, clip in samples]),
+        np.stack([clip.origins.repeat(TICKS_PER_UPDATE, 0) for _, clip in samples]),
         np.array([states.environment[clip.tick] for states, clip in samples]),
     )
 
 
 @torch.inference_mode()
 def score_pictures(bundle: Bundle, footage: Footage, game: Game | None) -> dict[str, float | None]:
-    truth, generated, prefixes, environments = footage
+    truth, generated, prefixes, _, environments = footage
     means = {each: truth[environments == each].mean((0, 1), np.float32) for each in np.unique(environments)}
     codec = load_network(bundle, "codec", torch.device("cpu"))
 
     def through_codec(frames: np.ndarray) -> np.ndarray:
         return codec.decoder(codec.encode(torch.from_numpy(frames).unflatten(0, (-1, 2)))).flatten(0, 1).numpy()
 
+    boxed = []
     masks = map(EntityBoxes(game).mask, prefixes) if game else ()
-    boxed = [psnr(made[m], true[m]) for m, made, true in zip(masks, generated, truth, strict=False) if m.any()]
+    for mask, made, true, environment in zip(masks, generated, truth, environments, strict=False):
+        if mask.any():
+            guesses = made, np.broadcast_to(means[environment], made.shape)
+            boxed.append([psnr(guess[mask], true[mask]) for guess in guesses])
+    entities, entities_mean_frame = np.mean(boxed, 0).tolist() if boxed else (None, None)
     return {
         "psnr": float(np.mean(list(map(psnr, generated, truth)))),
         "psnr_mean_frame": float(np.mean([psnr(means[e], clip) for e, clip in zip(environments, truth, strict=True)])),
         "psnr_codec": float(np.mean([psnr(through_codec(clip), clip) for clip in truth])),
-        "psnr_entities": float(np.mean(boxed)) if boxed else None,
+        "psnr_entities": entities,
+        "psnr_entities_mean_frame": entities_mean_frame,
+        **score_flicker(footage),
         "clips": len(truth),
     }
 

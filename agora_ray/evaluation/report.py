@@ -1,26 +1,35 @@
-"""A page to look at: the scores, and true and generated clips side by side."""
+"""One page to look at: the scores, drift by minute, and true and generated clips side by side."""
 
-from collections.abc import Mapping
+import base64
+import io
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from agora_ray.evaluation.drift import INVARIANTS
 from agora_ray.evaluation.pictures import Footage, psnr
 from agora_ray.files import replacing
 
 _SHOWN = 4
-_STYLE = "body{font:16px system-ui;margin:2rem}td{padding:.1rem 1rem .1rem 0}img{width:min(100%,1280px)}"
+_STYLE = """body{font:16px system-ui;margin:2rem}td{padding:.1rem 1rem .1rem 0}
+section{display:inline-block;vertical-align:top;margin-right:2rem}
+img{width:min(100%,1280px);image-rendering:pixelated}svg{width:min(100%,720px);font-size:12px}"""
+_PENS = ('stroke="#1f5fa8"', 'stroke="#c0392b" stroke-dasharray="6 4"', 'stroke="#222" stroke-dasharray="2 3"')
 
 
-def write_report(folder: Path, scores: Mapping[str, Mapping[str, float | None]], footage: Footage | None) -> None:
+def write_report(folder: Path, scores: Mapping[str, Mapping[str, Any]], footage: Footage | None) -> None:
     page = [f'<!doctype html><meta charset="utf-8"><title>agora eval</title><style>{_STYLE}</style>']
     for part, values in scores.items():
-        rows = (
-            f"<tr><td>{escape(key)}<td>{'-' if value is None else round(value, 4)}" for key, value in values.items()
-        )
-        page += [f"<h2>{part}</h2><table>", *rows, "</table>"]
+        figures = ((key, value) for key, value in values.items() if key != "by_minute")
+        rows = (f"<tr><td>{escape(key)}<td>{'-' if value is None else round(value, 4)}" for key, value in figures)
+        page += [f"<section><h2>{part}</h2><table>", *rows, "</table></section>"]
+    if "by_minute" in scores.get("drift", ()):
+        for title, keys in (("PSNR", ("psnr", "psnr_cold")), ("Broken invariants", INVARIANTS)):
+            page += [f"<h2>{title} by minute</h2>", *_chart({key: scores["drift"]["by_minute"][key] for key in keys})]
     if footage:
         with replacing(folder / "clips.npz") as draft, draft.open("wb") as file:
             np.savez(file, truth=footage.truth, generated=footage.generated)
@@ -28,8 +37,27 @@ def write_report(folder: Path, scores: Mapping[str, Mapping[str, float | None]],
         for title, clips in (("First clips", range(len(quality))), ("Worst clips", np.argsort(quality).tolist())):
             page.append(f"<h2>{title}: true on the left, generated on the right</h2>")
             for clip in clips[:_SHOWN]:
-                first, *rest = map(Image.fromarray, np.concatenate([footage.truth[clip], footage.generated[clip]], 2))
-                first.save(folder / f"clip-{clip}.png", save_all=True, append_images=rest, duration=100)
-                page.append(f'<p>{quality[clip]:.1f} dB<br><img src="clip-{clip}.png" alt="clip {clip}">')
+                source = _animation(np.concatenate([footage.truth[clip], footage.generated[clip]], 2))
+                page.append(f'<p>Clip {clip}: {quality[clip]:.1f} dB<br><img src="{source}" alt="clip {clip}">')
     with replacing(folder / "report.html") as draft:
         draft.write_text("\n".join(page), encoding="utf-8")
+
+
+def _animation(frames: np.ndarray) -> str:
+    first, *rest = map(Image.fromarray, frames)
+    first.save(file := io.BytesIO(), "PNG", save_all=True, append_images=rest, duration=100)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _chart(curves: Mapping[str, Sequence[float]]) -> Iterator[str]:
+    values = np.array(list(curves.values()), float)
+    low, high, minutes = np.floor(values.min()), np.floor(values.max()) + 1, values.shape[1]
+    xs, ys = np.linspace(50, 700, minutes), 170 - 140 * (values - low) / (high - low)
+    yield '<svg viewBox="0 0 720 195" role="img"><path d="M50,30V170H700" fill="none" stroke="#999"/>'
+    yield f'<g text-anchor="end"><text x="44" y="34">{high:g}</text><text x="44" y="174">{low:g}</text>'
+    yield f'<text x="700" y="188">minute {minutes}</text></g><text x="50" y="188">minute 1</text>'
+    for index, (name, row, pen) in enumerate(zip(curves, ys, _PENS, strict=False)):
+        points, left = " ".join(f"{x:.0f},{y:.1f}" for x, y in zip(xs, row, strict=True)), 50 + 150 * index
+        yield f'<path d="M{left},10h30M{points}" fill="none" stroke-width="2" {pen}/>'
+        yield f'<text x="{left + 36}" y="14">{name}</text>'
+    yield "</svg>"

@@ -1,62 +1,94 @@
 """Gathers the material and takes the scores that were asked for."""
 
+import multiprocessing
 from collections.abc import Callable, Collection
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from agora_ray.bundle import Bundle
+from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.captures.episode import Episode, read_episode
 from agora_ray.captures.folder import open_captures
 from agora_ray.errors import AgoraError
+from agora_ray.evaluation.adherence import score_adherence
+from agora_ray.evaluation.agreement import score_agreement
+from agora_ray.evaluation.drift import score_drift
 from agora_ray.evaluation.dynamics import score_free_running, score_policies, score_steps
-from agora_ray.evaluation.identity import score_identity
+from agora_ray.evaluation.identity import score_identity, teach_reader
 from agora_ray.evaluation.material import Sample, moving_clips, new_episodes
 from agora_ray.evaluation.pictures import score_pictures, stream
 from agora_ray.evaluation.report import write_report
 from agora_ray.games import BUILT_IN, load_game
+from agora_ray.inference.runtime import prepare_process
 from agora_ray.inference.simulator import Simulator
 from agora_ray.world.game import Game
 from agora_ray.world.spec import Spec
 from agora_ray.world.tables import tables
 
-PARTS = ("renderer", "simulation", "policies")
+PARTS = ("renderer", "simulation", "policies", "agreement", "adherence", "drift")
+_OF_THE_GAME = {
+    "agreement": ("psnr_between_views", "same_kind", "same_tick"),
+    "adherence": ("move", "button", "aim"),
+    "drift": ("psnr_first_minute", "psnr_last_minute", "psnr_drift"),
+}
 
 
 def score_bundle(
     bundle: Bundle,
     seed: int,
     episodes: int,
+    minutes: float,
     captures: Path | None,
     game_name: str | None,
     only: Collection[str],
     save: Path | None,
     device: str,
     note: Callable[[str], None],
-) -> dict[str, dict[str, float | None]]:
+) -> dict[str, dict[str, Any]]:
     """On new episodes from `seed`, or on captures. With captures, scores that need the game itself are None."""
     if unknown := set(only) - set(PARTS):
         raise AgoraError(f"{unknown.pop()!r} cannot be scored: choose from {', '.join(PARTS)}")
-    wanted, scores, footage = only or PARTS, {}, None
-    game = None if captures else _source_game(bundle, game_name)
-    played = _recorded(bundle, captures, episodes) if captures else new_episodes(game, seed, episodes) if game else []
+    wanted, game = set(only or PARTS), None if captures else _source_game(bundle, game_name)
+    scores: dict[str, dict[str, Any]] = {
+        part: dict.fromkeys(_OF_THE_GAME.get(part, ())) for part in PARTS if part in wanted
+    }
+    footage, played = None, _recorded(bundle, captures, episodes) if captures else []
+    if game and wanted - {"policies", "drift"}:
+        played = new_episodes(game, seed, episodes)
 
-    if "renderer" in wanted:
-        note("scoring the renderer")
-        samples, lessons = _clips(game, played, seed)
-        footage = stream(bundle, samples, device)
-        scores["renderer"] = score_pictures(bundle, footage, game) | score_identity(
-            tables(bundle.spec), lessons, footage
-        )
-    learned = Simulator(bundle, device).engine
-    if "simulation" in wanted:
-        note("scoring the simulation")
-        scores["simulation"] = score_steps(learned, played) | score_free_running(learned, game, seed)
-    if "policies" in wanted:
-        note("scoring the policies")
-        scores["policies"] = score_policies(learned, game, seed)
+    # The long run takes longer than all the rest, so it gets a process of its own.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare_process) as aside:
+        long_run = bundle.path, game_name, seed, minutes, device
+        drift = aside.submit(_drift, *long_run) if game and "drift" in wanted else None
+        if wanted & {"renderer", "agreement"}:
+            note("scoring the renderer")
+            samples, lessons = _clips(game, played, seed)
+            footage, reader = stream(bundle, samples, device), teach_reader(tables(bundle.spec), lessons)
+            if "renderer" in wanted:
+                scores["renderer"] = score_pictures(bundle, footage, game) | score_identity(reader, footage)
+            if game and "agreement" in wanted:
+                scores["agreement"] |= score_agreement(bundle, game, samples, footage, reader, device)
+        learned = Simulator(bundle, device).engine
+        if "simulation" in wanted:
+            note("scoring the simulation")
+            scores["simulation"] = score_steps(learned, played) | score_free_running(learned, game, seed)
+        if game and "adherence" in wanted:
+            scores["adherence"] = score_adherence(learned, game, played, seed)
+        if "policies" in wanted:
+            note("scoring the policies")
+            scores["policies"] = score_policies(learned, game, seed)
+        if drift:
+            note(f"finishing a run of {minutes:g} minutes")
+            scores["drift"] = drift.result()
     if save:
         write_report(save, scores, footage)
     return scores
+
+
+def _drift(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> dict[str, Any]:
+    bundle = load_bundle(folder)
+    return score_drift(bundle, _source_game(bundle, game_name), seed, minutes, device)
 
 
 def _source_game(bundle: Bundle, name: str | None) -> Game:

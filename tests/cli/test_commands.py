@@ -28,7 +28,7 @@ def test_bench_reports_each_figure():
     timed = answer("bench", "--seconds", 0.01, "--device", "cpu")
     assert timed["weights"] == "trained"
     assert min(timed[key] for key in ("view_ms", "view_ms_plain", "view_ms_floor")) > 0
-    assert 0.5 < timed["view_gflop"] < 5
+    assert 0.2 < timed["view_gflop"] < 1
 
 
 @pytest.mark.parametrize(
