@@ -2,6 +2,8 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,16 +61,27 @@ def write_episode(path: Path, episode: Episode) -> None:
 
 
 def read_episode(path: Path, spec: Spec, frames: bool = True) -> Episode:
+    with _opened(path) as arrays:
+        states = State.empty(spec, len(arrays["state/tick"]))
+        for name in State.__annotations__:
+            states.records[name] = arrays[f"state/{name}"]
+        clips = tuple(
+            Clip(tick, seat, arrays[f"origins/{index}"], np.moveaxis(arrays[f"frames/{index}"], 0, 2))
+            for index, (tick, seat) in enumerate(arrays["clips"].tolist() if frames else ())
+        )
+        outcomes = Outcome(*(arrays[f"outcome/{name}"] for name in Outcome._fields))
+        return Episode(str(arrays["segment"]), states, outcomes, clips)
+
+
+def read_segment(path: Path) -> str:
+    with _opened(path) as arrays:
+        return str(arrays["segment"])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            states = State.empty(spec, len(arrays["state/tick"]))
-            for name in State.__annotations__:
-                states.records[name] = arrays[f"state/{name}"]
-            clips = tuple(
-                Clip(tick, seat, arrays[f"origins/{index}"], np.moveaxis(arrays[f"frames/{index}"], 0, 2))
-                for index, (tick, seat) in enumerate(arrays["clips"].tolist() if frames else ())
-            )
-            outcomes = Outcome(*(arrays[f"outcome/{name}"] for name in Outcome._fields))
-            return Episode(str(arrays["segment"]), states, outcomes, clips)
+            yield arrays
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise AgoraError(f"{path} is damaged ({error}): delete it, and `agora record` will make it again") from error

@@ -7,7 +7,7 @@ import numpy as np
 
 from agora_ray.bundle import Bundle
 from agora_ray.evaluation.material import ordinary_play
-from agora_ray.evaluation.pictures import psnr
+from agora_ray.evaluation.pictures import as_captured, psnr
 from agora_ray.inference.painter import Painter, View
 from agora_ray.inference.simulator import Simulator
 from agora_ray.world.engine import Engine
@@ -43,9 +43,9 @@ def score_drift(bundle: Bundle, game: Game, seed: int, minutes: float, device: s
                 hits.append(engine.resolve(state).outcome.hit[0])
                 after.append(state.copy())
             ticks = State.join(after)
-            streamed = painter.windows([(view, ticks, 0)])[0][0].cpu().numpy()
+            streamed = as_captured(painter.windows([(view, ticks, 0)])[0][0])
             if update % _SCORED_EVERY == 0:
-                cold = painter.windows([(View(), ticks, 0)])[0][0].cpu().numpy()
+                cold = as_captured(painter.windows([(View(), ticks, 0)])[0][0])
                 pictures.append((streamed, cold, game.draw(build_prefix(rules.t, ticks, 0, view.origin))))
         states = State.join(asked)
         broken = overlaps(rules.t, states) + Counter(false_hits=int((np.array(hits) & ~game.physics(states).hit).sum()))

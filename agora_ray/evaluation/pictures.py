@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from agora_ray.bundle import Bundle
 from agora_ray.evaluation.material import Sample, share
@@ -30,6 +31,13 @@ class Footage(NamedTuple):
 
 def psnr(made: np.ndarray, truth: np.ndarray) -> float:
     return float(10 * np.log10(255**2 / max(np.square(made.astype(np.float32) - truth).mean(), 1e-6)))
+
+
+def as_captured(windows: torch.Tensor) -> np.ndarray:
+    """Windows [N, H, W, 3] of any tier, at the size of true frames."""
+    if (scale := windows.shape[2] // WINDOW[0]) > 1:
+        windows = F.avg_pool2d(windows.movedim(3, 1).float(), scale).round().byte().movedim(1, 3)
+    return windows.cpu().numpy()
 
 
 def overlap(first: np.ndarray, at: np.ndarray, second: np.ndarray, other_at: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -58,7 +66,7 @@ def stream(bundle: Bundle, samples: Sequence[Sample], device: str) -> Footage:
     for states, clip in samples:
         view = View()
         updates = (painter.windows([(view, clip.ticks(states, i), clip.seat)]) for i in range(len(clip.origins)))
-        generated.append(np.concatenate([windows[0].cpu().numpy() for windows, _ in updates]))
+        generated.append(np.concatenate([as_captured(windows[0]) for windows, _ in updates]))
     return Footage(
         np.stack([np.concatenate(clip.frames) for _, clip in samples]),
         np.stack(generated),
@@ -75,7 +83,7 @@ def score_pictures(bundle: Bundle, footage: Footage, game: Game | None) -> dict[
     codec = load_network(bundle, "codec", torch.device("cpu"))
 
     def through_codec(frames: np.ndarray) -> np.ndarray:
-        return codec.decoder(codec.encode(torch.from_numpy(frames).unflatten(0, (-1, 2)))).flatten(0, 1).numpy()
+        return as_captured(codec.decoder(codec.encode(torch.from_numpy(frames).unflatten(0, (-1, 2)))).flatten(0, 1))
 
     boxed = []
     masks = map(EntityBoxes(game).mask, prefixes) if game else ()

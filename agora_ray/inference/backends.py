@@ -33,7 +33,7 @@ class TorchBackend:
 
     def generate(self, views: Sequence[View], prefix: np.ndarray, canvas: Tensor) -> Tensor:
         """The next latent of each view, which joins its history."""
-        history = torch.stack([self._cold if view.history is None else view.history for view in views])
+        history = torch.stack([self._history(view) for view in views])
         latents = self._sample(canvas, history, *self.renderer.tokens.pack(prefix, TOKENS))
         grown = torch.cat([entry(latents[..., None, :BASE]), history[..., :-1, :]], -2)
         for view, own in zip(views, grown, strict=True):
@@ -41,7 +41,12 @@ class TorchBackend:
         return latents
 
     def decode(self, views: Sequence[View], latents: Tensor) -> Tensor:
-        return self._decode(latents)
+        """After `generate`, so the first entry of each history is the latent itself."""
+        past = torch.stack([self._history(view)[..., 1 : 1 + self.decoder.memory, :] for view in views])
+        return self._decode(latents, past)
+
+    def _history(self, view: View) -> Tensor:
+        return self._cold if view.history is None else view.history
 
     def sample(self, canvas: Tensor, history: Tensor, *tokens: Tensor) -> Tensor:
         """Like the decoder, it never reads a value back from the device, so a CUDA graph can hold it."""

@@ -23,9 +23,15 @@ _WIDTHS = (
     "waves",
     *(f"{name}_width" for name in ("mlp", "head", "prefix", "stem", "encoder", "still", "detail")),
 )
-_COUNTS = ("layers", "still_layers", "detail_layers", "blocks", "heads", "history", "steps", "stamp_channels")
+_COUNTS = ("layers", "still_layers", "detail_layers", "heads", "history", "steps", "stamp_channels")
 # Wide enough for the reference tier, and narrow enough that a slip of the finger cannot fill the memory.
-_RANGES = {**dict.fromkeys(_WIDTHS, (4, 8192)), **dict.fromkeys(_COUNTS, (1, 32)), "scale": (1, 4)}
+_RANGES = {
+    **dict.fromkeys(_WIDTHS, (4, 8192)),
+    **dict.fromkeys(_COUNTS, (1, 32)),
+    "blocks": (0, 32),
+    "memory": (0, 31),
+    "scale": (1, 4),
+}
 
 
 def _network(config: object, spec: Spec) -> nn.Module:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from agora_ray.bundle import Bundle
+from agora_ray.errors import AgoraError
 from agora_ray.inference.backends import FusedBackend, TorchBackend
 from agora_ray.inference.colour import to_yuv420
 from agora_ray.inference.cuda import to_host
@@ -30,9 +31,11 @@ class Pipeline:
         on_cpu, self.scale = self.device.type == "cpu", codec.config.scale
         self.size = VIEW[0] * self.scale, VIEW[1] * self.scale
         self.decoder = codec.decoder
+        if codec.config.memory >= renderer.config.history:
+            raise AgoraError("the codec's memory must be shorter than the renderer's history")
         self._stamps = FrozenStamps(renderer.stamps) if tuned and on_cpu else renderer.stamps
         self.backend: FusedBackend | TorchBackend
-        if tuned and on_cpu and renderer.config.steps == 1:
+        if tuned and on_cpu and renderer.config.steps == 1 and not codec.config.memory:
             self.backend = FusedBackend(renderer, codec.decoder)
         else:
             dtype = fast_dtype(self.device) if tuned else torch.float32

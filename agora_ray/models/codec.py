@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from agora_ray.models.backbone import BACKBONES, features
+from agora_ray.models.history import Temporal
 from agora_ray.models.latent import (
     BASE,
     BLOCKS,
@@ -24,6 +26,7 @@ from agora_ray.models.layers import Conv, gated_layers, normed
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
 
 PITCH = 10  # Of the sines through which the decoder reads a cell's base.
+_HEADS = 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class CodecConfig:
     still_layers: int
     detail_width: int
     detail_layers: int
+    backbone: int = 0  # The width of the DINOv2 whose features are encoded. With 0, pixels are.
+    memory: int = 0  # How many earlier latents the decoder attends to.
+
+    def __post_init__(self) -> None:
+        if self.backbone and self.backbone not in BACKBONES:
+            raise ValueError(f"its backbone must be 0 or one of {', '.join(map(str, BACKBONES))}")
 
     @property
     def side(self) -> int:
@@ -90,6 +99,8 @@ class Decoder(nn.Module):
         # Sines let a few numbers pick among many textures, which is worth about 1 dB on the ground.
         self.phases, self.waves = nn.Linear(BASE, config.waves), nn.Linear(config.waves, still, bias=False)
         self.around = Conv(BASE, still)
+        self.memory = config.memory
+        self.temporal = Temporal(still, _HEADS, config.memory) if config.memory else None
         self.ground = nn.Sequential(*gated_layers(still, config.still_layers), nn.Linear(still, BLOCKS * values))
         self.detail = nn.Sequential(
             nn.Linear(LEVELS * (PACKET + 1) + values, detail),
@@ -99,38 +110,50 @@ class Decoder(nn.Module):
         for last in (self.ground[-1], self.detail[-1]):
             last.get_parameter("weight").data.mul_(0.1)
 
-    def still(self, base: Tensor) -> Tensor:
+    def still(self, base: Tensor, past: Tensor | None = None) -> Tensor:
+        """`past` is a history of `memory` earlier latents."""
         base = base.to(self.waves.weight.dtype)
-        return self.ground(self.around(base) + self.waves(self.phases(PITCH * base).sin())).unflatten(-1, (BLOCKS, -1))
+        x = self.around(base) + self.waves(self.phases(PITCH * base).sin())
+        if self.temporal and past is not None:
+            x = self.temporal(x.flatten(1, 2), past.flatten(1, 2)).view(x.shape)
+        return self.ground(x).unflatten(-1, (BLOCKS, -1))
 
-    def draw(self, code: Code) -> Drawing:
-        still, (blocks, sent) = self.still(code.base), code.allotment
+    def draw(self, code: Code, past: Tensor | None = None) -> Drawing:
+        still, (blocks, sent) = self.still(code.base, past), code.allotment
         packets = torch.cat([code.detail.flatten(1), sent], 1).to(still.dtype)
         change = self.detail(torch.cat([packets, still.flatten(0, 3).index_select(0, blocks)], 1)) * sent[:, :1]
         return Drawing(still, change.unflatten(1, (TICKS_PER_UPDATE, -1)), blocks)
 
-    def forward(self, latent: Tensor) -> Tensor:
+    def forward(self, latent: Tensor, past: Tensor | None = None) -> Tensor:
         """[B, h, w, LATENT] to uint8 [B, T, H, W, 3]."""
-        levels = self.draw(unpack(latent)).pixels().float().mul_(127.5).add_(128).clamp_(0, 255).to(torch.uint8)
+        levels = self.draw(unpack(latent), past).pixels().float().mul_(127.5).add_(128).clamp_(0, 255).to(torch.uint8)
         return from_blocks(levels, TICKS_PER_UPDATE, self.side)
 
 
 class Codec(nn.Module):
     def __init__(self, config: CodecConfig) -> None:
         super().__init__()
-        self.config, width, values = config, config.encoder_width, TICKS_PER_UPDATE * config.side**2 * 3
+        self.config, width = config, config.encoder_width
+        values = TICKS_PER_UPDATE * (config.backbone or config.side**2 * 3)
         self.encoder = nn.Sequential(Stem(values, width // 2, width), *gated_layers(width, 2))
         self.writer, self.decoder = Writer(values, width), Decoder(config)
 
     def pixels(self, frames: Tensor) -> Tensor:
-        """uint8 [B, T, H, W, 3] to blocks of values from -1 to 1."""
+        """Captured frames, uint8 [B, T, H, W, 3], to blocks of values from -1 to 1, enlarged to the codec's scale."""
+        for axis in (2, 3) if self.config.scale > 1 else ():
+            frames = frames.repeat_interleave(self.config.scale, axis)
         return to_blocks(frames, self.config.side).mul_(1 / 127.5).sub_(1)
 
+    def read(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """The blocks that the encoder reads, and its tokens."""
+        width = self.config.backbone
+        blocks = features(frames, CELL // 2, width) if width else self.pixels(frames)
+        return blocks, self.encoder(blocks)
+
     def encode(self, frames: Tensor) -> Tensor:
-        pixels = self.pixels(frames)
-        tokens = self.encoder(pixels)
+        blocks, tokens = self.read(frames)
         still = self.decoder.still(self.writer.base(tokens))
-        return pack(self.writer(tokens, pixels, allot(need_of(still, pixels))))
+        return pack(self.writer(tokens, blocks, allot(need_of(still, self.pixels(frames)))))
 
 
 def need_of(still: Tensor, pixels: Tensor) -> Tensor:

@@ -19,8 +19,9 @@ class Tier:
 
 _LARGE_SIMULATION = SimulationConfig(width=256, layers=4, heads=4, mlp_width=1232, head_width=256)
 _LARGE_CODEC = CodecConfig(
-    scale=2, encoder_width=512, waves=2048, still_width=1536, still_layers=3, detail_width=1024, detail_layers=6
-)
+    scale=2, encoder_width=512, waves=2048, still_width=1536, still_layers=3, detail_width=1024, detail_layers=6,
+    backbone=384, memory=2,
+)  # fmt: skip
 
 TIERS = {
     "cpu": Tier(

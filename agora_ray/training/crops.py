@@ -1,5 +1,7 @@
 """Batches of recorded frames with their prefixes, cropped on the latent's grid."""
 
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agora_ray.captures.episode import Clip, read_episode
+from agora_ray.captures.episode import Clip, read_episode, read_segment
 from agora_ray.training.lesson import Classroom
 from agora_ray.training.pool import Pool
 from agora_ray.world.prefix import BODY_TOKENS, CAMERA_TOKEN, CELL, LOOK, ROSTER_TOKEN, WINDOW, X, cull
@@ -28,10 +30,23 @@ class Crop(NamedTuple):
         return self._replace(update=self.update - updates)
 
 
+def mixed(paths: list[Path], mix: Mapping[str, float], rng: np.random.Generator) -> list[Path]:
+    """The episodes, repeated so that segments come in these proportions. Other games' segments stay as recorded."""
+    segments = list(map(read_segment, paths))
+    counts = Counter(segments)
+    if not counts.keys() <= mix.keys() or not any(mix[name] for name in counts):
+        return paths
+    weights = np.array([mix[name] / counts[name] for name in segments])
+    return [paths[index] for index in rng.choice(len(paths), 20 * len(paths), p=weights / weights.sum())]
+
+
 class Crops:
-    def __init__(self, room: Classroom) -> None:
+    def __init__(self, room: Classroom, mix: Mapping[str, float] | None = None) -> None:
         self.room, self.t = room, tables(room.captures.spec)
-        self.pool = Pool(room.captures.episodes(), self._clips, 128 * room.batch_scale, 20, room.rng)
+        paths = room.captures.episodes()
+        self.pool = Pool(
+            mixed(paths, mix, room.rng) if mix else paths, self._clips, 128 * room.batch_scale, 20, room.rng
+        )
 
     def _clips(self, path: Path) -> list[tuple[Clip, np.ndarray]]:
         episode = read_episode(path, self.t.spec)
@@ -39,7 +54,7 @@ class Crops:
 
     def draw(self, count: int, size: tuple[int, int]) -> list[Crop]:
         rng, crops, spare = self.room.rng, [], np.subtract(WINDOW, size)
-        for clips in self.pool.draw(count * self.room.batch_scale):
+        for clips in self.pool.draw(count):
             clip, prefixes = clips[rng.integers(len(clips))]
             update = int(rng.integers(len(prefixes)))
             things = prefixes[update, -1, BODY_TOKENS.start : CAMERA_TOKEN]

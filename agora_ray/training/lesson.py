@@ -16,6 +16,7 @@ class Classroom:
     networks: dict[str, Any]  # By the name of the part.
     device: torch.device
     rng: np.random.Generator
+    history_dropout: float = 0.5
 
     @property
     def batch_scale(self) -> int:

@@ -14,7 +14,7 @@ _MOMENTUM, _DECAY = 0.9, 0.02
 class Rates(NamedTuple):
     """Learning rates, at their peak."""
 
-    muon: float = 0.008
+    muon: float = 0.008  # With 0, AdamW takes the matrices too.
     adam: float = 0.004
     stamps: float = 0.04
 
@@ -44,9 +44,14 @@ class Optimiser:
                 matrix = dense and min(weight.flatten(1).shape) >= 32
                 atlas = isinstance(module, Stamps) and weight is module.atlas
                 (self.matrices if matrix else stamps if atlas else rest).append(weight)
+        decayed, self.matrices = ([], self.matrices) if rates.muon else (self.matrices, [])
         self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
-        groups = [{"params": rest, "peak": rates.adam}, {"params": stamps, "peak": rates.stamps, "eps": 1e-9}]
-        self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+        groups = [
+            {"params": rest, "peak": rates.adam},
+            {"params": decayed, "peak": rates.adam, "weight_decay": _DECAY},
+            {"params": stamps, "peak": rates.stamps, "eps": 1e-9},
+        ]
+        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:

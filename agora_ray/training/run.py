@@ -3,7 +3,7 @@
 import copy
 import json
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -29,7 +29,7 @@ CHECKPOINT, CHECKPOINT_FORMAT = "checkpoint.safetensors", "1"
 _SAVE_SECONDS = 60
 _WARM_UP_STEPS = 40
 _AVERAGE_EVERY = 8
-_AVERAGE_SPAN = 0.02  # The moving average of the weights looks back over this share of a stage's steps.
+_LONGEST_AVERAGE = 10_000  # Updates: a decay of 0.9999.
 
 
 class Run:
@@ -39,10 +39,9 @@ class Run:
         self.captures, self.out, self.tier, self.device = open_captures(captures), out, tier, find_device(device)
         self.captures.episodes()
         spec, sizes = self.captures.spec, tier_named(tier)
-        if sizes.codec.scale != 1:
-            raise AgoraError(f"the {tier} tier can be timed but has no training recipe yet: use --tier cpu")
-        self.stages = recipe(spec)
+        self.stages, self.history_dropout = recipe(spec, tier), 0.5
         self.spent: dict[str, float] = {}
+        self.updates: Counter[str] = Counter()
         self.finished: set[str] = set()
 
         if start := out if (out / MANIFEST).exists() else start:
@@ -71,33 +70,40 @@ class Run:
             raise AgoraError("a trained codec and renderer go on together: give --only codec --only renderer")
         self._save()
         for stage in stages:
-            if allowed.get(stage.name, 0) - self.spent.get(stage.name, 0) > 0.01:
+            left = allowed.get(stage.name, 0) - self.spent.get(stage.name, 0)
+            if left > 0.01 and self.updates[stage.name] != stage.updates:
                 self._teach(stage, allowed[stage.name], note)
         return load_bundle(self.out)
 
     def _teach(self, stage: Stage, budget: float, note: Callable[[str], None]) -> None:
         before, began = self.spent.get(stage.name, 0.0), time.monotonic()
-        lesson = stage.lesson(Classroom(self.captures, dict(self.networks), self.device, np.random.default_rng()))
+        room = Classroom(self.captures, dict(self.networks), self.device, np.random.default_rng(), self.history_dropout)
+        lesson = stage.lesson(room)
         optimiser = Optimiser(lesson.modules, stage.rates, fast_dtype(self.device))
         recent: dict[str, list[torch.Tensor]] = defaultdict(list)
-        saved, steps, spent = before, 0, before
+        due, steps, spent = before + _SAVE_SECONDS, 0, before
         while spent < budget:
-            losses = lesson.losses()
-            torch.stack(list(losses.values())).sum().backward()
+            for _ in range(stage.passes):
+                losses = lesson.losses()
+                (torch.stack(list(losses.values())).sum() / stage.passes).backward()
+                for name, loss in losses.items():
+                    recent[name].append(loss.detach())
             steps += 1
-            optimiser.step(min(steps / _WARM_UP_STEPS, 1) * (1 - spent / budget))
-            for name, loss in losses.items():
-                recent[name].append(loss.detach())
-            spent = before + time.monotonic() - began
+            self.updates[stage.name] += 1
+            optimiser.step(min(steps / _WARM_UP_STEPS, 1) * (1 if stage.updates else 1 - spent / budget))
+            spent = budget if self.updates[stage.name] == stage.updates else before + time.monotonic() - began
             if steps % _AVERAGE_EVERY == 0 or spent >= budget:
-                self._follow(stage, min(_AVERAGE_EVERY / (_AVERAGE_SPAN * steps), 1))
-            if spent - saved >= _SAVE_SECONDS or spent >= budget:
+                span = min(stage.span * self.updates[stage.name], _LONGEST_AVERAGE)
+                self._follow(stage, min(_AVERAGE_EVERY / span, 1))
+            if spent >= min(due, budget):
                 means = {name: torch.stack(recent.pop(name)).mean().item() for name in list(recent)}
                 if not np.isfinite(list(means.values())).all():
                     raise AgoraError(f"the {stage.name} stage diverged; run again to resume from the last checkpoint")
                 saved = self.spent[stage.name] = min(spent, budget)
                 self.finished |= {stage.name} if spent >= budget else set()
                 self._save()
+                # A large model takes long to save, and that must stay a small share of the time.
+                due = spent + max(_SAVE_SECONDS, 20 * (before + time.monotonic() - began - spent))
                 report = ", ".join(f"{name} {value:.5f}" for name, value in means.items())
                 note(f"{stage.name}: {saved / 60:.1f} of {budget / 60:.1f} min, {steps} steps; {report}")
 
@@ -108,7 +114,7 @@ class Run:
                 mean.lerp_(live, weight)
 
     def _save(self) -> None:
-        progress = json.dumps({"spent": self.spent, "finished": sorted(self.finished)})
+        progress = json.dumps({"spent": self.spent, "updates": self.updates, "finished": sorted(self.finished)})
         metadata = {"format": CHECKPOINT_FORMAT, "spec": self.captures.spec.id, "progress": progress}
         with replacing(self.out / CHECKPOINT) as draft:
             save_file({key: value.contiguous() for key, value in self._both.state_dict().items()}, draft, metadata)
@@ -126,6 +132,7 @@ class Run:
                 self._both.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
             progress = json.loads(metadata["progress"])
             self.spent, self.finished = progress["spent"], set(progress["finished"])
+            self.updates = Counter(progress["updates"])
         except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
             cause = str(error).splitlines()[0]
             raise AgoraError(

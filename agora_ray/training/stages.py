@@ -7,7 +7,7 @@ from functools import partial
 from agora_ray.training.behaviour import PolicyLesson, SimulationLesson
 from agora_ray.training.lesson import Classroom, Lesson
 from agora_ray.training.optimiser import Rates
-from agora_ray.training.picture import CodecLesson, JointLesson, RendererLesson, StampLesson
+from agora_ray.training.picture import CodecLesson, JointLesson, RendererLesson, StampLesson, WindowLesson
 from agora_ray.world.spec import Spec
 
 
@@ -19,17 +19,38 @@ class Stage:
     share: float
     rates: Rates = field(default_factory=Rates)
     once: bool = False  # A foundation: running it again would undo what the joint stage built on it.
+    passes: int = 1  # Batches to an update.
+    updates: int | None = None  # It ends after this many if time allows, and its rate does not fall.
+    span: float = 0.02  # The moving average of the weights looks back over this share of its updates.
 
 
-def recipe(spec: Spec) -> list[Stage]:
+# Agora-2's corpus, in thousands of segments. The portal joins it in the second stage.
+_CORPUS = {"combat": 1200, "abilities": 2016, "corpses": 504, "movement": 512, "portal": 100.8}
+
+
+def recipe(spec: Spec, tier: str = "cpu") -> list[Stage]:
     each = 0.03 / max(len(spec.roles), 1)
-    return [
+    shared = [
         Stage("simulation", ("simulation",), SimulationLesson, 0.08),
         *(Stage(role, (role,), partial(PolicyLesson, role=role), each) for role in spec.roles),
-        Stage("codec", ("codec",), CodecLesson, 0.06, Rates(muon=0.032), once=True),
-        Stage("stamps", ("renderer",), StampLesson, 0.10, once=True),
-        Stage("renderer", ("renderer",), RendererLesson, 0.03, Rates(muon=0.032), once=True),
-        Stage("joint", ("renderer", "codec"), JointLesson, 0.70, Rates(0.016, 0.002, 0.015)),
+    ]
+    stamps = Stage("stamps", ("renderer",), StampLesson, 0.10, once=True)
+    if tier == "cpu":
+        return [
+            *shared,
+            Stage("codec", ("codec",), CodecLesson, 0.06, Rates(muon=0.032), once=True),
+            stamps,
+            Stage("renderer", ("renderer",), RendererLesson, 0.03, Rates(muon=0.032), once=True),
+            Stage("joint", ("renderer", "codec"), JointLesson, 0.70, Rates(0.016, 0.002, 0.015)),
+        ]
+    flow = partial(Stage, parts=("renderer",), share=0.3, rates=Rates(0, 1e-4), updates=60_000, span=0.25)
+    passes = 128 // WindowLesson.WINDOWS
+    return [
+        *shared,
+        Stage("codec", ("codec",), CodecLesson, 0.19, Rates(0, 3e-4), once=True),
+        stamps,
+        flow("flow 1", lesson=partial(WindowLesson, mix=_CORPUS | {"portal": 0}), passes=passes, once=True),
+        flow("flow 2", lesson=partial(WindowLesson, mix=_CORPUS), passes=passes),
     ]
 
 

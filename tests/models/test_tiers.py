@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -17,6 +19,7 @@ def test_the_reference_tier_has_the_sizes_of_agora_2():
 @pytest.mark.parametrize(("tier", "size"), [("cpu", (240, 320)), ("gpu", (480, 640)), ("reference", (480, 640))])
 def test_two_frames_make_one_latent_of_15_by_20_by_32(tier, size):
     with torch.device("meta"):
-        codec, frames = random_networks(TIERS[tier], SPEC)["codec"], torch.empty(1, 2, *size, 3, dtype=torch.uint8)
+        sizes = replace(TIERS[tier], codec=replace(TIERS[tier].codec, backbone=0))
+        codec, frames = random_networks(sizes, SPEC)["codec"], torch.empty(1, 2, 240, 320, 3, dtype=torch.uint8)
         assert codec.encode(frames).shape == (1, 15, 20, 32)
-        assert codec.decoder(codec.encode(frames)).shape == frames.shape
+        assert codec.decoder(codec.encode(frames)).shape == (1, 2, *size, 3)

@@ -1,0 +1,105 @@
+"""The recipe of the gpu and reference tiers, at a size that a CPU can run."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from transformers import Dinov2Config, Dinov2Model
+
+from agora_ray.captures.episode import read_segment
+from agora_ray.captures.folder import create_captures
+from agora_ray.captures.recorder import record
+from agora_ray.errors import AgoraError
+from agora_ray.evaluation.run import score_bundle
+from agora_ray.games.cinderkeep.game import Cinderkeep
+from agora_ray.inference.networks import load_network
+from agora_ray.inference.painter import Painter, View
+from agora_ray.models.backbone import features
+from agora_ray.models.tiers import TIERS
+from agora_ray.training import picture
+from agora_ray.training.crops import mixed
+from agora_ray.training.run import Run
+from agora_ray.training.stages import recipe
+from tests.inference.test_painter import updates
+
+SMALL = replace(
+    TIERS["cpu"],
+    codec=replace(TIERS["cpu"].codec, scale=2, backbone=384, memory=2),
+    renderer=replace(TIERS["cpu"].renderer, stamp_channels=2, history=4, steps=2),
+)
+
+
+@pytest.fixture(scope="module")
+def captures(tmp_path_factory):
+    folder = create_captures(tmp_path_factory.mktemp("captures"), "cinderkeep", Cinderkeep())
+    record(Cinderkeep(), folder, 6, 0, lambda count: None)
+    return folder
+
+
+@pytest.fixture
+def random_dinov2(tmp_path, monkeypatch):
+    config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=1, mlp_ratio=1, image_size=56)
+    Dinov2Model(config).save_pretrained(tmp_path / "dinov2")
+    monkeypatch.setenv("AGORA_DINOV2", str(tmp_path / "dinov2"))
+
+
+def small_run(captures, out, monkeypatch, **changes):
+    monkeypatch.setitem(TIERS, "gpu", SMALL)
+    monkeypatch.setattr(picture, "_CROPS", 4)
+    monkeypatch.setattr(picture.WindowLesson, "WINDOWS", 2)
+    run = Run(captures.path, out, "gpu", "cpu")
+    run.stages = [replace(stage, **changes) for stage in run.stages]
+    return run
+
+
+def test_the_flow_has_the_settings_of_agora_2(captures):
+    *_, first, second = recipe(captures.spec, "reference")
+    for stage in (first, second):
+        assert (stage.updates, stage.passes * picture.WindowLesson.WINDOWS) == (60_000, 128)
+        assert stage.rates[:2] == (0, 1e-4)
+    rng, paths = np.random.default_rng(0), captures.episodes() * 20
+    early, late = (Counter(map(read_segment, mixed(paths, s.lesson.keywords["mix"], rng))) for s in (first, second))
+    assert early["portal"] == 0 < late["portal"]
+    assert late["abilities"] / late.total() == pytest.approx(0.465, abs=0.03)
+    assert mixed(paths, {"digging": 1}, rng) == paths
+
+
+def test_each_stage_runs_and_the_bundle_streams_without_dinov2(captures, tmp_path, monkeypatch, random_dinov2):
+    run = small_run(captures, tmp_path / "out", monkeypatch, passes=2, updates=2)
+    before = {name: weight.clone() for name, weight in run.networks.state_dict().items()}
+    bundle = run.train(1e6, ("codec", "renderer"), print)
+    assert +run.updates == {"codec": 2, "stamps": 2, "flow 1": 2, "flow 2": 2}
+    still = {name for name, weight in run.average.state_dict().items() if torch.equal(weight, before[name])}
+    assert [name for name in still if name.startswith(("codec", "renderer"))] == []
+    assert small_run(captures, bundle.path, monkeypatch, updates=2).train(2e6, ["renderer"], print).id == bundle.id
+
+    monkeypatch.setenv("AGORA_DINOV2", str(tmp_path / "absent"))
+    painter, view = Painter(bundle), View()
+    assert [painter.paint([(view, ticks, 0)])[0].shape for ticks in updates(2)] == [(2, 432, 592, 3)] * 2
+    with torch.inference_mode():
+        latent = torch.rand(1, 15, 20, 32)
+        assert not torch.equal(painter.backend.decode([view], latent), painter.backend.decode([View()], latent))
+    with pytest.raises(AgoraError, match="AGORA_DINOV2"):
+        load_network(bundle, "codec", torch.device("cpu")).encode(torch.zeros(1, 2, 16, 16, 3).byte())
+
+
+def test_features_lie_at_the_block_and_tick_that_they_describe(random_dinov2):
+    frames = torch.zeros(2, 2, 32, 48, 3, dtype=torch.uint8)
+    frames[1, 1, 24:32, 32:40] = 255
+    blank, marked = features(frames, 8, 384).unflatten(-1, (2, -1))
+    change = (marked - blank).norm(dim=-1)
+    assert np.unravel_index(int(change.argmax()), change.shape) == (1, 2, 2, 1)
+
+
+@pytest.mark.accept
+@pytest.mark.timeout(1200)
+def test_the_codec_learns_on_the_real_dinov2(captures, tmp_path, monkeypatch, capsys):
+    """It downloads facebook/dinov2-small."""
+    run = small_run(captures, tmp_path, monkeypatch, updates=200, rates=recipe(captures.spec)[-2].rates)
+    bundle = run.train(1e6, ["codec"], print)
+    scores = score_bundle(bundle, 0, 3, 0, None, None, ["renderer"], None, "cpu", print)["renderer"]
+    with capsys.disabled():
+        print(f"\nRAE after 200 updates: {scores['psnr_codec']:.1f} dB; mean frame {scores['psnr_mean_frame']:.1f} dB")
+    assert scores["psnr_codec"] > scores["psnr_mean_frame"] + 2
