@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from agora_ray.cli.output import Device, Json, TierName, note, progress, show
+from agora_ray.errors import AgoraError
+from agora_ray.inference.runtime import prepare_process
 
 MAX_SEED = 2**63 - 1
 
@@ -15,6 +17,9 @@ def record(
     out: Annotated[Path, typer.Option(help="The folder of captures to start or add to.")],
     episodes: Annotated[int, typer.Option(min=1, max=1_000_000)] = 600,
     seed: Annotated[int, typer.Option(min=0, max=MAX_SEED)] = 0,
+    folder: Annotated[
+        Path | None, typer.Option("--bundle", help="Play in this learned world, and record the game's corrections.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Record a source game's states, controls and frames. Run again, it makes only what is missing."""
@@ -22,10 +27,18 @@ def record(
     from agora_ray.captures.folder import create_captures
     from agora_ray.games import load_game
 
-    source = load_game(game)
+    source, learned = load_game(game), None
+    if folder:
+        prepare_process()
+        from agora_ray.bundle import load_bundle
+        from agora_ray.inference.simulator import Simulator
+
+        if (bundle := load_bundle(folder)).spec != source.spec:
+            raise AgoraError(f"the bundle in {folder} has another spec than {game}: give one that was trained on it")
+        learned = Simulator(bundle).engine
     captures = create_captures(out, game, source)
     with progress("recording", episodes) as done:
-        recorder.record(source, captures, episodes, seed, done)
+        recorder.record(source, captures, episodes, seed, done, learned)
     show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
 
 
@@ -41,8 +54,6 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit the five parts to captures. Run again, it resumes."""
-    from agora_ray.inference.runtime import prepare_process
-
     prepare_process(threads)
     from agora_ray.training.run import Run
 

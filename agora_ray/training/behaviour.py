@@ -1,5 +1,6 @@
 """Lessons in what happens: the simulation model and the policies."""
 
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from agora_ray.training.lesson import Classroom
 from agora_ray.training.pool import Pool
 from agora_ray.world.outcome import Outcome
 from agora_ray.world.senses import deciding, sense
-from agora_ray.world.state import State
+from agora_ray.world.state import BODIES, State
 from agora_ray.world.tables import tables
 
 
@@ -30,21 +31,28 @@ def _verdict_loss(logits: Tensor, truth: np.ndarray) -> Tensor:
 
 
 class SimulationLesson:
+    """A quarter of each batch is of ticks on which it once chose a wrong branch."""
+
     def __init__(self, room: Classroom) -> None:
         self.room, self.network, spec = room, room.networks["simulation"], room.captures.spec
         self.modules = [self.network]
         self.pool = Pool(
             room.captures.episodes(), lambda path: read_episode(path, spec, frames=False), 192, 6, room.rng
         )
+        self.missed: deque[tuple[State, Outcome]] = deque(maxlen=20_000)
 
     def losses(self) -> dict[str, Tensor]:
-        picks = [
-            (each, int(self.room.rng.integers(len(each.states)))) for each in self.pool.draw(40 * self.room.batch_scale)
-        ]
-        state = State.join([episode.states[tick] for episode, tick in picks])
-        truth = Outcome(*map(np.stack, zip(*(episode.outcomes.take(tick) for episode, tick in picks), strict=True)))
+        rng, count = self.room.rng, 10 * self.room.batch_scale
+        fresh = [(each, int(rng.integers(len(each.states)))) for each in self.pool.draw(3 * count)]
+        picks = [(episode.states[tick], episode.outcomes.take(tick)) for episode, tick in fresh]
+        picks += [self.missed[index] for index in rng.integers(len(self.missed), size=count)] if self.missed else []
+        states, outcomes = zip(*picks, strict=True)
+        state, truth = State.join(states), Outcome(*map(np.stack, zip(*outcomes, strict=True)))
         seen = observe(self.network.t, state)
         logits, present = self.network(seen), state.present.copy()
+        wrong = seen.movers[(logits.branch.argmax(-1).cpu().numpy() != truth.branch).ravel()[seen.movers]] // BODIES
+        for row in np.unique(wrong[wrong < len(fresh)]).tolist():  # Copied, or each would keep its episode alive.
+            self.missed.append((state[row].copy(), Outcome(*(column[row].copy() for column in truth))))
         turn = (truth.facing.astype(int) - state.facing) % self.room.captures.spec.facings
         return {
             "branch": _choice_loss(logits.branch.flatten(0, 1)[seen.movers], truth.branch.ravel()[seen.movers]),

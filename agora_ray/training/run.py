@@ -20,7 +20,7 @@ from agora_ray.errors import AgoraError
 from agora_ray.files import replacing
 from agora_ray.inference.networks import load_network, random_networks, to_part
 from agora_ray.models.device import fast_dtype, find_device
-from agora_ray.models.tiers import tier_named
+from agora_ray.models.tiers import Tier, tier_named
 from agora_ray.training.lesson import Classroom
 from agora_ray.training.optimiser import Optimiser
 from agora_ray.training.stages import Stage, budgets, recipe
@@ -35,10 +35,18 @@ _LONGEST_AVERAGE = 10_000  # Updates: a decay of 0.9999.
 class Run:
     """Goes on from the checkpoint in `out`, or else from the bundle in `out` or `start`, or else from nothing."""
 
-    def __init__(self, captures: Path, out: Path, tier: str = "cpu", device: str = "auto", start: Path | None = None):
+    def __init__(
+        self,
+        captures: Path,
+        out: Path,
+        tier: str = "cpu",
+        device: str = "auto",
+        start: Path | None = None,
+        sizes: Tier | None = None,
+    ) -> None:
         self.captures, self.out, self.tier, self.device = open_captures(captures), out, tier, find_device(device)
         self.captures.episodes()
-        spec, sizes = self.captures.spec, tier_named(tier)
+        spec, sizes = self.captures.spec, sizes or tier_named(tier)
         self.stages, self.history_dropout = recipe(spec, tier), 0.5
         self.spent: dict[str, float] = {}
         self.updates: Counter[str] = Counter()

@@ -3,15 +3,17 @@ import pytest
 
 from agora_ray.captures.episode import read_episode
 from agora_ray.captures.folder import create_captures, open_captures
-from agora_ray.captures.recorder import record
+from agora_ray.captures.recorder import play_episodes, record
 from agora_ray.errors import AgoraError
 from agora_ray.games import load_game
-from agora_ray.world.game import Split, make_levels
+from agora_ray.world.engine import Engine
+from agora_ray.world.game import Split, make_levels, source_engine
 from agora_ray.world.outcome import pairs
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import EVENT_TYPES
+from agora_ray.world.senses import Decision
+from agora_ray.world.state import EVENT_TYPES, SEATS
 from tests.quarry import Quarry
-from tests.worlds import T
+from tests.worlds import T, arena
 
 GAME = load_game("cinderkeep")
 
@@ -78,3 +80,19 @@ def test_a_cut_episode_is_named(tmp_path, kept):
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(AgoraError, match=f"{path.name} is damaged"):
         read_episode(path, Quarry().spec)
+
+
+def test_recovery_data_follows_the_learned_world_and_holds_the_teachers_answers():
+    def idle(senses):
+        still = np.zeros(len(senses.kind), int)
+        return Decision(still, still, still)
+
+    game, (rules, _) = GAME, arena()
+    lazy = Engine(rules, game.physics, dict.fromkeys(game.spec.roles, idle))
+    (episode,) = play_episodes(game, Split.TRAINING, 0, {0: ("combat", 0)}, lazy)
+    states, taught = episode.states, episode.states.copy()
+    assert not states.past_steps[:, SEATS:].any()
+    assert states.move[:, SEATS:].any()
+    source_engine(game, rules).decide(taught)
+    assert taught.to_bytes() == states.to_bytes()
+    assert (game.physics(states).branch == episode.outcomes.branch).all()

@@ -46,10 +46,9 @@ def random_dinov2(tmp_path, monkeypatch):
 
 
 def small_run(captures, out, monkeypatch, **changes):
-    monkeypatch.setitem(TIERS, "gpu", SMALL)
     monkeypatch.setattr(picture, "_CROPS", 4)
     monkeypatch.setattr(picture.WindowLesson, "WINDOWS", 2)
-    run = Run(captures.path, out, "gpu", "cpu")
+    run = Run(captures.path, out, "gpu", "cpu", sizes=SMALL)
     run.stages = [replace(stage, **changes) for stage in run.stages]
     return run
 

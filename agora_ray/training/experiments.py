@@ -1,0 +1,95 @@
+"""The model card's experiments. Each resumes if it is run again.
+
+python -m agora_ray.training.experiments ablations CAPTURES OUT --minutes N
+python -m agora_ray.training.experiments transfer CAPTURES OUT --minutes N
+"""
+
+import json
+import shutil
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from agora_ray.bundle import Bundle
+from agora_ray.captures.episode import Episode, read_episode
+from agora_ray.captures.folder import Captures, open_captures
+from agora_ray.evaluation.dynamics import score_steps
+from agora_ray.evaluation.material import moving_clips, new_episodes
+from agora_ray.evaluation.pictures import score_pictures, stream
+from agora_ray.games import load_game
+from agora_ray.inference.runtime import prepare_process
+from agora_ray.inference.simulator import Simulator
+from agora_ray.models.tiers import TIERS
+from agora_ray.training.run import Run
+from agora_ray.world.game import Game
+
+_PICTURE = ("codec", "renderer")
+_note = partial(print, file=sys.stderr)
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def ablations(captures: Path, out: Path, minutes: float = 10, game: str = "cinderkeep", episodes: int = 30) -> None:
+    """Trains the codec and renderer from nothing for MINUTES: whole, and then without each of three things."""
+    prepare_process()
+    source, sizes, scores = load_game(game), TIERS["cpu"], {}
+    unseen = new_episodes(source, 0, episodes)
+    bare = replace(sizes, renderer=replace(sizes.renderer, blocks=0, temporal=()))
+    for without in ("nothing", "history_dropout", "stamps", "blocks"):
+        run = Run(captures, out / f"without_{without}", sizes=bare if without == "blocks" else sizes)
+        if without == "history_dropout":
+            run.history_dropout = 0
+        if without == "stamps":  # Their stage's time goes to the others.
+            run.stages = [stage for stage in run.stages if stage.name != "stamps"]
+            for networks in (run.networks, run.average):
+                networks.get_parameter("renderer.stamps.atlas").requires_grad_(False).zero_()
+        scores[f"without_{without}"] = _pictures(run.train(60 * minutes, _PICTURE, _note), source, unseen)
+    print(json.dumps(scores))
+
+
+@app.command()
+def transfer(captures: Path, out: Path, minutes: float = 10, game: str = "cinderkeep", episodes: int = 30) -> None:
+    """Trains for MINUTES without the last environment, and then for a fifth of that on it alone."""
+    prepare_process()
+    source, recorded = load_game(game), open_captures(captures)
+    held_out = len(source.spec.environments) - 1
+
+    def side(episode: Episode) -> str:
+        there = episode.states.environment == held_out
+        return "held_out" if there.all() else "both" if there.any() else "seen"
+
+    sides = {path: side(read_episode(path, recorded.spec, frames=False)) for path in recorded.episodes()}
+    folders = {
+        name: _subset(recorded, out / name, [path for path in sides if sides[path] == name])
+        for name in ("seen", "held_out")
+    }
+    before = Run(folders["seen"], out / "before").train(60 * minutes, (), _note)
+    after = Run(folders["held_out"], out / "after", start=before.path).train(12 * minutes, (), _note)
+    unseen = new_episodes(source, 0, episodes * len(source.spec.environments))
+
+    def scored(bundle: Bundle, name: str) -> dict[str, Any]:
+        played = [episode for episode in unseen if side(episode) == name][:episodes]
+        return _pictures(bundle, source, played) | score_steps(Simulator(bundle).engine, played)
+
+    bundles = {"before": before, "after": after}
+    print(json.dumps({when: {name: scored(bundle, name) for name in folders} for when, bundle in bundles.items()}))
+
+
+def _pictures(bundle: Bundle, game: Game, episodes: list[Episode]) -> dict[str, Any]:
+    return score_pictures(bundle, stream(bundle, list(moving_clips(game, episodes, 0)), "cpu"), game)
+
+
+def _subset(captures: Captures, folder: Path, episodes: list[Path]) -> Path:
+    shutil.copytree(captures.path, folder, ignore=shutil.ignore_patterns("*.npz"), dirs_exist_ok=True)
+    for path in episodes:
+        if not (link := folder / path.relative_to(captures.path)).exists():
+            link.symlink_to(path.resolve())
+    return folder
+
+
+if __name__ == "__main__":
+    app()
