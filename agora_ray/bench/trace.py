@@ -43,7 +43,6 @@ class Trace:
         self._frames: list[tuple[float, int, bool]] = []
         self._states: list[tuple[float, ...]] = []
         self._stages: list[tuple[float, ...]] = []
-        self._agents: list[int] = []
         self._rtp: int | None = None
 
     def sent(self, now: float, seq: int) -> None:
@@ -56,16 +55,15 @@ class Trace:
         if state.get("rtp") is None:
             return
         alive, bodies = state["you"]["alive"], len(state.get("entities", ()))
-        self._states.append((now, state["tick"], state.get("ack") or 0, self._unwrap(state["rtp"]), alive, bodies))
+        ack, rtp = state.get("ack") or 0, self._unwrap(state["rtp"])
+        self._states.append((now, state["tick"], ack, rtp, alive, bodies, state["agents"]))
         self._stages.append(tuple(state["stage_ms"][name] / 1000 for name in SERVER_STAGES))
-        if "agents" in state:
-            self._agents.append(state["agents"])
 
     def summary(self, start: float, end: float) -> dict[str, Any]:
         """The figures between two times. What arrived after `end` only answers the inputs sent before it."""
         sent, seq = _columns(self._inputs, 2)
         shown, stamp, distinct = _columns(self._frames, 3)
-        heard, tick, ack, rtp, alive, bodies = _columns(self._states, 6)
+        heard, tick, ack, rtp, alive, bodies, agents = _columns(self._states, 7)
         inputs, frames, states = ((start <= times) & (times < end) for times in (sent, shown, heard))
         sent, seq, seconds = sent[inputs], seq[inputs], end - start
 
@@ -92,7 +90,7 @@ class Trace:
             "stage_ms": {name: _percentiles(each, median=50, p95=95) for name, each in stages.items()},
             "alive_share": _mean(alive[states]),
             "bodies_in_view": _mean(bodies[states]),
-            "living_agents": _mean(np.array(self._agents)),
+            "living_agents": _mean(agents[states]),
         }
 
     def timeline(self, start: float, end: float) -> dict[str, list[float]]:

@@ -31,6 +31,7 @@ def load(
         raise typer.Exit(1)
 
 
+_STAGES = ("wait", "simulate", "paint", "encode", "relay", "transit")
 _ROWS = {
     "frames a second": ("fps",),
     "distinct frames a second": ("distinct_fps",),
@@ -38,8 +39,8 @@ _ROWS = {
     "ticks a second": ("ticks_per_second",),
     "input to ack, ms: median / p95": ("input_to_ack_ms", "median", "p95"),
     "input to frame, ms: median / p95": ("input_to_frame_ms", "median", "p95"),
-    **{f"  {stage}": (stage, "median", "p95") for stage in ("wait", "simulate", "paint", "encode", "relay", "transit")},
-    "its median, first / last quarter": ("input_to_frame_ms", "first_quarter", "last_quarter"),
+    "  median of the first / last quarter": ("input_to_frame_ms", "first_quarter", "last_quarter"),
+    **{f"  {stage}: median / p95": (stage, "median", "p95") for stage in _STAGES},
     "share of the time alive": ("alive_share",),
     "bodies in view": ("bodies_in_view",),
     "living agents": ("living_agents",),

@@ -62,7 +62,7 @@ def score_drift(bundle: Bundle, game: Game, seed: int, minutes: float, device: s
         "minutes": total / per_minute,
         "psnr_first_minute": by_minute["psnr"][0],
         "psnr_last_minute": by_minute["psnr"][-1],
-        "psnr_drift": float(over_cold[-1] - over_cold[0]),
+        "psnr_drift": float(over_cold[-1] - over_cold[0]) if len(rows) > 1 else None,
         "by_minute": by_minute,
     }
 

@@ -27,7 +27,7 @@ def write_report(folder: Path, scores: Mapping[str, Mapping[str, Any]], footage:
         figures = ((key, value) for key, value in values.items() if key != "by_minute")
         rows = (f"<tr><td>{escape(key)}<td>{'-' if value is None else round(value, 4)}" for key, value in figures)
         page += [f"<section><h2>{part}</h2><table>", *rows, "</table></section>"]
-    if "by_minute" in scores.get("drift", ()):
+    if scores.get("drift", {}).get("psnr_drift") is not None:
         for title, keys in (("PSNR", ("psnr", "psnr_cold")), ("Broken invariants", INVARIANTS)):
             page += [f"<h2>{title} by minute</h2>", *_chart({key: scores["drift"]["by_minute"][key] for key in keys})]
     if footage:

@@ -1,9 +1,13 @@
 """Gathers the material and takes the scores that were asked for."""
 
 import multiprocessing
-from collections.abc import Callable, Collection
+import os
+import threading
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +53,8 @@ def score_bundle(
     """On new episodes from `seed`, or on captures. With captures, scores that need the game itself are None."""
     if unknown := set(only) - set(PARTS):
         raise AgoraError(f"{unknown.pop()!r} cannot be scored: choose from {', '.join(PARTS)}")
+    if save:
+        save.mkdir(parents=True, exist_ok=True)  # Found out now, and not after minutes of scoring.
     wanted, game = set(only or PARTS), None if captures else _source_game(bundle, game_name)
     scores: dict[str, dict[str, Any]] = {
         part: dict.fromkeys(_OF_THE_GAME.get(part, ())) for part in PARTS if part in wanted
@@ -58,7 +64,7 @@ def score_bundle(
         played = new_episodes(game, seed, episodes)
 
     # The long run takes longer than all the rest, so it gets a process of its own.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare_process) as aside:
+    with _second_process() as aside:
         long_run = bundle.path, game_name, seed, minutes, device
         drift = aside.submit(_drift, *long_run) if game and "drift" in wanted else None
         if wanted & {"renderer", "agreement"}:
@@ -68,12 +74,14 @@ def score_bundle(
             if "renderer" in wanted:
                 scores["renderer"] = score_pictures(bundle, footage, game) | score_identity(reader, footage)
             if game and "agreement" in wanted:
+                note("scoring agreement")
                 scores["agreement"] |= score_agreement(bundle, game, samples, footage, reader, device)
         learned = Simulator(bundle, device).engine
         if "simulation" in wanted:
             note("scoring the simulation")
             scores["simulation"] = score_steps(learned, played) | score_free_running(learned, game, seed)
         if game and "adherence" in wanted:
+            note("scoring adherence")
             scores["adherence"] = score_adherence(learned, game, played, seed)
         if "policies" in wanted:
             note("scoring the policies")
@@ -84,6 +92,23 @@ def score_bundle(
     if save:
         write_report(save, scores, footage)
     return scores
+
+
+@contextmanager
+def _second_process() -> Iterator[ProcessPoolExecutor]:
+    """It ends with the block, or with this process, however either ends and whatever it is doing."""
+    far, near = multiprocessing.Pipe(duplex=False)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _tether, (far,)) as pool, far, near:
+        yield pool
+
+
+def _tether(line: Connection) -> None:
+    def end_when_closed() -> None:
+        line.poll(None)
+        os._exit(0)
+
+    threading.Thread(target=end_when_closed, daemon=True).start()
+    prepare_process()
 
 
 def _drift(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> dict[str, Any]:

@@ -20,6 +20,7 @@ class Replayed:
     def __init__(self, function: Callable[..., Tensor]) -> None:
         self._function, self._pool = function, torch.cuda.graph_pool_handle()
         self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
+        self._aside: torch.cuda.Stream | None = None  # Graphs share their pool's memory only if they share a stream.
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         shapes = tuple(each.shape for each in inputs)
@@ -34,7 +35,7 @@ class Replayed:
 
     def _record(self, inputs: list[Tensor]) -> _Recording:
         # Libraries set themselves up on first use, which must happen before the capture and on a stream of its own.
-        aside = torch.cuda.Stream()
+        aside = self._aside = self._aside or torch.cuda.Stream()
         aside.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(aside):
             for _ in range(2):

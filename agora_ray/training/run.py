@@ -113,7 +113,7 @@ class Run:
                 # A large model takes long to save, and that must stay a small share of the time.
                 due = spent + max(_SAVE_SECONDS, 20 * (before + time.monotonic() - began - spent))
                 report = ", ".join(f"{name} {value:.5f}" for name, value in means.items())
-                note(f"{stage.name}: {saved / 60:.1f} of {budget / 60:.1f} min, {steps} steps; {report}")
+                note(f"{stage.name}: {saved / 60:.3g} of {budget / 60:.3g} min, {steps} steps; {report}")
 
     @torch.no_grad()
     def _follow(self, stage: Stage, weight: float) -> None:

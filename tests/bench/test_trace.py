@@ -67,7 +67,7 @@ def run(delay: Callable[[float], float], origin: int = 5, video_until: float = 9
         answered = now + delay(now)
         trace.sent(now, update + 1)
         state = {"tick": 2 * update, "ack": update + 1, "rtp": (rtp + 3000) % 2**32, "you": {"alive": True}}
-        trace.heard(answered, state | {"stage_ms": STAGES})
+        trace.heard(answered, state | {"stage_ms": STAGES, "agents": 16})
         for half in range(2 * (now < video_until)):
             picture = random.integers(0, 256, (32, 32), np.uint8)
             trace.saw(answered + 0.01 + half / 30, (rtp + 3000 * half) % 2**32, picture)

@@ -7,6 +7,7 @@ import pytest
 
 from agora_ray.bundle.folder import SHIPPED
 from tests.commands import QUARRY, answer, complaint
+from tests.servers import eventually, started_by, stop
 
 
 def test_bundle_describes_the_shipped_one():
@@ -39,6 +40,7 @@ def test_bench_reports_each_figure():
         (["record", QUARRY, "--out", "{}/file"], "file"),
         (["train", "{}", "--out", "{}/out"], "`agora record`"),
         (["eval", "--only", "sound"], "renderer, simulation, policies"),
+        (["eval", "--save", "{}/file"], "file"),
         (["bench", "--tier", "huge"], "cpu, gpu, reference"),
         (["bench", "--device", "cuda:99"], "no device"),
     ],
@@ -55,3 +57,15 @@ import agora_ray.cli, agora_ray.training.run, agora_ray.evaluation.run, agora_ra
 print(*{"ray", "aiortc", "av", "pydantic"} & sys.modules.keys(), end="")
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == ""
+
+
+def test_a_killed_eval_takes_its_second_process_along():
+    command = [sys.executable, "-m", "agora_ray", "eval", "--only", "drift", "--minutes", "1000"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            assert b"finishing" in process.stderr.readline()
+            assert len(started_by(process.pid)) > 1
+            process.kill()
+            eventually(lambda: not started_by(process.pid), "every process to end")
+        finally:
+            stop(process)
