@@ -14,9 +14,19 @@ applications:
     route_prefix: /
     import_path: agora_ray.server.app:build
     args:
-      # bundle: /home/ubuntu/bundle  # The same folder on every node. By default, the shipped bundle.
+      # bundle: /home/ubuntu/bundle  # By default, the shipped bundle.
       # public_url: https://play.example.com  # For invitations. By default, the address that the player opened.
+      store: s3://REPLACE/agora
       pool:
-        gpus: 4  # Waits for all four. Left out, the server would settle for those that are up when it starts.
+        gpu: true
+        # One machine's GPUs, and four machines'. The spare is among them.
+        min_renderers: 4
+        max_renderers: 16
+        spares: 1
+        # placement: dedicated  # A GPU for each view. Four players and the spare then need a second machine.
+        # spot_metadata_url: http://169.254.169.254  # On spot workers.
       matchmaking:
-        max_players: 4  # A GPU for each view.
+        max_players: 200
+      video:
+        ports: [40000, 40999]
+        # turn_urls: ["turn:turn.example.com:3478"]

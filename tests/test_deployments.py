@@ -1,30 +1,47 @@
-"""cluster.yaml and deployments/: against the installed Ray's schemas, against each other, and on declared GPUs."""
+"""cluster.yaml and deployments/: against the installed Ray's schemas, against the server, and against each other."""
 
-import asyncio
 import json
-import pkgutil
+import re
+import subprocess
+import tomllib
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
-import httpx
 import jsonschema
+import pytest
 import yaml
-from ray import serve
-from ray.serve.schema import ServeDeploySchema
+from ray._private.ray_constants import RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+from ray.serve.schema import LoggingConfig, ServeDeploySchema
 
-from agora_ray.actors.cluster import embedded
-from agora_ray.bench.client import Player
-from agora_ray.bundle.folder import SHIPPED
-from tests.servers import bearer, eventually, free_port
+from agora_ray.fleet.config import Config, read_config
+from agora_ray.server.metrics import exposition
+from agora_ray.world.schema import build
 
 ROOT = Path(__file__).parents[1]
+
+
+def text(name: str) -> str:
+    return (ROOT / "deployments" / name).read_text()
+
+
 CLUSTER = yaml.safe_load((ROOT / "cluster.yaml").read_text())
-SERVE = yaml.safe_load((ROOT / "deployments/serve.yaml").read_text())
-LINUX_EPHEMERAL_PORTS = (32768, 60999)
+SERVE = yaml.safe_load(text("serve.yaml"))
+ARGS = SERVE["applications"][0]["args"]
+SERVICE = yaml.safe_load(text("rayservice.yaml"))["spec"]
+KUBERAY = SERVICE["rayClusterConfig"]
+(GROUP,) = KUBERAY["workerGroupSpecs"]
+HEAD_POD, WORKER_POD = KUBERAY["headGroupSpec"]["template"]["spec"], GROUP["template"]["spec"]
+(HEAD,), (WORKER,) = HEAD_POD["containers"], WORKER_POD["containers"]
+DOCKERFILE = text("Dockerfile")
+PANELS = json.loads(text("monitoring/dashboard.json"))["panels"]
+RULES = yaml.safe_load(text("monitoring/alerts.yml"))["groups"][0]["rules"]
+QUERIES = " ".join(query["expr"] for query in [*RULES, *(target for panel in PANELS for target in panel["targets"])])
 
 
 def test_the_cluster_fits_rays_schema() -> None:
-    jsonschema.validate(CLUSTER, json.loads((files("ray.autoscaler") / "ray-schema.json").read_text()))
+    schema = json.loads((files("ray.autoscaler") / "ray-schema.json").read_text())
+    assert [error.message for error in jsonschema.Draft7Validator(schema).iter_errors(CLUSTER)] == []
 
 
 def test_the_serve_config_fits_serves_schema() -> None:
@@ -33,46 +50,107 @@ def test_the_serve_config_fits_serves_schema() -> None:
     for given, parsed in ((SERVE, config), (SERVE["http_options"], config.http_options)):
         assert given.keys() <= type(parsed).model_fields.keys()
     assert SERVE["applications"][0].keys() <= type(config.applications[0]).model_fields.keys()
+    assert not LoggingConfig(**SERVE["logging_config"]).enable_access_log
 
 
-def test_the_serve_config_gives_each_player_a_gpu_and_the_simulation_shares_the_first(monkeypatch) -> None:
-    """The GPUs are only declared to Ray, so this checks placement while the models run on the processor."""
-    monkeypatch.setenv("AGORA_OPERATOR_KEY", "key")
-    (application,), port = SERVE["applications"], free_port()
-    url = f"http://127.0.0.1:{port}"
-
-    async def play(http):
-        players = [Player(url, timeout=180) for _ in range(4)]
-        try:
-            await asyncio.gather(*(player.join() for player in players))
-            assert all(player.frames for player in players)
-            return http.get("/v1/sessions", headers=bearer("key")).json()
-        finally:
-            await asyncio.gather(*(player.leave() for player in players))
-
-    with embedded(SHIPPED, num_gpus=4), httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
-        try:
-            serve.start(SERVE["proxy_location"], {"host": "127.0.0.1", "port": port})
-            serve.run(pkgutil.resolve_name(application["import_path"])(application["args"]))
-            eventually(lambda: http.get("/healthz").is_success, "the models", 300)
-            seen = asyncio.run(play(http))
-        finally:
-            serve.shutdown()
-    gpus = [renderer["gpus"] for renderer in seen["renderers"]]
-    assert (sorted(gpus), seen["simulation"]["gpus"]) == ([["0"], ["1"], ["2"], ["3"]], gpus[0])
-    (session,) = seen["sessions"]
-    assert sorted(player["renderer"] for player in session["players"]) == [0, 1, 2, 3]
+def test_kubernetes_runs_the_same_serve_config_on_the_same_ray() -> None:
+    assert yaml.safe_load(SERVICE["serveConfigV2"]) == SERVE
+    assert KUBERAY["rayVersion"].split(".")[:2] == version("ray").split(".")[:2]
 
 
-def test_the_cluster_has_the_gpus_that_the_server_waits_for() -> None:
-    nodes = CLUSTER["available_node_types"]
+def test_the_server_accepts_the_clusters_settings() -> None:
+    assert build(Config, ARGS, "args").pool.elastic
+
+
+def test_the_images_store_is_a_folder_that_its_user_owns(monkeypatch) -> None:
+    monkeypatch.setenv("HOME", "/home/agora")
+    store = read_config(ROOT / "deployments/agora.toml").store
+    assert f"install -d -o agora -g agora {store}\n" in DOCKERFILE
+    assert f"-v agora:{store} " in (ROOT / "docs/deploying.md").read_text()
+
+
+def test_the_smallest_and_largest_fleets_fill_whole_machines() -> None:
+    nodes, pool = CLUSTER["available_node_types"], ARGS["pool"]
+    workers, gpus = nodes["renderers"], nodes["renderers"]["resources"]["GPU"]
     assert "GPU" not in nodes[CLUSTER["head_node_type"]]["resources"]
-    workers = nodes["renderers"]
-    assert workers["min_workers"] <= CLUSTER["max_workers"]
-    assert workers["min_workers"] * workers["resources"]["GPU"] == SERVE["applications"][0]["args"]["pool"]["gpus"] == 4
+    assert 1 == workers["min_workers"] < workers["max_workers"] == CLUSTER["max_workers"]
+    assert pool["min_renderers"] == workers["min_workers"] * gpus
+    assert pool["max_renderers"] == workers["max_workers"] * gpus
+
+    assert KUBERAY["enableInTreeAutoscaling"]
+    assert (GROUP["minReplicas"], GROUP["maxReplicas"]) == (workers["min_workers"], workers["max_workers"])
+    assert WORKER["resources"]["limits"]["nvidia.com/gpu"] == gpus
 
 
 def test_the_ports_that_players_need_are_open_and_no_others() -> None:
     rules, http = CLUSTER["provider"]["security_group"]["IpPermissions"], SERVE["http_options"]["port"]
     opened = {(rule["IpProtocol"], rule["FromPort"], rule["ToPort"]) for rule in rules}
-    assert opened == {("tcp", http, http), ("udp", *LINUX_EPHEMERAL_PORTS)}
+    assert opened == {("tcp", http, http), ("udp", *ARGS["video"]["ports"])}
+
+
+def test_every_file_and_the_guide_agree_on_the_ports() -> None:
+    http, (first, last) = SERVE["http_options"]["port"], tomllib.loads(text("agora.toml"))["video"]["ports"]
+    assert f"EXPOSE {http}/tcp {first}-{last}/udp\n" in DOCKERFILE
+    assert f"127.0.0.1:{http}/healthz" in DOCKERFILE
+    assert f"AGORA_UPSTREAM:127.0.0.1:{http}}}" in text("Caddyfile")
+    jobs = {job["job_name"]: job for job in yaml.safe_load(text("monitoring/prometheus.yml"))["scrape_configs"]}
+    assert jobs["agora"]["static_configs"] == [{"targets": [f"127.0.0.1:{http}"]}]
+    assert {"name": "serve", "containerPort": http} in HEAD["ports"]
+
+    turn = dict(re.findall(r"^(\w+)-port=(\d+)$", text("turnserver.conf"), re.MULTILINE))
+    for name in ("agora.toml", "serve.yaml"):
+        assert f"turn:turn.example.com:{turn['listening']}" in text(name)
+
+    guide = (ROOT / "docs/deploying.md").read_text()
+    assert f"-p {http}:{http} -p {first}-{last}:{first}-{last}/udp" in guide
+    for low, high in (ARGS["video"]["ports"], (first, last), (turn["min"], turn["max"])):
+        assert f"UDP {low}\N{EN DASH}{high}" in guide
+
+
+def test_every_node_learns_its_address_before_ray_starts() -> None:
+    """The commands ask a cloud's metadata service, so they are parsed and never run."""
+    starts = CLUSTER["head_start_ray_commands"][-1], CLUSTER["worker_start_ray_commands"][-1]
+    for command in (*starts, f"{WORKER['args'][0]} && ray start"):
+        assert re.search(r"AGORA_ANNOUNCE=\$\(.*public-ipv4\) && export AGORA_ANNOUNCE .*&& ray start", command)
+        assert subprocess.run(["bash", "-n"], input=command, text=True).returncode == 0
+
+
+def test_kubernetes_sends_http_to_the_head_and_video_to_the_workers() -> None:
+    (port,) = SERVICE["serveService"]["spec"]["ports"]
+    assert port["targetPort"] in {port["name"] for port in HEAD["ports"]} - {port["name"] for port in WORKER["ports"]}
+    assert WORKER["readinessProbe"]["httpGet"]["port"] != SERVE["http_options"]["port"]
+    assert (WORKER_POD["hostNetwork"], WORKER_POD["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
+
+
+def test_a_pod_outlasts_rays_drain() -> None:
+    assert WORKER_POD["terminationGracePeriodSeconds"] > RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+
+
+def test_the_image_copies_only_what_is_let_in_and_does_not_run_as_root() -> None:
+    let_in = set(re.findall(r"^!(.+)$", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
+    assert set(" ".join(re.findall(r"^COPY (?!--from)(.+) \S+$", DOCKERFILE, re.MULTILINE)).split()) == let_in
+    assert all((ROOT / path).exists() for path in let_in)
+    # Kubernetes can tell that a user is not root only from a number.
+    assert re.search(r"^USER [1-9]\d*:", DOCKERFILE, re.MULTILINE)
+
+
+@pytest.mark.parametrize("path", ["cluster.yaml", "deployments/Dockerfile"])
+def test_nodes_install_the_extra_for_the_store_and_the_tested_torch(path: str) -> None:
+    installs = (ROOT / path).read_text()
+    assert "[s3]" in installs
+    assert "s3" in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert re.findall(r"torch==\S+", installs) == re.findall(r"torch==\S+", (ROOT / "Makefile").read_text())
+
+
+def test_the_server_exports_every_metric_in_the_dashboard_and_alerts() -> None:
+    kinds = re.findall(r"^# TYPE (\w+) (\w+)$", exposition({}), re.MULTILINE)
+    suffixes = {"histogram": ("_bucket", "_sum", "_count")}
+    exported = {name + suffix for name, kind in kinds for suffix in suffixes.get(kind, ("",))}
+    used = set(re.findall(r"\bagora_\w+", QUERIES))
+    assert used and used <= exported
+
+
+def test_ray_exports_every_node_metric_in_the_dashboard() -> None:
+    reporter = (files("ray") / "dashboard/modules/reporter/reporter_agent.py").read_text()
+    used = set(re.findall(r"\bray_(\w+)", QUERIES))
+    assert used and used <= set(re.findall(r'"(\w+)": Gauge\(', reporter))
