@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The version that the shipped weights were scored with. The package itself accepts a range.
 TORCH := torch==2.13.0
 
-.PHONY: play setup lint test installs accept
+.PHONY: play setup lint test installs accept drill
 
 play: .venv/.play
 	$(BIN)/agora play $(ARGS)
@@ -33,6 +33,9 @@ installs: setup
 
 accept: installs
 	$(BIN)/pytest -m accept $(ARGS)
+
+drill: setup
+	$(BIN)/pytest -q -m accept tests/accept/test_drill.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("agora-ray needs Python 3.11 or later: name one, as in `make play PYTHON=python3.12`")'

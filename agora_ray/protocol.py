@@ -14,6 +14,7 @@ from agora_ray.world.state import SEATS
 MAX_TICKET_BYTES = 4096
 MAX_OFFER_BYTES = 65536
 MAX_INPUT_BYTES = 1024
+MAX_EXPECTED = 1_000_000
 MAX_NAME = 32
 MAX_ROOM = 64
 _MAX_COUNT = 2**53  # JavaScript counts no further.
@@ -40,6 +41,8 @@ class TicketRequest:
     kind: str | None = None
     environment: str | None = None
     spectate: bool | None = None
+    party: str | None = None
+    party_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,11 +65,24 @@ def parse_ticket(body: bytes, spec: Spec) -> TicketRequest:
         if request.environment is not None:
             spec.index("environments", request.environment)
         name, room = _label("name", request.name, MAX_NAME), _label("room", request.room, MAX_ROOM)
+        party = _label("party", request.party, MAX_ROOM)
+        if (party or request.party_size is not None) and not (party and 1 <= (request.party_size or 0) <= SEATS):
+            raise AgoraError(f"party and party_size go together: a code that its members share, and 1 to {SEATS}")
     except AgoraError as error:
         raise Refusal(400, "bad_ticket", str(error)) from None
     if request.spectate:
         raise Refusal(400, "no_spectators", "this server takes no spectators: ask for a ticket without `spectate`")
-    return replace(request, name=name, room=room)
+    return replace(request, name=name, room=room, party=party)
+
+
+def parse_scale(body: bytes) -> int:
+    try:
+        data = _load(body)
+        if (players := _count("players", data.get("players") if isinstance(data, dict) else None)) > MAX_EXPECTED:
+            raise AgoraError(f"players may be at most {MAX_EXPECTED}")
+    except AgoraError as error:
+        raise Refusal(400, "bad_scale", str(error)) from None
+    return players
 
 
 def parse_input(message: str | bytes, spec: Spec) -> Input:

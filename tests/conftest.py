@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
     """One `agora serve` for all tests. Use a room of your own: there are seats enough for those left behind."""
-    with serving(tmp_path_factory.mktemp("server"), PATIENT + "max_players = 64") as server:
+    with serving(tmp_path_factory.mktemp("server"), PATIENT) as server:
         server.wait_until_serving()
         yield server
 

@@ -20,6 +20,7 @@ AGORA = str(Path(sys.executable).with_name("agora"))
 # Deadlines that a busy machine cannot miss, and no world that runs on after its test.
 PATIENT = """
 video = { connect_seconds = 60, silence_seconds = 60 }
+pool = { hang_seconds = 60, views = 64 }
 [matchmaking]
 reserve_seconds = 120
 reconnect_seconds = 60
@@ -90,6 +91,9 @@ class Server:
     def family(self) -> list[psutil.Process]:
         return started_by(self.pid)
 
+    def status(self) -> dict[str, Any]:
+        return self.http.get("/v1/status", headers=bearer(self.operator_key)).raise_for_status().json()
+
     def sessions(self) -> dict[str, dict[str, Any]]:
         answer = self.http.get("/v1/sessions", headers=bearer(self.operator_key))
         return {session["id"]: session for session in answer.raise_for_status().json()["sessions"]}
@@ -114,15 +118,17 @@ def serving(
     config: str = "",
     command: Sequence[str | Path] = (AGORA, "serve"),
     environment: Mapping[str, str] | None = None,
+    port: int | None = None,
 ) -> Iterator[Server]:
     """Starts it as if in a terminal of its own, and does not wait for it."""
-    port, key, log = free_port(), secrets.token_hex(8), folder / "server.log"
+    environment = {"AGORA_OPERATOR_KEY": secrets.token_hex(8), **(environment or {})}
+    port, key, log = port or free_port(), environment["AGORA_OPERATOR_KEY"], folder / "server.log"
     (folder / "agora.toml").write_text(config)
     url = f"http://127.0.0.1:{port}"
     with log.open("wb") as output, httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
         process = subprocess.Popen(
             [*command, "--port", str(port), "--config", folder / "agora.toml"],
-            env={**os.environ, **(environment or {}), "AGORA_OPERATOR_KEY": key},
+            env=os.environ | environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

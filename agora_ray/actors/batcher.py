@@ -1,6 +1,7 @@
 """Gathers the calls that arrive while a model is busy into its next batch."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,12 @@ class Batcher(Generic[Job, Result]):
         self._run = run
         self._waiting: deque[tuple[Job, Future[Result]]] = deque()
         self._thread = ThreadPoolExecutor(1)
+        self._began: float | None = None
+
+    def busy_seconds(self) -> float:
+        """How long the present batch has been running."""
+        began = self._began
+        return 0.0 if began is None else time.monotonic() - began
 
     async def submit(self, job: Job) -> Result:
         future: Future[Result] = Future()
@@ -29,6 +36,7 @@ class Batcher(Generic[Job, Result]):
         batch = [(job, future) for job, future in taken if future.set_running_or_notify_cancel()]
         if not batch:
             return
+        self._began = time.monotonic()
         try:
             results = list(zip(batch, self._run([job for job, _ in batch]), strict=True))
         except Exception as error:
@@ -37,3 +45,4 @@ class Batcher(Generic[Job, Result]):
         else:
             for (_, future), result in results:
                 future.set_result(result)
+        self._began = None

@@ -5,6 +5,7 @@ from typing import Any
 
 from ray.exceptions import RayActorError, RayTaskError
 
+from agora_ray.errors import AgoraError
 from agora_ray.protocol import Refusal
 
 
@@ -23,4 +24,6 @@ async def ask(reference: Any, seconds: float = 15) -> Any:
 
 def cause_of(error: Exception) -> str:
     """Ray's errors quote the actor's whole traceback. This is its last line."""
+    if isinstance(cause := getattr(error, "cause", None), AgoraError):
+        return str(cause)
     return str(error).strip().rpartition("\n")[2].rpartition("AgoraError: ")[2]

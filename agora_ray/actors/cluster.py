@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, state
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from agora_ray.errors import AgoraError
@@ -21,7 +21,6 @@ _QUIET: dict[str, Any] = {"namespace": NAMESPACE, "logging_level": logging.ERROR
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this is what binds Ray to loopback.
     "RAY_USAGE_STATS_ENABLED": "0",
-    "SERVE_SOCKET_REUSE_PORT_ENABLED": "0",  # Or two servers could share a port, and each get half the requests.
     "RAY_worker_niceness": "0",
     # Serve would kill a proxy that takes over 15 s to start, as it does beside the models on a busy machine.
     "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
@@ -72,6 +71,11 @@ def embedded(bundle: Path, **resources: Any) -> Iterator[None]:
         finally:
             started |= set(psutil.Process().children()) - others
         yield
+
+
+def draining_nodes() -> list[str]:
+    """Those that have had SIGTERM, or that the autoscaler is taking away."""
+    return list(state.state.get_draining_nodes())
 
 
 def _stop(roots: set[psutil.Process]) -> None:

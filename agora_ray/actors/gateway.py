@@ -1,14 +1,18 @@
-"""The actor that holds the WebRTC peers."""
+"""The actor that holds a node's WebRTC peers."""
 
 import asyncio
+import os
 import secrets
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
-from agora_ray.media.video import Update, Video
+from agora_ray.actors.worker import Worker
+from agora_ray.fleet.events import Figures
+from agora_ray.fleet.spot import spot_notice
+from agora_ray.media.video import STAGE_BOUNDS, Update, Video
 from agora_ray.protocol import Refusal
 from agora_ray.sessions.inputs import InputReader
 from agora_ray.sessions.seats import Link
@@ -17,7 +21,22 @@ from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.spec import Spec
 
 if TYPE_CHECKING:
+    from agora_ray.bundle import Bundle
     from agora_ray.media.peer import Peer
+
+EVICTION_SECONDS = 10  # A client that is told to reconnect is cut off after this long.
+
+
+class Presence(NamedTuple):
+    connection: str
+    player: str
+    idle: float | None  # Seconds since it touched a control, or None until it has connected.
+
+
+class GatewayNews(NamedTuple):
+    present: list[Presence]
+    figures: Figures  # Since the last report.
+    doomed: bool
 
 
 @dataclass
@@ -26,41 +45,44 @@ class _Line:
     peer: "Peer"
     reader: InputReader
     tick: int | None = None  # Of the last update delivered.
+    evicted: float | None = None
 
 
-class GatewayActor:
-    """It calls nobody. Sessions ask it for controls once an update, so no client can add to the cluster's traffic."""
+class GatewayActor(Worker[Spec]):
+    """It calls no actor. Sessions ask it for controls once an update, so no client can add to the cluster's traffic."""
 
-    def __init__(self, spec: Spec, video: Video, addresses: Sequence[str] | None) -> None:
-        from agora_ray.media.internals import listen_on
-        from agora_ray.media.peer import Peer
-
-        listen_on(addresses)
-        self._spec, self._video, self._new_peer = spec, video, Peer
+    def __init__(self, detached: bool, video: Video, addresses: Sequence[str] | None, spot_url: str | None) -> None:
+        super().__init__(detached)
+        self._video, self._addresses = video, addresses
         self._lines: dict[str, _Line] = {}  # By connection.
-        self._totals: Counter[str] = Counter()
+        self._figures: Figures = Counter()
+        self._told = time.monotonic()
         self._negotiating = asyncio.Lock()  # One at a time, so that a burst of offers cannot crowd out the video.
         self._closing: set[asyncio.Task[None]] = set()
+        self._notice = asyncio.create_task(spot_notice(spot_url)) if spot_url else None
 
     async def accept(self, claim: Claim, offer: str) -> tuple[str, str]:
         """Returns a new connection's id and the SDP answer. Only a good offer replaces the player's connection."""
-        reader = InputReader(self._spec, time.monotonic())
+        from agora_ray.media.peer import Peer
+
+        spec = next(iter(self._loaded.values()))  # All of a server's bundles have the same.
+        reader = InputReader(spec, time.monotonic())
 
         def read(message: str | bytes) -> None:
             try:
                 reader.read(message, time.monotonic())
             except Refusal:
-                self._totals["inputs_refused"] += 1
+                self._figures["inputs_refused",] += 1
                 raise
 
         async with self._negotiating:
-            peer = self._new_peer(self._spec.tick_rate, self._video, read)
+            peer = Peer(spec.tick_rate, self._video, self._addresses, read)
             try:
                 answer = await peer.answer(offer)
             except BaseException:
                 self._close(peer)
                 raise
-            await self.drop({claim.player})
+            self._drop([key for key, line in self._lines.items() if line.claim.player == claim.player])
             connection = secrets.token_urlsafe(12)
             self._lines[connection] = _Line(claim, peer, reader)
         return connection, answer
@@ -82,23 +104,55 @@ class GatewayActor:
     async def deliver(self, updates: list[Update]) -> None:
         for update in updates:
             if line := self._lines.get(update.connection):
-                line.peer.send(update)
-                tick = update.state["tick"]
-                self._totals["frames"] += len(update.frames)
-                self._totals["video_bytes"] += sum(len(frame.data) for frame in update.frames)
-                if line.tick is not None:
-                    self._totals["updates_dropped"] += max((tick - line.tick) // TICKS_PER_UPDATE - 1, 0)
-                line.tick = tick
+                if line.evicted is not None:
+                    update.state["reconnect"] = True
+                if stages := line.peer.send(update):
+                    self._count(line, update, stages)
 
-    async def drop(self, players: set[str]) -> None:
-        for connection in [key for key, line in self._lines.items() if line.claim.player in players]:
-            self._close(self._lines.pop(connection).peer)
+    async def dismiss(self, dropped: list[str], evicted: list[str]) -> None:
+        """Closes some connections, and tells the clients of others to connect again."""
+        self._drop(dropped)
+        for key in evicted:
+            if (line := self._lines.get(key)) and line.evicted is None:
+                line.evicted = time.monotonic()
 
-    async def sweep(self) -> tuple[set[str], Counter[str]]:
-        """Closes the peers that are gone. Returns the players still connected, and running totals."""
-        now = time.monotonic()
-        await self.drop({line.claim.player for line in self._lines.values() if line.peer.gone(now)})
-        return {line.claim.player for line in self._lines.values() if line.peer.connected}, self._totals
+    def _prepare(self, bundle: "Bundle") -> Spec:
+        import agora_ray.media.peer  # noqa: F401  # It is slow to load, so the first player must not be the one to.
+
+        self._video = replace(self._video, announce=os.environ.get("AGORA_ANNOUNCE") or self._video.announce)
+        return bundle.spec
+
+    def _count(self, line: _Line, update: Update, stages: dict[str, float]) -> None:
+        figures, tick = self._figures, update.state["tick"]
+        figures["frames",] += len(update.frames)
+        figures["video_bytes",] += sum(len(frame.data) for frame in update.frames)
+        if line.tick is not None:
+            figures["updates_dropped",] += max((tick - line.tick) // TICKS_PER_UPDATE - 1, 0)
+        line.tick = tick
+        for stage, seconds in stages.items():
+            if stage != "wait" or update.state["ack"] is not None:
+                figures["stage", stage, str(next(bound for bound in STAGE_BOUNDS if seconds <= bound))] += 1
+                figures["stage_microseconds", stage] += round(max(seconds, 0) * 1e6)
+
+    def _tell(self) -> GatewayNews:
+        now, present = time.monotonic(), []
+        for key, line in list(self._lines.items()):
+            self._figures["datagrams_dropped",] += line.peer.dropped
+            line.peer.dropped = 0
+            if line.peer.gone(now) or (line.evicted is not None and now - line.evicted > EVICTION_SECONDS):
+                self._drop([key])
+            else:
+                present.append(
+                    Presence(key, line.claim.player, now - line.reader.touched if line.peer.connected else None)
+                )
+                self._figures["player_milliseconds",] += round(1000 * (now - self._told)) * (line.tick is not None)
+        figures, self._figures, self._told = self._figures, Counter(), now
+        return GatewayNews(present, figures, bool(self._notice and self._notice.done()))
+
+    def _drop(self, connections: list[str]) -> None:
+        for key in connections:
+            if line := self._lines.pop(key, None):
+                self._close(line.peer)
 
     def _close(self, peer: "Peer") -> None:
         task = asyncio.create_task(peer.close())

@@ -1,192 +1,254 @@
 """The actor behind the HTTP routes. It starts all the others."""
 
 import asyncio
-import logging
-import secrets
+import dataclasses
+import shutil
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import ray
 from ray.actor import ActorHandle
-from ray.exceptions import RayError
 
-from agora_ray.actors.calls import ask
-from agora_ray.actors.config import Config
-from agora_ray.actors.gateway import GatewayActor
-from agora_ray.actors.placement import ON_HEAD, Pool, spawn
+from agora_ray.actors.cluster import NAMESPACE
+from agora_ray.actors.foreman import Foreman
+from agora_ray.actors.placement import ON_HEAD, settle, spawn
+from agora_ray.bundle.archive import unpack_bundle
+from agora_ray.errors import AgoraError
+from agora_ray.fleet.config import Config
+from agora_ray.fleet.events import Events
+from agora_ray.fleet.opening import SUPERSEDED, open_store
+from agora_ray.fleet.releases import Shelf, check_successor
+from agora_ray.fleet.status import describe_sessions, describe_workers, gauges
+from agora_ray.fleet.store import Store
 from agora_ray.protocol import Refusal, describe_world, parse_ticket
-from agora_ray.sessions.matchmaking import Lobby, Table
-from agora_ray.sessions.seats import Player
-from agora_ray.sessions.tokens import Tokens
-from agora_ray.world.state import State
 
-if TYPE_CHECKING:
-    from agora_ray.bundle import Bundle
-
-SWEEP_SECONDS = 1
-ORPHAN_SECONDS = 60  # A detached matchmaker ends once no Serve replica has checked on it for this long.
-
-logger = logging.getLogger(__name__)
+RESTARTING = "restarting"
+ORPHAN_SECONDS = 120  # It ends the server once no Serve replica has checked on it for this long.
+_STARTING = Refusal(503, "starting", "the models are warming up: try again shortly")
 
 
-@dataclass
-class _World:
-    actor: ActorHandle
-    roster: dict[int, Player]
-    version: int = 0
-    task: asyncio.Task[None] | None = None
+def start_matchmaker(name: str, config: Config, addresses: Sequence[str] | None) -> ActorHandle:
+    """Or finds it. It is detached, since Serve replaces replicas at will. Peers bind `addresses`, or all."""
+    options = {"name": name, "namespace": NAMESPACE, "lifetime": "detached", "get_if_exists": True}
+    config = dataclasses.replace(config, pool=settle(config.pool))
+    return spawn(MatchmakerActor, name, config, addresses, resources=ON_HEAD, max_restarts=-1, **options)
 
 
 class MatchmakerActor:
-    """Each request changes the lobby, and then `_reconcile` makes the actors match it."""
+    """Each request changes the lobby, and is answered once that is in the store. Any may be repeated."""
 
-    def __init__(self, bundle: "Bundle", config: Config, addresses: Sequence[str] | None, detached: bool) -> None:
-        """Peers bind `addresses`, or all of the head node's."""
-        self._spec, self._bundle_id, self._detached = bundle.spec, bundle.id, detached
-        self._gateway = spawn(GatewayActor, bundle.spec, config.video, addresses, max_restarts=-1, resources=ON_HEAD)
-        self._pool = Pool(bundle, config.pool, config.video, self._gateway)
-        self._spare = self._pool.new_session()
-        tokens = Tokens(secrets.token_bytes(32))
-        self._lobby = Lobby(config.matchmaking, tokens, bundle.spec.environments[0], len(self._pool.renderers))
-        self._worlds: dict[str, _World] = {}
-        self._with_peers: set[str] = set()
-        self._connected: set[str] = set()
-        self._totals: Counter[str] = Counter()
+    def __init__(self, name: str, config: Config, addresses: Sequence[str] | None) -> None:
+        context = ray.get_runtime_context()
+        self._name, self._config, self._addresses, self._events = name, config, addresses, Events()
+        self._scratch = Path(context.get_temp_dir(), context.get_session_name(), name)
+        self._cluster = context.get_session_name()
+        self._foreman: Foreman | None = None
+        self._ended, self._rolling = asyncio.Event(), asyncio.Lock()
+        self._running: asyncio.Task[None] | None = None
+        self._refusal = _STARTING  # When not serving.
+        if context.was_current_actor_reconstructed:
+            self._refusal = Refusal(503, RESTARTING, "the matchmaker is restarting: try again shortly")
+            self._running = asyncio.create_task(self._run(None, f"{self._cluster}/{name}"))
         self._checked = time.monotonic()
-        self._warming = asyncio.create_task(self._warm())
-        self._sweeping = asyncio.create_task(self._sweep())
+        self._reaper = asyncio.create_task(self._end_if_orphaned())
+
+    async def begin(self, packed: bytes) -> None:
+        """Gives it the configured bundle. If it is running with another, that is a rollout."""
+        if self._running is None or self._ended.is_set():
+            # Once another cluster has the store, this one never takes it back.
+            heir_to = self._cluster if self._refusal.message == SUPERSEDED else ""
+            self._foreman, self._refusal = None, _STARTING
+            self._ended.clear()
+            self._running = asyncio.create_task(self._run(packed, heir_to))
+            return
+        await self.ready()
+        bundle, foreman = await asyncio.to_thread(unpack_bundle, packed), self._serving()
+        if bundle.id != foreman.releases.configured:
+            try:
+                foreman.releases.configured = await self.roll_out(packed)
+            except Refusal as refusal:
+                self._events.add("rollout_failed", bundle=bundle.id, cause=refusal.message)
 
     async def ready(self) -> None:
         """Returns once the models are warm, or raises what stopped them."""
-        await asyncio.shield(self._warming)
+        while not (self._ended.is_set() or (self._foreman and self._foreman.warm.is_set())):
+            await asyncio.sleep(0.05)
+        self._serving()
 
     async def check(self) -> None:
         self._checked = time.monotonic()
 
     async def health(self) -> None:
-        self._places()
+        self._serving()
+
+    async def log(self, mark: int) -> tuple[int, list[dict[str, Any]], Refusal | None]:
+        """The events after an earlier call's mark, the next mark, and what has ended the server, if anything has."""
+        return *self._events.since(mark), self._refusal if self._ended.is_set() else None
 
     async def world(self, public_url: str | None) -> dict[str, Any]:
-        return describe_world(self._spec, self._places()[1]["view"], public_url)
+        foreman = self._serving()
+        return describe_world(foreman.model.spec, foreman.view, public_url)
 
-    async def submit(self, body: bytes) -> dict[str, Any]:
-        request = parse_ticket(body, self._spec)
-        self._places()
-        ticket = self._lobby.submit(request, time.time())
-        self._reconcile()
-        return self._lobby.describe(ticket)
+    async def submit(self, ticket_id: str, body: bytes) -> dict[str, Any]:
+        foreman = self._serving()
+        foreman.lobby.submit(ticket_id, parse_ticket(body, foreman.model.spec), time.time())
+        foreman.stir()
+        return await self.ticket(ticket_id, cancel=False)
 
     async def ticket(self, ticket_id: str, cancel: bool) -> dict[str, Any]:
-        ticket = self._lobby.find(ticket_id, time.time())
+        foreman = self._serving()
+        ticket = foreman.lobby.find(ticket_id, time.time())
         if cancel:
-            self._lobby.cancel(ticket, time.time())
-            self._reconcile()
-        return self._lobby.describe(ticket)
+            foreman.lobby.cancel(ticket, time.time())
+            foreman.stir()
+        answer = foreman.lobby.describe(ticket)
+        await foreman.ledger.saved()
+        return answer
 
     async def connect(self, token: str, session: str, seat: int, offer: str) -> tuple[str, str]:
         """Returns the connection's id and the SDP answer."""
-        claim = self._lobby.holder(token, session, seat, time.time()).claim
-        assert claim
-        try:
-            connection, answer = await ask(self._gateway.accept.remote(claim, offer), 10)
-            # The seat may have been given up meanwhile.
-            self._lobby.connect(self._lobby.holder(token, session, seat, time.time()), connection, time.time())
-            return connection, answer
-        finally:
-            self._with_peers.add(claim.player)
-            self._reconcile()
+        foreman, seating = self._serving(), (token, session, seat)
+        answer = await foreman.connections.connect(foreman.crew, foreman.lobby.holder(*seating, time.time()), offer)
+        ticket = foreman.lobby.holder(*seating, time.time())  # The seat may have been given up meanwhile.
+        foreman.lobby.connect(ticket, time.time())
+        foreman.stir()
+        return ticket.connection, answer
 
     async def leave(self, token: str, session: str, seat: int, connection: str) -> None:
-        ticket = self._lobby.holder(token, session, seat, time.time())
-        if ticket.connection != connection:
+        foreman = self._serving()
+        ticket = foreman.lobby.holder(token, session, seat, time.time())
+        if ticket.connection not in (connection, "") or not ticket.entered:
             raise Refusal(404, "no_connection", "that is not the seat's connection: use the newest `Location`")
-        self._lobby.cancel(ticket, time.time())
-        self._reconcile()
+        foreman.lobby.cancel(ticket, time.time())
+        foreman.stir()
 
-    async def sessions(self) -> dict[str, Any]:
-        simulation, *renderers = self._places()
+    async def status(self) -> dict[str, Any]:
+        foreman = self._started()
+        lobby, census, connected = foreman.lobby, foreman.census, foreman.connections.idle().keys()
         return {
-            "sessions": await asyncio.gather(*map(self._describe, list(self._lobby.tables.values()))),
-            "queued": len(self._lobby.queue),
-            "capacity": self._lobby.capacity,
-            "bundle": self._bundle_id,
-            "simulation": simulation,
-            "renderers": renderers,
+            "ready": foreman.warm.is_set(),
+            "seats": lobby.capacity,
+            "seats_taken": len(lobby.seated),
+            "max_players": self._config.matchmaking.max_players,
+            "queued": len(lobby.queue),
+            "expected_players": foreman.expected,
+            "renderers": {
+                "wanted": foreman.planner.wanted,
+                "needed": foreman.planner.renderers_for(max(lobby.demand(), foreman.expected)),
+                "most": census.sizing.max_renderers,
+            },
+            "bundles": dataclasses.asdict(foreman.releases),
+            "store_up": foreman.ledger.up,
+            "draining": sorted(census.closed & {member.node or "" for member in census.members.values()}),
+            "drained": sorted(census.drained - {member.node for member in census.members.values()}),
+            "workers": describe_workers(census, lobby),
+            "sessions": describe_sessions(lobby, foreman.hosting.saves, connected, foreman.model.spec.environments),
         }
 
-    async def figures(self) -> dict[str, int]:
-        """At most a sweep old."""
-        lobby = self._lobby
-        now = {"sessions": len(lobby.tables), "seats_taken": len(lobby.seated()), "seats": lobby.capacity}
-        return dict(self._totals) | now | {"players": len(self._connected), "queued": len(lobby.queue)}
+    async def figures(self) -> dict[tuple[str, ...], float]:
+        foreman = self._started()
+        now = gauges(foreman.census, foreman.lobby, foreman.connections.idle().keys(), time.time())
+        return {
+            **self._events.totals,
+            **now,
+            ("renderers_wanted",): foreman.planner.wanted,
+            ("store_up",): foreman.ledger.up,
+        }
 
-    def _places(self) -> list[dict[str, Any]]:
-        if not self._warming.done():
-            raise Refusal(503, "starting", "the models are warming up: try again shortly")
-        if self._warming.exception():
-            raise Refusal(503, "broken", "the models failed to start: see the server's log")
-        return self._warming.result()
+    async def scale(self, players: int) -> None:
+        foreman = self._started()
+        foreman.expected = players
+        self._events.add("scale", players=players)
+        await foreman.ledger.saved()
 
-    async def _warm(self) -> list[dict[str, Any]]:
-        await asyncio.gather(self._gateway.sweep.remote(), self._spare.state.remote())
-        return await asyncio.gather(*self._pool.describe())
+    async def drain(self, name: str, undo: bool) -> str:
+        """Returns the id of the node that `name` stands for."""
+        foreman, nodes = self._started(), [node for node in await asyncio.to_thread(ray.nodes) if node["Alive"]]
+        found = [n["NodeID"] for n in nodes if name == n["NodeManagerAddress"] or n["NodeID"].startswith(name)]
+        if len(found) != 1:
+            fault = "several nodes match" if found else "no node matches"
+            raise Refusal(404, "no_node", f"{fault} {name[:80]!r}: give an id or an address that `agora status` shows")
+        drained = foreman.census.drained & {node["NodeID"] for node in nodes}
+        foreman.close_nodes(drained - {found[0]} if undo else drained | {found[0]})
+        self._events.add("drain_undone" if undo else "drain", node=found[0])
+        await foreman.ledger.saved()
+        return found[0]
 
-    async def _sweep(self) -> None:
-        while not self._detached or time.monotonic() - self._checked < ORPHAN_SECONDS:
-            await asyncio.sleep(SWEEP_SECONDS)
-            # A gateway that is slow to answer says nothing about who has left.
+    async def roll_out(self, packed: bytes | None) -> str:
+        """With no bundle, it undoes the last rollout. Returns the id of the one that new sessions will get."""
+        async with self._rolling:  # Or one could tidy away the file that another has just added.
+            return await self._roll_out(self._serving(), Shelf(self._store), packed)
+
+    async def stop(self) -> None:
+        """Saves the worlds as they stand, and ends the workers."""
+        if self._running:
+            self._running.cancel()
+        if (foreman := self._foreman) and not self._ended.is_set():
+            self._finish(Refusal(503, "stopping", "the server is stopping: try again shortly"))
+            await foreman.hosting.halt(foreman.crew)
+            foreman.dismiss()
             with suppress(Refusal):
-                self._connected, self._totals = await ask(self._gateway.sweep.remote())
-            self._lobby.sweep(self._connected, time.time())
-            self._reconcile()
-        ray.kill(ray.get_runtime_context().current_actor)
+                await foreman.ledger.saved()
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _reconcile(self) -> None:
-        if left := self._with_peers - self._lobby.seated():
-            self._with_peers -= left
-            self._gateway.drop.remote(left)
-        for session in self._worlds.keys() - self._lobby.tables.keys():
-            ray.kill(self._worlds.pop(session).actor)
-        for table in self._lobby.tables.values():
-            world, roster = self._worlds.get(table.id), table.roster()
-            if world is None and table.played:
-                world = self._worlds[table.id] = _World(self._spare, roster)
-                world.task = asyncio.create_task(self._host(table, world.actor, roster))
-                self._spare = self._pool.new_session()
-            elif world and world.roster != roster:
-                world.roster, world.version = roster, world.version + 1
-                world.actor.seat.remote(world.version, roster)
-
-    async def _host(self, table: Table, actor: ActorHandle, roster: dict[int, Player]) -> None:
+    async def _roll_out(self, foreman: Foreman, shelf: Shelf, packed: bytes | None) -> str:
         try:
-            await actor.open.remote(table.id, secrets.randbits(32), table.environment, roster)
-            await actor.run.remote(self._gateway)
-        except RayError as error:
-            if table.id in self._lobby.tables:
-                logger.error("Session %s was lost: %s", table.id, error)
-                self._lobby.close(table.id, time.time())
-                self._reconcile()
+            if packed is None:
+                bundle = await asyncio.to_thread(shelf.fetch, foreman.releases.before())
+            else:
+                bundle = await asyncio.to_thread(unpack_bundle, packed)
+                check_successor(foreman.model, bundle)
+        except AgoraError as error:
+            raise Refusal(400, "bad_rollout", str(error)) from None
+        if packed is not None:
+            await asyncio.to_thread(shelf.add, bundle.id, packed)
+        foreman.propose(bundle)
+        self._events.add("rollout", bundle=bundle.id)
+        await foreman.ledger.saved()
+        await asyncio.to_thread(shelf.keep, foreman.releases.named() | foreman.in_use())
+        return bundle.id
 
-    async def _describe(self, table: Table) -> dict[str, Any]:
-        players = [
-            {
-                "seat": seat,
-                "name": ticket.player.name if ticket.player else ticket.request.name,
-                "connected": bool(ticket.player and ticket.player.id in self._connected),
-                "renderer": ticket.player.renderer if ticket.player else None,
-            }
-            for seat, ticket in sorted(table.seats.items())
-        ]
-        tick: int | None = 0
-        environment = table.environment
-        if world := self._worlds.get(table.id):
-            try:
-                state = State.from_bytes(self._spec, await ask(world.actor.state.remote(), 5))
-                tick, environment = int(state.tick[0]), self._spec.environments[state.environment[0]]
-            except Refusal:
-                tick = None
-        return {"id": table.id, "private": table.private, "environment": environment, "tick": tick, "players": players}
+    async def _run(self, packed: bytes | None, heir_to: str) -> None:
+        try:
+            self._store = Store(self._config.store or str(self._scratch))
+            opened = await asyncio.to_thread(open_store, self._store, packed, f"{self._cluster}/{self._name}", heir_to)
+        except Exception as error:  # Each kind of bucket has errors of its own.
+            cause = str(error) if isinstance(error, AgoraError) else f"cannot use the store ({error})"
+            self._finish(Refusal(503, "broken", cause))
+            return
+        self._foreman = foreman = Foreman(self._name, self._config, self._addresses, *opened, self._events)
+        try:
+            await foreman.run()
+        except Exception as error:  # Ray restarts it, and the games go on meanwhile.
+            self._events.add("matchmaker_failed", cause=repr(error))
+            ray.kill(ray.get_runtime_context().current_actor, no_restart=False)
+            raise
+        if foreman.ledger.superseded:
+            self._finish(Refusal(503, "superseded", SUPERSEDED))
+        else:
+            self._finish(Refusal(503, "broken", next(iter(foreman.crew.failures.values()))))
+        foreman.dismiss()
+
+    def _finish(self, refusal: Refusal) -> None:
+        self._refusal = refusal
+        self._ended.set()
+        self._events.add(refusal.code, cause=refusal.message)
+
+    def _started(self) -> Foreman:
+        if self._foreman is None or self._ended.is_set():
+            raise Refusal(*self._refusal.args)
+        return self._foreman
+
+    def _serving(self) -> Foreman:
+        if not (foreman := self._started()).warm.is_set():
+            raise Refusal(*self._refusal.args)
+        return foreman
+
+    async def _end_if_orphaned(self) -> None:
+        while (left := self._checked + ORPHAN_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        await self.stop()
+        ray.kill(ray.get_runtime_context().current_actor)

@@ -1,31 +1,40 @@
 """The actor that paints and encodes views."""
 
 import time
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import ray
 from ray.actor import ActorHandle
 
 from agora_ray.actors.batcher import Batcher
-from agora_ray.actors.device import claim_device
+from agora_ray.actors.cluster import NAMESPACE
 from agora_ray.actors.simulation import Ticks
+from agora_ray.actors.worker import Worker
 from agora_ray.media.video import Update, Video
 from agora_ray.sessions.hud import describe_view
 from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
-from agora_ray.world.state import State
-from agora_ray.world.tables import tables
+from agora_ray.world.rules import Rules
+from agora_ray.world.state import SEATS, State
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
-    from agora_ray.inference.painter import Job, View
+    from agora_ray.inference.painter import Job, Painter, View
     from agora_ray.media.encoder import Encoder
 
 IDLE_SECONDS = 10  # A stream that nobody has asked for in this time is forgotten.
+_SMOOTHING = 0.01  # The weight of each batch in the measured time of a view.
+_TRIALS = 5
 
 
 class Viewer(NamedTuple):
+    gateway: str
     connection: str
+    feed: int
     seat: int
     key_frames: int  # When this changes, the next frame is a key frame.
     ack: int | None
@@ -38,6 +47,11 @@ class Order(NamedTuple):
     beat: int
     names: dict[int, str]
     viewers: list[Viewer]
+
+
+class RendererNews(NamedTuple):
+    view_seconds: float
+    view: tuple[int, int] | None
 
 
 @dataclass
@@ -53,67 +67,114 @@ class _Live(NamedTuple):
     order: Order
 
 
-class RendererActor:
+class RendererActor(Worker["Painter"]):
     """Holds the renderer and the codec's decoder, and for each view its history and video encoder."""
 
-    def __init__(self, bundle: "Bundle", threads: int, video: Video, gateway: ActorHandle | None) -> None:
-        self._place = claim_device(threads)
-        from agora_ray.inference.painter import Painter, View
-        from agora_ray.media.encoder import open_encoder
-
-        self._t, self._gateway = tables(bundle.spec), gateway
-        self._painter = Painter(bundle, device=self._place["device"])
-        self._painter.warm()
-        self._new_view = View
-        settings = self._painter.size, bundle.spec.tick_rate, video, self._place["device"] == "cuda"
-        self._new_stream = lambda: _Stream(View(), open_encoder(*settings))
-        self._streams: dict[str, _Stream] = {}
+    def __init__(self, detached: bool, threads: int, video: Video) -> None:
+        super().__init__(detached)
+        self._threads, self._video = threads, video
+        self._view_seconds = 0.0
+        self._streams: dict[tuple[str, int], _Stream] = {}
         self._scripted: dict[str, dict[int, View]] = {}
         self._batcher = Batcher(self._work)
-
-    async def describe(self) -> dict[str, Any]:
-        """Answers once the models are warm."""
-        return self._place | {"view": self._painter.size}
+        self._gateway = lru_cache(1024)(partial(ray.get_actor, namespace=NAMESPACE))
 
     async def stream(self, ticks: Ticks, order: Order) -> None:
-        """Sends each viewer's encoded frames and `state` message to the gateway."""
-        await self._batcher.submit(_Live(ticks, order))
+        """Sends each viewer's encoded frames and `state` message to its gateway."""
+        await self._batcher.submit((self._loaded[ticks.bundle], _Live(ticks, order)))
 
     async def draw(self, ticks: Ticks, session: str, seats: list[int]) -> list[np.ndarray]:
         """The frames of these seats as arrays. Their histories stay until `forget`."""
-        held, states = self._scripted.setdefault(session, {}), State.from_bytes(self._t.spec, ticks.states)
-        held |= {seat: self._new_view() for seat in seats if seat not in held}
-        return await self._batcher.submit([(held[seat], states, seat) for seat in seats])
+        from agora_ray.inference.painter import View
+
+        painter, held = self._loaded[ticks.bundle], self._scripted.setdefault(session, {})
+        states = State.from_bytes(painter.t.spec, ticks.states)
+        held |= {seat: View() for seat in seats if seat not in held}
+        return await self._batcher.submit((painter, [(held[seat], states, seat) for seat in seats]))
 
     async def forget(self, session: str) -> None:
         self._scripted.pop(session, None)
 
-    def _work(self, batch: "list[_Live | list[Job]]") -> list[list[np.ndarray]]:
-        """Players come first."""
-        self._send([each for each in batch if isinstance(each, _Live)])
-        wanted = [[] if isinstance(each, _Live) else each for each in batch]
-        clips = iter(self._painter.paint([job for jobs in wanted for job in jobs]))
-        return [[next(clips) for _ in jobs] for jobs in wanted]
+    def _prepare(self, bundle: "Bundle") -> "Painter":
+        device = self._claim_device(self._threads)
+        from agora_ray.inference.painter import Painter
 
-    def _send(self, batch: list[_Live]) -> None:
-        began, shots, updates = time.monotonic(), [], []
-        self._streams = {key: stream for key, stream in self._streams.items() if began - stream.used < IDLE_SECONDS}
+        painter = Painter(bundle, device)
+        painter.warm()
+        if self._reaper and not self._view_seconds:
+            self._view_seconds = self._time_a_view(painter, Rules(bundle.spec, bundle.levels))
+        return painter
+
+    def _time_a_view(self, painter: "Painter", rules: Rules) -> float:
+        """A first figure, until there are players to measure."""
+        world, stream, times = rules.new_world(0), self._new_stream(painter), []
+        for seat in range(SEATS):
+            rules.join(world, seat, None)
+        ticks, count = State.join([world] * TICKS_PER_UPDATE), painter.backend.batch
+        for trial in range(_TRIALS):
+            clock, own = time.monotonic(), time.process_time()
+            clips = painter.film([(type(stream.view)(), ticks, 0) for _ in range(count)])
+            for number, picture in enumerate(picture for clip in clips for picture in clip):
+                stream.encoder.encode(picture, trial * count * TICKS_PER_UPDATE + number)
+            # Other workers are starting on the same cores, and their time is not this one's cost.
+            times.append(min(time.monotonic() - clock, time.process_time() - own) / count)
+        return min(times)
+
+    def _busy_seconds(self) -> float:
+        return self._batcher.busy_seconds()
+
+    def _tell(self) -> RendererNews:
+        now = time.monotonic()
+        for key, stream in list(self._streams.items()):
+            if now - stream.used > IDLE_SECONDS:
+                del self._streams[key]
+        return RendererNews(self._view_seconds, next((painter.size for painter in self._loaded.values()), None))
+
+    def _new_stream(self, painter: "Painter") -> _Stream:
+        from agora_ray.inference.painter import View
+        from agora_ray.media.encoder import open_encoder
+
+        encoder = open_encoder(painter.size, painter.t.spec.tick_rate, self._video, painter.device.type == "cuda")
+        return _Stream(View(), encoder, used=time.monotonic())
+
+    def _work(self, batch: "list[tuple[Painter, _Live | list[Job]]]") -> list[list[np.ndarray]]:
+        """Players come first."""
+        results: list[list[np.ndarray]] = [[] for _ in batch]
+        for painter in {painter for painter, _ in batch}:
+            own = {index: work for index, (each, work) in enumerate(batch) if each is painter}
+            if live := [work for work in own.values() if isinstance(work, _Live)]:
+                self._send(painter, live)
+            wanted = {index: work for index, work in own.items() if not isinstance(work, _Live)}
+            clips = iter(painter.paint([job for jobs in wanted.values() for job in jobs]))
+            for index, jobs in wanted.items():
+                results[index] = [next(clips) for _ in jobs]
+        return results
+
+    def _send(self, painter: "Painter", batch: list[_Live]) -> None:
+        began, shots = time.monotonic(), []
         for live in batch:
-            states = State.from_bytes(self._t.spec, live.ticks.states)
+            states = State.from_bytes(painter.t.spec, live.ticks.states)
             for viewer in live.order.viewers:
-                stream = self._streams[viewer.connection] = self._streams.get(viewer.connection) or self._new_stream()
+                name = viewer.connection, viewer.feed
+                stream = self._streams[name] = self._streams.get(name) or self._new_stream(painter)
                 stream.used = began
                 shots.append((stream, states, viewer, live))
-        clips = self._painter.film([(stream.view, states, viewer.seat) for stream, states, viewer, _ in shots])
-        painted = time.monotonic()
+        clips = painter.film([(stream.view, states, viewer.seat) for stream, states, viewer, _ in shots])
+        painted, updates = time.monotonic(), defaultdict[str, list[Update]](list)
         for (stream, states, viewer, (ticks, order)), clip in zip(shots, clips, strict=True):
             key, stream.key_frames = viewer.key_frames != stream.key_frames, viewer.key_frames
             first = order.beat * TICKS_PER_UPDATE
             frames = [stream.encoder.encode(picture, first + i, key and i == 0) for i, picture in enumerate(clip)]
-            state = describe_view(self._t, states, viewer.seat, order.names, self._painter.size[0] / VIEW[0])
+            state = describe_view(painter.t, states, viewer.seat, order.names, painter.size[0] / VIEW[0])
             spent = {"simulate": ticks.seconds, "paint": painted - began}
-            updates.append(Update(viewer.connection, frames, state | {"ack": viewer.ack}, viewer.times, spent))
-        for update in updates:
-            update.stages["encode"] = time.monotonic() - painted
-        if updates and self._gateway:
-            self._gateway.deliver.remote(updates)
+            update = Update(viewer.connection, frames, state | {"ack": viewer.ack}, viewer.times, spent, viewer.feed)
+            updates[viewer.gateway].append(update)
+        done = time.monotonic()
+        # One stall, however long, must not close the server to newcomers.
+        self._view_seconds += _SMOOTHING * min((done - began) / len(shots) - self._view_seconds, self._view_seconds)
+        for address, own in updates.items():
+            for update in own:
+                update.stages["encode"] = done - painted
+            with suppress(ValueError):  # That gateway has ended.
+                gateway: ActorHandle = self._gateway(address)
+                gateway.deliver.remote(own)

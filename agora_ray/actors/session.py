@@ -1,138 +1,172 @@
 """The actor that owns one world."""
 
 import asyncio
+import copy
 import logging
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
+from agora_ray.actors.channels import Feed, Line
 from agora_ray.actors.renderer import Order, Viewer
 from agora_ray.actors.simulation import Ticks
+from agora_ray.actors.worker import Worker
 from agora_ray.sessions.clock import Clock
 from agora_ray.sessions.inputs import SILENCE, Controls
+from agora_ray.sessions.saves import open_world, save_world
 from agora_ray.sessions.seats import Link, Player, Seats
-from agora_ray.world.levels import Level
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.rules import Rules
-from agora_ray.world.spec import Spec
 from agora_ray.world.state import State
+
+if TYPE_CHECKING:
+    from agora_ray.bundle import Bundle
 
 GATEWAY_WAIT = 0.02  # Seconds. Controls that take longer count towards the next update.
 
 logger = logging.getLogger(__name__)
 
 
-class _Feed:
-    """Keeps one update in flight to a renderer. Of those that come meanwhile, only the newest follows it."""
+class Wiring(NamedTuple):
+    """Who plays in a session, and the workers that serve it, by name."""
 
-    def __init__(self, renderer: ActorHandle) -> None:
-        self._renderer = renderer
-        self._next: tuple[Any, Order] | None = None
-        self._task: asyncio.Task[None] | None = None
-
-    def offer(self, ticks: Any, order: Order) -> None:
-        self._next = (ticks, order) if order.viewers else None
-        if self._next and (self._task is None or self._task.done()):
-            self._task = asyncio.create_task(self._send())
-
-    async def _send(self) -> None:
-        while self._next:
-            arguments, self._next = self._next, None
-            try:
-                await self._renderer.stream.remote(*arguments)
-            except RayError as error:
-                logger.warning("An update was not rendered: %s", error)
-                await asyncio.sleep(SILENCE)
+    roster: dict[int, Player]
+    simulation: str | None
+    renderers: dict[int, str]  # By seat.
+    gateways: frozenset[str] | None  # None in a script's session, which has no use for them.
 
 
-class SessionActor:
-    """It starts blank, so that a spare can be kept ready. After `open`, either `run` it or `step` it."""
+class SessionActor(Worker[Rules]):
+    """It starts blank, so that a spare can be kept ready. After `open` and `wire`, either `run` it or `step` it."""
 
-    def __init__(
-        self, spec: Spec, levels: Sequence[Level], simulation: ActorHandle, renderers: Sequence[ActorHandle]
-    ) -> None:
-        self._rules, self._simulation, self._renderers = Rules(spec, levels), simulation, renderers
-        self._id, self._state, self._seats = "", State.empty(spec), Seats(self._rules)
-        self._roster: dict[int, Player] = {}
-        self._roster_version = -1
-        self._links: dict[int, Link] = {}
-        self._links_time = 0.0
+    def __init__(self, detached: bool) -> None:
+        super().__init__(detached)
+        self._id, self._version, self._wiring = "", -1, Wiring({}, None, {}, frozenset())
+        self._actors: Mapping[str, ActorHandle] = {}
+        self._feeds: dict[str, Feed] = {}
+        self._feed_numbers: dict[int, int] = {}
+        self._lines: dict[str, Line] = {}
         self._stepping = asyncio.Lock()
+        self._running: asyncio.Task[None] | None = None
 
-    async def open(self, session: str, seed: int, environment: str | None, roster: dict[int, Player]) -> None:
-        self._id, self._state = session, self._rules.new_world(seed, environment)
-        await self.seat(0, roster)
-        self._seats.fill(self._state, self._roster)
+    async def open(
+        self, session: str, bundle: str, seed: int, environment: str | None, saved: dict[str, Any] | None = None
+    ) -> None:
+        self._rules = rules = self._loaded[bundle]
+        self._state, players = open_world(rules.spec, saved) if saved else (rules.new_world(seed, environment), {})
+        self._id, self._bundle, self._seats = session, bundle, Seats(rules, players)
+        self._clock = Clock(TICKS_PER_UPDATE / rules.spec.tick_rate, time.monotonic())
 
-    async def seat(self, version: int, roster: dict[int, Player]) -> None:
-        """Takes effect at the next update. Calls may overtake each other, so the highest version stands."""
-        if version > self._roster_version:
-            self._roster_version, self._roster = version, roster
+    async def wire(self, version: int, wiring: Wiring, actors: Mapping[str, ActorHandle]) -> None:
+        """Calls may overtake each other, so the highest version stands."""
+        if version <= self._version:
+            return
+        old, self._version, self._wiring, self._actors = self._wiring, version, wiring, actors
+        changed = {seat for seat, name in wiring.renderers.items() if old.renderers.get(seat) != name}
+        self._feed_numbers |= dict.fromkeys(changed, version)
+        if wiring.simulation != old.simulation:  # Whatever waits for the old one might wait for ever.
+            self._feeds = {}
+            if self._running:
+                self._running.cancel()
+                self._running = asyncio.create_task(self._run())
+        self._feeds = {name: self._feeds.get(name) or Feed(actors[name]) for name in set(wiring.renderers.values())}
+        self._lines = {name: self._lines.get(name) or Line(actors[name], self._id) for name in wiring.gateways or ()}
+        if wiring.gateways is None:
+            self._seats.fill(self._state, wiring.roster)
 
     async def state(self) -> bytes:
         return self._state.to_bytes()
 
-    async def run(self, gateway: ActorHandle | None) -> None:
-        """Advances in real time until the actor is killed."""
-        clock = Clock(TICKS_PER_UPDATE / self._rules.spec.tick_rate, time.monotonic())
-        feeds = [_Feed(renderer) for renderer in self._renderers]
-        asking: asyncio.Task[None] | None = None
-        while True:
-            await asyncio.sleep(clock.wait(time.monotonic()))
-            beat = clock.beat(time.monotonic())
-            if gateway:
-                if asking is None or asking.done():
-                    asking = asyncio.create_task(self._ask_for_links(gateway))
-                await asyncio.wait([asking], timeout=GATEWAY_WAIT)
-            try:
-                await self._update(beat, feeds)
-            except RayError as error:
-                logger.warning("An update was not simulated: %s", error)
-                await asyncio.sleep(SILENCE)
+    async def run(self) -> None:
+        """Starts the clock."""
+        self._running = self._running or asyncio.create_task(self._run())
+
+    async def hand_over(self) -> dict[str, Any]:
+        """Stops the clock, after the update under way, and returns the world."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SILENCE), self._stepping:
+                pass
+        if self._running:
+            self._running.cancel()
+            self._running = None
+        return save_world(self._state, self._seats.players)
 
     async def step(self, controls: dict[int, Controls], render: bool) -> tuple[bytes, int, dict[int, np.ndarray]]:
         """One update. Returns the new world, the number of its first new event, and each seat's frames."""
         async with self._stepping:
-            first_event = int(self._state.event_count[0])
+            first_event, renderers = int(self._state.event_count[0]), self._wiring.renderers
             self._seats.hold(self._state, controls)
-            ticks: Any = self._simulation.advance.remote(self._state.to_bytes())
-            drawing = [
-                (seats, renderer.draw.remote(ticks, self._id, seats))
-                for index, renderer in enumerate(self._renderers)
-                if render and (seats := [seat for seat, player in self._roster.items() if player.renderer == index])
+            ticks = self._advance()
+            groups = {name: [seat for seat in renderers if renderers[seat] == name] for name in renderers.values()}
+            drawing: list[tuple[list[int], Any]] = [
+                (seats, self._actors[name].draw.remote(ticks, self._id, seats))
+                for name, seats in groups.items()
+                if render
             ]
             self._commit(await ticks)
             frames = {seat: clip for seats, clips in drawing for seat, clip in zip(seats, await clips, strict=True)}
             return self._state.to_bytes(), first_event, frames
 
-    async def _ask_for_links(self, gateway: ActorHandle) -> None:
-        try:
-            self._links = await gateway.links.remote(self._id)
-            self._links_time = time.monotonic()
-        except RayError:
-            self._links = {}
+    def _prepare(self, bundle: "Bundle") -> Rules:
+        return Rules(bundle.spec, copy.deepcopy(bundle.levels))  # Or they would pin the weights in Ray's store.
 
-    async def _update(self, beat: int, feeds: list[_Feed]) -> None:
-        roster, heard = self._roster, self._links if time.monotonic() - self._links_time < SILENCE else {}
-        links = {seat: link for seat, link in heard.items() if seat in roster and roster[seat].id == link.player}
-        self._seats.fill(self._state, roster)
-        self._seats.steer(self._state, links)
+    def _tell(self) -> tuple[str, dict[str, Any]] | None:
+        return (self._id, save_world(self._state, self._seats.players)) if self._id else None
+
+    async def _run(self) -> None:
+        while True:
+            await asyncio.sleep(self._clock.wait(time.monotonic()))
+            beat = self._clock.beat(time.monotonic())
+            if self._lines:
+                await asyncio.wait([line.ask() for line in self._lines.values()], timeout=GATEWAY_WAIT)
+            roster = self._wiring.roster
+            links = {
+                seat: (name, link)
+                for name, line in self._lines.items()
+                for seat, link in line.links(time.monotonic()).items()
+                if seat in roster and roster[seat].id == link.player
+            }
+            # With nobody connected, the world waits for them.
+            if self._wiring.simulation and (links or self._wiring.gateways is None):
+                try:
+                    async with self._stepping:
+                        await self._update(beat, links)
+                except RayError as error:
+                    logger.warning("An update was not simulated: %s", error)
+                    await asyncio.sleep(SILENCE)
+
+    async def _update(self, beat: int, links: dict[int, tuple[str, Link]]) -> None:
+        wiring = self._wiring
+        self._seats.fill(self._state, wiring.roster)
+        self._seats.steer(self._state, {seat: link for seat, (_, link) in links.items()})
 
         # Renderers get the reference, not the result: Ray starts them the moment that the simulation has it.
-        ticks: Any = self._simulation.advance.remote(self._state.to_bytes())
-        names = {seat: player.name for seat, player in roster.items()}
-        for index, feed in enumerate(feeds):
+        ticks, names = self._advance(), {seat: player.name for seat, player in wiring.roster.items()}
+        for name, feed in self._feeds.items():
             viewers = [
-                Viewer(link.connection, seat, link.key_frames, link.controls.seq, link.times)
-                for seat, link in links.items()
-                if roster[seat].renderer == index
+                Viewer(
+                    gateway,
+                    link.connection,
+                    self._feed_numbers[seat],
+                    seat,
+                    link.key_frames,
+                    link.controls.seq,
+                    link.times,
+                )
+                for seat, (gateway, link) in links.items()
+                if wiring.renderers.get(seat) == name
             ]
             feed.offer(ticks, Order(beat, names, viewers))
         self._commit(await ticks)
+
+    def _advance(self) -> Any:
+        assert self._wiring.simulation
+        return self._actors[self._wiring.simulation].advance.remote(self._bundle, self._state.to_bytes())
 
     def _commit(self, ticks: Ticks) -> None:
         self._state = State.from_bytes(self._rules.spec, ticks.states)[TICKS_PER_UPDATE - 1]

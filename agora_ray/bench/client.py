@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import json
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import httpx
 from aiortc import (
     RTCBundlePolicy,
     RTCConfiguration,
@@ -21,43 +20,10 @@ from aiortc.mediastreams import MediaStreamError
 from av import VideoFrame
 
 from agora_ray.bench.aiortc_private import offer_only, rtp_timestamp
+from agora_ray.bench.api import Api, Json, RequestError, authorization
 from agora_ray.errors import AgoraError
 
-Json = dict[str, Any]
-
-
-class Api:
-    """A server's HTTP routes. Every failure is an AgoraError that carries the server's own message."""
-
-    def __init__(self, url: str, timeout: float = 30.0) -> None:
-        try:
-            self.url = httpx.URL(url)
-        except httpx.InvalidURL:
-            self.url = httpx.URL()
-        if self.url.scheme not in ("http", "https") or not self.url.host:
-            raise AgoraError(f"{url!r} is not a server's address: give one such as http://127.0.0.1:8000")
-        self.local = _is_loopback(self.url.host)
-        self._http = httpx.AsyncClient(timeout=timeout, trust_env=not self.local)
-
-    async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        try:
-            response = await self._http.request(method, self.url.join(path), **options)
-        except httpx.HTTPError as error:
-            cause = str(error) or type(error).__name__
-            raise AgoraError(f"cannot reach {self.url} ({cause}): check that `agora serve` runs there") from error
-        if not response.is_success:
-            raise AgoraError(f"the server answered {response.status_code}: {_refusal(response)}")
-        return response
-
-    async def json(self, method: str, path: str, **options: Any) -> Json:
-        response = await self.request(method, path, **options)
-        try:
-            return dict(response.json())
-        except (ValueError, TypeError) as error:
-            raise AgoraError(f"{self.url} does not answer like an Agora server: check the address") from error
-
-    async def close(self) -> None:
-        await self._http.aclose()
+STALL = 3.0  # Seconds without state after which a connection is taken to be lost, as on the page.
 
 
 class Player:
@@ -75,7 +41,13 @@ class Player:
         self.seq = 0
         self.on_state: Callable[[Json], None] = lambda state: None
         self.on_frame: Callable[[VideoFrame, int], None] = lambda frame, rtp: None
+        self.on_reconnect: Callable[[], None] = lambda: None
+        self.reconnections = 0
+        self._location: str | None = None
+        self._staying: asyncio.Task[None] | None = None
+        self._new_peer()
 
+    def _new_peer(self) -> None:
         # No ICE servers, or aiortc asks Google's.
         self.peer = RTCPeerConnection(RTCConfiguration(iceServers=[], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE))
         video = self.peer.addTransceiver("video", "recvonly")
@@ -87,7 +59,8 @@ class Player:
         self.peer.createDataChannel("state", ordered=False, maxRetransmits=0).on("message", self._take_state)
         self._held: frozenset[str] = frozenset()
         self._presses: Counter[str] = Counter()
-        self._location: str | None = None
+        self._rtp: int | None = None  # Of the newest state.
+        self._heard = time.monotonic()
         self._watcher: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -103,14 +76,48 @@ class Player:
 
     @property
     def lost(self) -> bool:
-        """Whether the connection or its video has ended."""
+        """Whether the connection or its video has ended, and no other is on its way."""
+        return self._staying.done() if self._staying and asyncio.current_task() is not self._staying else self._ended()
+
+    def _ended(self) -> bool:
         return self.peer.connectionState in ("failed", "closed") or bool(self._watcher and self._watcher.done())
 
     async def join(self) -> None:
         """Takes a seat, unless `ticket` has been set to one, and connects. Being queued is an error."""
-        self.ticket = self.ticket or await self.api.json("POST", "/v1/tickets", json=self._request)
+        self.ticket = self.ticket or await self.api.json(
+            "POST", "/v1/tickets", json=self._request, headers=authorization("AGORA_TICKET_KEY")
+        )
         if self.ticket["state"] != "matched":
             raise AgoraError(f"the server has no free seat: queued at position {self.ticket.get('position')}")
+        await self._connect()
+
+    def stay(self) -> None:
+        """From now on it reconnects by itself, as the page does, for as long as it has its seat."""
+        self._staying = asyncio.create_task(self._stay())
+
+    async def _stay(self) -> None:
+        while True:
+            await asyncio.sleep(0.1)
+            if self.lost or self.state.get("reconnect") or time.monotonic() - self._heard > STALL:
+                await self._hang_up()
+                self._new_peer()
+                self.reconnections += 1
+                self.on_reconnect()
+                try:
+                    async with asyncio.timeout(self.timeout):
+                        await self._connect(patience=STALL)
+                except (AgoraError, TimeoutError) as error:
+                    if isinstance(error, RequestError) and not error.passing:
+                        return
+                    await self._hang_up()
+                    await asyncio.sleep(0.5)
+
+    async def _hang_up(self) -> None:
+        await self.peer.close()
+        if self._watcher:
+            self._watcher.cancel()
+
+    async def _connect(self, patience: float | None = None) -> None:
         if self.api.local:
             offer_only(self._receiver, "127.0.0.1")
         await self.peer.setLocalDescription(await self.peer.createOffer())
@@ -120,17 +127,20 @@ class Player:
         self._location = answer.headers.get("Location")
         await self.peer.setRemoteDescription(RTCSessionDescription(also_at(self.api.url.host, answer.text), "answer"))
         self._watcher = asyncio.create_task(self._watch())
-        await self.until(lambda: self.input.readyState == "open", "WebRTC to connect (is UDP blocked?)")
-        await self.until(lambda: self.frames and self.state, "the first frame and state")
+        await self.until(lambda: self.input.readyState == "open", "WebRTC to connect (is UDP blocked?)", patience)
+        frames = self.frames
+        await self.until(lambda: self.frames > frames and self._rtp is not None, "the first frame and state")
 
-    async def until(self, condition: Callable[[], object], what: str = "a condition") -> None:
+    async def until(
+        self, condition: Callable[[], object], what: str = "a condition", seconds: float | None = None
+    ) -> None:
         """Returns once `condition` holds. Raises, naming `what`, if the connection ends or the timeout passes."""
-        deadline = asyncio.get_running_loop().time() + self.timeout
+        deadline = asyncio.get_running_loop().time() + (seconds := seconds or self.timeout)
         while not condition():
             if self.lost:
                 raise AgoraError(f"the connection ended while waiting for {what}")
             if asyncio.get_running_loop().time() > deadline:
-                raise AgoraError(f"waited {self.timeout:g} s for {what}")
+                raise AgoraError(f"waited {seconds:g} s for {what}")
             await asyncio.sleep(0.02)
 
     def send(
@@ -138,6 +148,8 @@ class Player:
     ) -> int:
         """Sends the controls now held, and returns the message's `seq`."""
         if self.input.readyState != "open":
+            if self._staying and not self.lost:
+                return self.seq
             raise AgoraError("the connection was lost")
         self._presses.update(set(buttons) - self._held)
         self._held = frozenset(buttons)
@@ -148,15 +160,16 @@ class Player:
 
     async def leave(self) -> None:
         """Frees the seat or the place in the queue. Safe after a failure, and twice."""
+        if self._staying:
+            self._staying.cancel()
+            await asyncio.wait([self._staying])
         location, self._location = self._location, None
         with contextlib.suppress(AgoraError):
             if location:
                 await self.api.request("DELETE", location, headers=self._authorization())
             elif "ticket" in self.ticket and self.peer.connectionState == "new":
                 await self.api.request("DELETE", f"/v1/tickets/{self.ticket['ticket']}")
-        await self.peer.close()
-        if self._watcher:
-            self._watcher.cancel()
+        await self._hang_up()
         await self.api.close()
 
     def _authorization(self) -> dict[str, str]:
@@ -164,8 +177,9 @@ class Player:
 
     def _take_state(self, message: str | bytes) -> None:
         state = json.loads(message)
-        if state["tick"] >= self.state.get("tick", 0):  # The channel is unordered.
-            self.state = state
+        # The channel is unordered. Ticks cannot tell which is newer, since a world may go back to its last save.
+        if self._rtp is None or (state["rtp"] - self._rtp) % 2**32 < 2**31:
+            self.state, self._rtp, self._heard = state, state["rtp"], time.monotonic()
             self.on_state(state)
 
     async def _watch(self) -> None:
@@ -187,17 +201,3 @@ def also_at(host: str, answer: str) -> str:
     if not re.fullmatch(r"\d+(\.\d+){3}", host):
         return answer
     return re.sub(r"(?m)^a=candidate:(\S+) (1 udp \d+) ([\d.]+) (\d+ typ host)\r\n", twice, answer)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _refusal(response: httpx.Response) -> str:
-    try:
-        return str(response.json()["error"]["message"])
-    except (ValueError, KeyError, TypeError):
-        return f"{response.reason_phrase} (is it an Agora server?)"

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from av import VideoFrame
 
-from agora_ray.bench.client import Api, Json, Player
+from agora_ray.bench.api import Api, Json
+from agora_ray.bench.client import Player
 from agora_ray.bench.trace import DISTINCT_RULE, Trace
 from agora_ray.errors import AgoraError
 
@@ -20,20 +21,21 @@ LAP = 2.5  # Seconds per circle. A heading that keeps turning cannot stay presse
 ABILITY_PERIOD = 2.0
 SETTLE = 1.0  # Seconds of play before the measurement.
 DRAIN = 3.0  # The longest wait after it for the last inputs' answers.
-SILENCE = 5.0  # Seconds without a frame, or without state, that count as a failure.
+SILENCE = 10.0  # Seconds without a frame, or without state, that count as a failure.
 
 
 class Bot:
     """A player that runs in circles, holds its attack on the nearest foe and uses its abilities in turn."""
 
-    def __init__(self, url: str, number: int, room: str, buttons: Sequence[str]) -> None:
+    def __init__(self, url: str, number: int, room: str, buttons: Sequence[str], timeout: float) -> None:
         self.name, self.trace = f"load {number + 1}", Trace()
         self.failure: str | None = None
         self.join_ms: float | None = None
         self._number, self._buttons = number, buttons
         self._last_frame = self._last_state = 0.0
-        self.player = Player(url, name=self.name, room=room)
+        self.player = Player(url, timeout=timeout, name=self.name, room=room)
         self.player.on_frame, self.player.on_state = self._saw, self._heard
+        self.player.on_reconnect = self.trace.reconnected
 
     async def join(self) -> None:
         began = time.monotonic()
@@ -44,6 +46,7 @@ class Bot:
             await self.player.leave()
         else:
             self.join_ms = round(1000 * (time.monotonic() - began), 1)
+            self.player.stay()
 
     async def play(self, end: float) -> None:
         """Plays until `end`, and on until the frames that answer its last input are in."""
@@ -59,7 +62,12 @@ class Bot:
             self.failure = str(error)
 
     def report(self, start: float, end: float) -> Json:
-        seat = {"name": self.name, "seat": self.player.ticket.get("seat"), "join_ms": self.join_ms}
+        seat = {
+            "name": self.name,
+            "seat": self.player.ticket.get("seat"),
+            "join_ms": self.join_ms,
+            "reconnections": self.player.reconnections,
+        }
         return (
             seat
             | self.trace.summary(start, end)
@@ -91,7 +99,9 @@ class Bot:
         self.trace.heard(self._last_state, state)
 
 
-async def run_load(url: str, players: int, seconds: float, progress: Callable[[str], Any] = lambda text: None) -> Json:
+async def run_load(
+    url: str, players: int, seconds: float, progress: Callable[[str], Any] = lambda text: None, timeout: float = 60
+) -> Json:
     """Players share one private room, or as few as will hold them. A player's failure is reported, not raised."""
     if players < 1:
         raise AgoraError(f"cannot load a server with {players} players: give --players 1 or more")
@@ -99,7 +109,9 @@ async def run_load(url: str, players: int, seconds: float, progress: Callable[[s
         raise AgoraError(f"cannot run for {seconds:g} seconds: give --seconds above 0")
     world = await _describe(url)
     prefix = f"load-{secrets.token_hex(4)}"
-    bots = [Bot(url, number, f"{prefix}-{number // world['seats']}", world["buttons"]) for number in range(players)]
+    bots = [
+        Bot(url, number, f"{prefix}-{number // world['seats']}", world["buttons"], timeout) for number in range(players)
+    ]
     try:
         progress(f"Joining {url} with {players} player{'s' * (players > 1)}")
         await asyncio.gather(*(bot.join() for bot in bots))

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from agora_ray.media.video import STAGES as SERVER_STAGES
+
 BLOCK = 4
 LEVELS = 6
 BLOCKS = 4
 REMEMBERED = 8
-SERVER_STAGES = ("wait", "simulate", "paint", "encode", "relay")
+_RECONNECTION_GAP = 90_000
 DISTINCT_RULE = (
     f"A frame is distinct if, against each of the last {REMEMBERED} distinct frames, the mean luma of at least "
     f"{BLOCKS} of its {BLOCK}x{BLOCK} blocks differs by more than {LEVELS} of 255."
@@ -44,6 +46,11 @@ class Trace:
         self._states: list[tuple[float, ...]] = []
         self._stages: list[tuple[float, ...]] = []
         self._rtp: int | None = None
+        self._shift: int | None = None
+
+    def reconnected(self) -> None:
+        """A new connection's timestamps have an origin of their own."""
+        self._shift = None
 
     def sent(self, now: float, seq: int) -> None:
         self._inputs.append((now, seq))
@@ -104,7 +111,12 @@ class Trace:
         return {"distinct_frames": counts.tolist(), "longest_gap_ms": (1000 * longest).round(1).tolist()}
 
     def _unwrap(self, rtp: int) -> int:
-        self._rtp = rtp if self._rtp is None else self._rtp + (rtp - self._rtp + 2**31) % 2**32 - 2**31
+        if self._rtp is None:
+            self._rtp = rtp
+        elif self._shift is None:
+            self._shift = self._rtp + _RECONNECTION_GAP - rtp
+        self._shift = self._shift or 0
+        self._rtp += (rtp + self._shift - self._rtp + 2**31) % 2**32 - 2**31
         return self._rtp
 
 

@@ -73,13 +73,14 @@ def load_bundle(path: Path | str | None = None) -> Bundle:
     """Reads and checks a whole bundle; without a path, the shipped one."""
     path = SHIPPED if path is None else Path(path).expanduser().resolve()
     try:
-        return _read(path)
+        return read_bundle(path)
     except (AgoraError, OSError) as error:
         cure = "Give a folder that `agora train` wrote, or copy it again."
         raise AgoraError(f"cannot load the bundle {path}: {error}. {cure}") from error
 
 
-def _read(path: Path) -> Bundle:
+def read_bundle(path: Path) -> Bundle:
+    """Like `load_bundle`, with the bare cause as its error."""
     manifest = read_manifest(path / MANIFEST, FORMAT)
     spec, listed = build(Spec, manifest.get("spec"), "spec"), build(dict, manifest.get("parts"), "parts")
     digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode())

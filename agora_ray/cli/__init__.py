@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from agora_ray.cli import learning, load, measuring, serving
+from agora_ray.cli import learning, load, measuring, operating, serving
 from agora_ray.errors import AgoraError
 
 app = typer.Typer(
@@ -21,6 +21,11 @@ app.command()(measuring.bundle)
 app.command("eval")(measuring.evaluate)
 app.command()(measuring.bench)
 app.command()(load.load)
+app.command()(operating.status)
+app.command()(operating.scale)
+app.command()(operating.drain)
+app.command()(operating.rollout)
+app.command()(operating.doctor)
 
 
 def main() -> None:

@@ -43,6 +43,7 @@ _ROWS = {
     **{f"  {stage}: median / p95": (stage, "median", "p95") for stage in _STAGES},
     "share of the time alive": ("alive_share",),
     "bodies in view": ("bodies_in_view",),
+    "reconnections": ("reconnections",),
     "living agents": ("living_agents",),
 }
 

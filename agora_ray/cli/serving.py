@@ -1,10 +1,12 @@
 """`agora serve` and `agora play`."""
 
+import json
 import signal
 import sys
 import threading
 import time
 import webbrowser
+from contextlib import ExitStack
 from pathlib import Path
 from types import FrameType
 from typing import Annotated
@@ -53,19 +55,20 @@ def _run(
     address: str | None,
     browse: bool,
 ) -> None:
+    held = ExitStack()
     try:
         _catch_stops()
-        from agora_ray.actors.config import Config, read_config
         from agora_ray.bundle import load_bundle
-        from agora_ray.server.app import describe_site
+        from agora_ray.fleet.config import Config, read_config
         from agora_ray.server.launch import claim_port, running
+        from agora_ray.server.site import describe_site
 
         config = read_config(config_file) if config_file else Config()
-        site, bundle = describe_site(public_url), load_bundle(folder)
+        site, bundle = describe_site(config, public_url), load_bundle(folder)
         if address is None:
-            host = claim_port(host, port)
+            host = claim_port(host, port, held)
         print("Starting Ray and warming the models...", file=sys.stderr)
-        with running(bundle, config, site, host, port, address) as check:
+        with running(bundle, site, host, port, address) as news:
             _catch_stops()  # Ray has put in its own handler for SIGTERM.
             local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
             url = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
@@ -73,16 +76,20 @@ def _run(
             if browse:  # A browser for the terminal does not return until it is closed.
                 threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
             while True:
-                time.sleep(5)
-                check()
+                for event in news():
+                    if not browse:
+                        print(json.dumps(event), file=sys.stderr)
+                time.sleep(2)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
+    finally:
+        held.close()
 
 
 def _catch_stops() -> None:
     def stop(number: int, frame: FrameType | None) -> None:
         for each in _STOPS:  # A second signal must not cut the clean-up short.
-            signal.signal(each, signal.SIG_IGN)
+            signal.signal(each, lambda *_: None)
         raise KeyboardInterrupt
 
     for each in _STOPS:

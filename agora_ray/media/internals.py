@@ -1,36 +1,99 @@
 """Every use of aiortc's and aioice's private parts. Their versions are pinned, and tests run each of these."""
 
+import asyncio
+import random
+import socket
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from aioice import ice
-from aiortc import RTCRtpSender, rtp
+from aioice.candidate import Candidate, candidate_foundation, candidate_priority
+from aiortc import RTCPeerConnection, RTCRtpSender, rtp
 from aiortc.codecs import HEADER_EXTENSIONS
 from aiortc.rtcrtpparameters import RTCRtpHeaderExtensionParameters, RTCRtpParameters
 
+from agora_ray.allowance import Allowance
+from agora_ray.media.video import Video
+
 PLAYOUT_DELAY = "http://www.webrtc.org/experiments/rtp-hdrext/playout-delay"
 HEADER_EXTENSIONS["video"].append(RTCRtpHeaderExtensionParameters(id=6, uri=PLAYOUT_DELAY))
-_outward_addresses = ice.get_host_addresses
+_RESENDS = 300  # Packets a second, for one peer.
 
 
-def listen_on(addresses: Sequence[str] | None) -> None:
-    """Chooses where this process's peers bind; None is everywhere. Left alone, aioice takes all but loopback."""
+def guard_sockets(
+    peer: RTCPeerConnection, addresses: Sequence[str] | None, video: Video, admit: Callable[[int], bool]
+) -> None:
+    """Chooses where the peer's sockets bind, and asks `admit` about the size of each datagram from its client.
 
-    def chosen(use_ipv4: bool, use_ipv6: bool) -> list[str]:
-        return list(addresses or [*_outward_addresses(use_ipv4, use_ipv6), "127.0.0.1"])
+    With no `addresses` that is everywhere. Left alone, aioice takes any port on all addresses but loopback.
+    """
 
-    ice.get_host_addresses = chosen
+    async def gather(connection: Any, component: int, outward: list[str]) -> list[Candidate]:
+        candidates = []
+        for address in addresses or [*outward, "127.0.0.1"]:
+            if bound := _bind(address, video.ports):
+                loop, port = asyncio.get_running_loop(), bound.getsockname()[1]
+                _, protocol = await loop.create_datagram_endpoint(lambda: ice.StunProtocol(connection), sock=bound)
+                protocol.local_candidate = _candidate(component, address, port)
+                connection._protocols.append(protocol)
+                candidates.append(protocol.local_candidate)
+                if video.announce and video.announce != address and (":" in address) == (":" in video.announce):
+                    candidates.append(_candidate(component, video.announce, port))
+        return candidates
+
+    def receive(deliver: Callable[..., None], data: bytes, component: int) -> None:
+        if admit(len(data)):
+            deliver(data, component)
+
+    for transport in vars(peer)["_RTCPeerConnection__iceTransports"]:
+        connection = transport._connection
+        connection.get_component_candidates = lambda component, addresses, own=connection: gather(
+            own, component, addresses
+        )
+        connection.data_received = partial(receive, connection.data_received)
+
+
+def _bind(address: str, ports: tuple[int, int] | None) -> socket.socket | None:
+    """From a random start, so that a port rests a while before the next player gets it."""
+    first, last = ports or (0, 0)
+    start, bound = (
+        random.randint(first, last),
+        socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM),
+    )
+    for port in chain(range(start, last + 1), range(first, start)):
+        with suppress(OSError):
+            bound.bind((address, port))
+            return bound
+    bound.close()
+    return None
+
+
+def _candidate(component: int, host: str, port: int) -> Candidate:
+    foundation, priority = candidate_foundation("host", "udp", host), candidate_priority(component, "host")
+    return Candidate(foundation, component, "udp", priority, host, port, "host")
 
 
 def watch_feedback(sender: RTCRtpSender, heard: Callable[[], None], key_frame_wanted: Callable[[], None]) -> None:
-    """Reports RTCP from the receiver. aiortc would pass a PLI or FIR only to an encoder of its own."""
+    """Reports RTCP from the receiver. aiortc would pass a PLI or FIR only to an encoder of its own.
+
+    It would also resend as many packets as it was asked for.
+    """
     private: Any = sender
-    handle = private._handle_rtcp_packet
+    handle, resend, resends = private._handle_rtcp_packet, private._retransmit, Allowance(_RESENDS, _RESENDS)
 
     async def handle_and_report(packet: object) -> None:
         heard()
         await handle(packet)
 
+    async def resend_within_limit(number: int) -> None:
+        if resends.spend(time.monotonic()):
+            await resend(number)
+
+    private._retransmit = resend_within_limit
     private._handle_rtcp_packet, private._send_keyframe = handle_and_report, key_frame_wanted
 
 

@@ -17,6 +17,19 @@ class Pacer:
         self._frames: deque[tuple[float, Frame]] = deque()
         self._decodable = False
         self._key_wanted, self._key_frames, self._key_asked = False, 0, -KEY_FRAME_GAP
+        self._feed: int | None = None
+        self._shift, self._last = 0, (0, 0.0)  # The second is the last frame's number, and when it came.
+
+    def splice(self, feed: int, frames: Sequence[Frame], now: float) -> list[Frame]:
+        """Numbers the frames as one stream, whoever made them. Those of a feed that was replaced are dropped."""
+        if self._feed is not None and feed != self._feed:
+            if feed < self._feed:
+                return []
+            number, came = self._last
+            self._shift = number + max(round((now - came) / self._interval), 1) - frames[0].number
+            self._decodable = False
+        self._feed, self._last = feed, (frames[-1].number + self._shift, now)
+        return [frame._replace(number=frame.number + self._shift) for frame in frames]
 
     def add(self, frames: Sequence[Frame], now: float) -> bool:
         """Returns False if the frames were dropped, for want of the ones that they build on."""

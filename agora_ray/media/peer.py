@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from typing import Any
@@ -18,7 +18,8 @@ from aiortc import (
     RTCSessionDescription,
 )
 
-from agora_ray.media.internals import ask_for_no_buffering, last_timestamp, watch_feedback
+from agora_ray.allowance import Allowance
+from agora_ray.media.internals import ask_for_no_buffering, guard_sockets, last_timestamp, watch_feedback
 from agora_ray.media.pacing import Pacer
 from agora_ray.media.video import Frame, Update, Video
 from agora_ray.protocol import Refusal
@@ -26,6 +27,9 @@ from agora_ray.protocol import Refusal
 RTP_RATE = 90_000
 _MAX_SECTIONS = 4  # Each may open sockets of its own.
 _MAX_UNSENT = 16_384  # Bytes. A reader this far behind gets no more messages until it catches up.
+DATAGRAMS = 500  # Read from a client each second. A larger one than _DATAGRAM_BYTES counts as several.
+_DATAGRAM_BYTES = 256
+FLOOD = 5000  # Datagrams beyond twice that rate, after which the connection is closed.
 
 
 class _Track(MediaStreamTrack):
@@ -40,15 +44,20 @@ class _Track(MediaStreamTrack):
 
 
 class Peer:
-    def __init__(self, rate: int, video: Video, on_input: Callable[[str | bytes], None]) -> None:
-        """`on_input` may raise a Refusal, which is passed on to the client."""
+    def __init__(
+        self, rate: int, video: Video, addresses: Sequence[str] | None, on_input: Callable[[str | bytes], None]
+    ) -> None:
+        """It binds `addresses`, or all. `on_input` may raise a Refusal, which is passed on to the client."""
         self.pacer = Pacer(rate)
+        self.dropped = 0  # Datagrams.
+        self._addresses, self._flooded = addresses, False
+        self._datagrams, self._excess = Allowance(DATAGRAMS, DATAGRAMS), Allowance(DATAGRAMS, FLOOD)
         self._rate, self._video, self._on_input = rate, video, on_input
         self._connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))  # The default is Google's STUN server.
         self._connection.on("datachannel", self._adopt)
         self._channels: dict[str, RTCDataChannel] = {}
         self._arrived = asyncio.Event()
-        self._created = self._heard = time.monotonic()
+        self._created = self._heard = self._streamed = time.monotonic()
         self._refused = -1.0
         self._sent: Frame | None = None
         self._unsent_state: tuple[int, dict[str, Any]] | None = None
@@ -66,10 +75,11 @@ class Peer:
 
     def gone(self, now: float) -> bool:
         """aiortc never gives up on an abandoned offer, and takes half a minute over a vanished peer."""
-        if self._connection.connectionState in ("failed", "closed"):
+        if self._flooded or self._connection.connectionState in ("failed", "closed"):
             return True
         if self.connected:
-            return now - self._heard > self._video.silence_seconds
+            # A client that gets no video has nothing to report, so only the time up to the last frame counts.
+            return self._streamed - self._heard > self._video.silence_seconds
         self._heard = now
         return now - self._created > self._video.connect_seconds
 
@@ -78,6 +88,7 @@ class Peer:
         try:
             await self._connection.setRemoteDescription(RTCSessionDescription(_without_candidates(offer), "offer"))
             if self._transceiver.mid is not None:
+                guard_sockets(self._connection, self._addresses, self._video, self._admit)
                 await self._connection.setLocalDescription()
         except Refusal:
             raise
@@ -85,16 +96,24 @@ class Peer:
             raise Refusal(400, "bad_offer", f"the SDP offer cannot be used ({error!r:.100})") from None
         if self._transceiver.stopped or self._transceiver.currentDirection != "sendonly":
             raise Refusal(406, "no_h264", "the offer must receive video as H.264 baseline, packetization mode 1")
-        return self._connection.localDescription.sdp
+        if "a=candidate" not in (answer := self._connection.localDescription.sdp):
+            raise Refusal(503, "no_ports", "the server has no free UDP port: try again shortly")
+        return answer
 
-    def send(self, update: Update) -> None:
+    def send(self, update: Update) -> dict[str, float]:
+        """Returns the seconds of each stage, or nothing if the update is of no use."""
         now = time.monotonic()
-        if self.pacer.add(update.frames, now):
-            heard, read = update.times
-            stages = {"wait": read - heard, **update.stages, "relay": now - read - sum(update.stages.values())}
-            spent = {name: round(1000 * seconds, 1) for name, seconds in stages.items()}
-            self._unsent_state = update.frames[-1].number, update.state | {"stage_ms": spent}
-            self._arrived.set()
+        frames = self.pacer.splice(update.feed, update.frames, now)
+        if not (frames and self.pacer.add(frames, now)):
+            return {}
+        if now - self._streamed > 1:
+            self._heard = now
+        self._streamed, (heard, read) = now, update.times
+        stages = {"wait": read - heard, **update.stages, "relay": now - read - sum(update.stages.values())}
+        spent = {name: round(1000 * seconds, 1) for name, seconds in stages.items()}
+        self._unsent_state = frames[-1].number, update.state | {"stage_ms": spent}
+        self._arrived.set()
+        return stages
 
     async def close(self) -> None:
         await self._connection.close()
@@ -123,6 +142,15 @@ class Peer:
             self._channels[channel.label] = channel
         if channel.label == "input":
             channel.on("message", self._read)
+
+    def _admit(self, size: int) -> bool:
+        """Decrypting and parsing a flood would take the time of every other peer in the process."""
+        now = time.monotonic()
+        if self._datagrams.spend(now, max(size / _DATAGRAM_BYTES, 1)):
+            return True
+        self.dropped += 1
+        self._flooded |= not self._excess.spend(now)
+        return False
 
     def _hear(self) -> None:
         self._heard = time.monotonic()

@@ -1,9 +1,13 @@
 """Encoded video and its settings. Every actor handles these, so nothing here loads a codec."""
 
+import ipaddress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from agora_ray.errors import AgoraError
+
+STAGES = ("wait", "simulate", "paint", "encode", "relay")
+STAGE_BOUNDS = (0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.067, 0.1, 0.2, 0.5, float("inf"))  # Of histograms, in seconds.
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,9 @@ class Video:
     max_kbps: int = 4000
     connect_seconds: float = 10  # An answered offer must connect in this time.
     silence_seconds: float = 10  # A peer that sends neither inputs nor reports for this long has vanished.
+    ports: tuple[int, int] | None = None  # The first and the last for UDP. By default the system picks each.
+    announce: str | None = None  # An address that leads to these ports from outside.
+    turn_urls: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= self.crf <= 51:
@@ -21,6 +28,17 @@ class Video:
         for key in ("connect_seconds", "silence_seconds"):
             if getattr(self, key) <= 0:
                 raise AgoraError(f"video.{key} must be more than 0")
+        if self.ports and not 1 <= self.ports[0] <= self.ports[1] <= 65535:
+            raise AgoraError("video.ports must be a first and a last port, such as [40000, 40999]")
+        if self.announce is not None:
+            try:
+                ipaddress.ip_address(self.announce)
+            except ValueError:
+                raise AgoraError(
+                    f"video.announce or AGORA_ANNOUNCE must be an IP address, not {self.announce!r}"
+                ) from None
+        if not all(url.startswith(("turn:", "turns:")) for url in self.turn_urls):
+            raise AgoraError("each of video.turn_urls must start with turn: or turns:")
 
 
 class Frame(NamedTuple):
@@ -37,3 +55,4 @@ class Update(NamedTuple):
     state: dict[str, Any]
     times: tuple[float, float]  # When its controls came and when they were read, on the gateway's clock.
     stages: dict[str, float]  # The seconds that each took.
+    feed: int = 0  # It rises whenever another renderer or session takes over the view.

@@ -12,12 +12,10 @@ from ray.exceptions import RayError
 
 from agora_ray.actors.calls import cause_of
 from agora_ray.actors.cluster import embedded, joined
-from agora_ray.actors.placement import Pool, Sizing, free_gpus
+from agora_ray.actors.pool import Pool
 from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.errors import AgoraError
-from agora_ray.media.video import Video
 from agora_ray.sdk.session import Session
-from agora_ray.sessions.seats import Player
 from agora_ray.world.state import SEATS
 
 
@@ -42,8 +40,8 @@ class Cluster:
             self._ray.enter_context(embedded(bundle.path) if address is None else joined(address))
         self._open.add(self)
         try:
-            self._pool = Pool(bundle, Sizing(gpus=min(free_gpus(), 1), cpu_renderers=1), Video())
-            ray.get(self._pool.describe())
+            self._pool = Pool(bundle)
+            self._pool.warm()
         except RayError as error:
             self.close()
             raise AgoraError(f"the models failed to start: {cause_of(error)}") from None
@@ -71,9 +69,8 @@ class Cluster:
         if environment is not None:
             self.spec.index("environments", environment)
 
-        name, actor = secrets.token_hex(6), self._pool.new_session()
-        roster = {seat: Player(str(seat), f"Player {seat + 1}") for seat in range(players)}
-        ray.get(actor.open.remote(name, int(seed), environment, roster))
+        name = secrets.token_hex(6)
+        actor = self._pool.open_session(name, int(seed), environment, int(players))
         self._sessions[name] = Session(name, actor, self.spec, int(players), realtime, self._forget)
         return self._sessions[name]
 
@@ -92,4 +89,4 @@ class Cluster:
     def _forget(self, session: str) -> None:
         del self._sessions[session]
         if self._pool:
-            ray.wait([renderer.forget.remote(session) for renderer in self._pool.renderers], timeout=5)
+            self._pool.forget(session)

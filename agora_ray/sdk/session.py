@@ -29,7 +29,8 @@ class Session:
         self.id, self.players, self.realtime = name, players, realtime
         self._actor: ActorHandle | None = actor
         self._spec, self._on_close = spec, on_close
-        self._running = actor.run.remote(None) if realtime else None
+        if realtime:
+            self._call("run")
 
     def __enter__(self) -> Self:
         return self

@@ -6,38 +6,39 @@ import logging
 import secrets
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import ray
 from ray import serve
 from ray.actor import ActorHandle
-from ray.exceptions import RayError
+from ray.exceptions import ActorDiedError, RayError
 
 from agora_ray.actors.calls import cause_of
 from agora_ray.actors.cluster import NAMESPACE, embedded, joined
-from agora_ray.actors.config import Config
-from agora_ray.actors.matchmaker import MatchmakerActor
-from agora_ray.actors.placement import ON_HEAD, free_gpus, spawn
+from agora_ray.actors.matchmaker import start_matchmaker
+from agora_ray.actors.placement import free_gpus, settle
 from agora_ray.bundle import Bundle
+from agora_ray.bundle.archive import pack_bundle
 from agora_ray.errors import AgoraError
 from agora_ray.server.app import NO_ACCESS_LOG, application
-from agora_ray.server.routes import Site
+from agora_ray.server.site import Site
 
 APPLICATION = "agora"
 
 
 @contextmanager
 def running(
-    bundle: Bundle, config: Config, site: Site, host: str, port: int, address: str | None
-) -> Iterator[Callable[[], None]]:
-    """Entered once the server is healthy. Yields a check that raises if it has since failed."""
+    bundle: Bundle, site: Site, host: str, port: int, address: str | None
+) -> Iterator[Callable[[], list[dict[str, Any]]]]:
+    """Entered once the server is healthy. Yields a function that gives its new events, or raises if it has ended."""
     logging.getLogger("ray.serve").disabled = True  # It would narrate the start on the terminal.
     with ExitStack() as stack:
         if address is None:
             stack.enter_context(embedded(bundle.path))
-            if (config.pool.gpus or 0) > free_gpus():
-                raise AgoraError(f"pool.gpus is {config.pool.gpus}, but this machine has {free_gpus()}: lower it")
+            if (pool := settle(site.config.pool)).gpu and (pool.min_renderers or 1) > free_gpus():
+                raise AgoraError(f"the pool needs {pool.min_renderers} GPUs, but this machine has {free_gpus()}")
         else:
             stack.enter_context(joined(address))
             if serve.status().proxies:  # It would keep its own host and port, and ignore these.
@@ -45,26 +46,39 @@ def running(
                 raise AgoraError(f"Ray Serve is already running on that cluster: {cure}")
             stack.callback(serve.shutdown)
 
-        name = f"matchmaker-{secrets.token_hex(6)}"
+        name = f"agora-{secrets.token_hex(6)}"
         media = None if _is_everywhere(host) else [host]
-        matchmaker = spawn(MatchmakerActor, bundle, config, media, False, name=name, resources=ON_HEAD)
+        matchmaker = start_matchmaker(name, site.config, media)
+        stack.callback(_stop, matchmaker)
+        matchmaker.begin.remote(pack_bundle(bundle))
         try:
             logs = NO_ACCESS_LOG | {"log_level": "WARNING"}
             serve.start("HeadOnly", {"host": host, "port": port}, logging_config=logs)
-            serve.run(application(partial(ray.get_actor, name, NAMESPACE), site), name=APPLICATION)
+            serve.run(application(partial(ray.get_actor, name, NAMESPACE), lambda: site), name=APPLICATION)
             ray.get(matchmaker.ready.remote())
         except (RayError, RuntimeError, TimeoutError) as error:
             raise AgoraError(f"the server failed to start: {cause_of(error)}") from None
-        yield partial(_check, matchmaker)
+        yield _Log(matchmaker).read
 
 
-def claim_port(host: str, port: int) -> str:
-    """Fails at once where Serve would fail after Ray's slow start. Returns the address that `host` names."""
+def claim_port(host: str, port: int, held: ExitStack) -> str:
+    """Fails at once where Serve would fail after Ray's slow start. Returns the address that `host` names.
+
+    Serve binds with SO_REUSEPORT, which lets it start again at once, but would let two servers share the requests.
+    So a UDP socket of the same number is `held` as a lock, and anything that already answers counts as the owner.
+    """
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, where = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        with socket.create_server(where[:2], family=family):
-            return str(where[0])
+        with socket.socket(family) as binder:
+            binder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            binder.bind(where)
+            with socket.socket(family) as caller:
+                caller.settimeout(1)
+                if caller.connect_ex(where) == 0:
+                    raise OSError(errno.EADDRINUSE, "in use")
+        held.enter_context(socket.socket(family, socket.SOCK_DGRAM)).bind(where)
+        return str(where[0])
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise AgoraError(f"port {port} is already in use on {host}: choose another with --port") from None
@@ -79,8 +93,24 @@ def _is_everywhere(host: str) -> bool:
         return False
 
 
-def _check(matchmaker: ActorHandle) -> None:
-    try:
-        ray.get(matchmaker.check.remote())
-    except RayError:
-        raise AgoraError("the server has stopped, because its matchmaker died: Ray's logs say why") from None
+def _stop(matchmaker: ActorHandle) -> None:
+    with suppress(RayError):
+        ray.get(matchmaker.stop.remote(), timeout=15)
+    ray.kill(matchmaker)
+
+
+class _Log:
+    def __init__(self, matchmaker: ActorHandle) -> None:
+        self._matchmaker, self._mark = matchmaker, 0
+
+    def read(self) -> list[dict[str, Any]]:
+        try:
+            answer: Any = ray.get(self._matchmaker.log.remote(self._mark), timeout=5)
+        except ActorDiedError:
+            raise AgoraError("the server has stopped, because its matchmaker has: Ray's logs say why") from None
+        except RayError:  # It is restarting.
+            return []
+        self._mark, events, end = answer
+        if end:
+            raise AgoraError(f"the server has stopped: {end}")
+        return events

@@ -1,8 +1,6 @@
 """The HTTP routes. They hold nothing that lasts: the matchmaker does."""
 
-import hashlib
-import hmac
-from dataclasses import dataclass
+import time
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +8,19 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
-from ray.actor import ActorHandle
 from starlette.exceptions import HTTPException
 
-from agora_ray.actors.calls import ask
 from agora_ray.protocol import MAX_OFFER_BYTES, MAX_TICKET_BYTES, Refusal
+from agora_ray.server.keeper import Keeper
 from agora_ray.server.metrics import exposition
+from agora_ray.server.operating import operator_routes
+from agora_ray.server.requests import SECRET, Throttle, bearer, body, refuse
+from agora_ray.server.site import Site, opens
+from agora_ray.sessions.tickets import new_ticket_id
 
 PAGE = Path(__file__).parent / "page"
 WHEP = "/v1/sessions/{session}/seats/{seat}/whep"
-_SECRET = {"Cache-Control": "no-store"}
-
-
-@dataclass(frozen=True)
-class Site:
-    public_url: str | None = None
-    operator_digest: bytes | None = None  # Not the key itself, since Serve stores a deployment's arguments.
-
-
-def digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="surrogateescape")).digest()
+_PROBE_SECONDS = 8
 
 
 class _Page(StaticFiles):
@@ -40,11 +31,20 @@ class _Page(StaticFiles):
         return response
 
 
-def create_api(matchmaker: ActorHandle, site: Site) -> FastAPI:
-    api = FastAPI(openapi_url=None, redirect_slashes=False)
+def create_api(keeper: Keeper, site: Site) -> FastAPI:
+    api, throttle = (
+        FastAPI(openapi_url=None, redirect_slashes=False),
+        Throttle(site.config.matchmaking.tickets_per_minute),
+    )
     api.mount("/static", _Page(directory=PAGE))
+    api.include_router(operator_routes(keeper, site))
     for kind in (Refusal, HTTPException, RequestValidationError):
-        api.add_exception_handler(kind, _refuse)
+        api.add_exception_handler(kind, refuse)
+
+    def present(ticket: dict[str, Any], status: int) -> Response:
+        if ticket["state"] == "matched":
+            ticket |= {"whep_url": WHEP.format(**ticket), "ice_servers": site.ice_servers(time.time())}
+        return JSONResponse(ticket, status, SECRET)
 
     @api.get("/")
     async def page() -> Response:
@@ -52,80 +52,44 @@ def create_api(matchmaker: ActorHandle, site: Site) -> FastAPI:
 
     @api.get("/healthz")
     async def health() -> Response:
-        await ask(matchmaker.health.remote())
+        await keeper.call("health", seconds=_PROBE_SECONDS)
         return JSONResponse({"status": "ok"})
 
     @api.get("/metrics")
     async def metrics() -> Response:
-        return Response(exposition(await ask(matchmaker.figures.remote())), media_type="text/plain; version=0.0.4")
+        figures = await keeper.call("figures", seconds=_PROBE_SECONDS)
+        return Response(exposition(figures), media_type="text/plain; version=0.0.4")
 
     @api.get("/v1/world")
     async def world() -> Response:
-        return JSONResponse(await ask(matchmaker.world.remote(site.public_url)))
+        return JSONResponse(await keeper.call("world", site.public_url))
 
     @api.post("/v1/tickets")
     async def submit(request: Request) -> Response:
-        ticket = await ask(matchmaker.submit.remote(await _body(request, MAX_TICKET_BYTES)))
-        return _ticket(ticket, 201 if ticket["state"] == "matched" else 202)
+        if site.ticket_digest is None:
+            throttle.admit(request.client.host if request.client else "")
+        elif not opens(request.headers.get("Authorization", "")[len("Bearer ") :].strip(), site.ticket_digest):
+            raise Refusal(401, "bad_key", "only this server's own site gives out tickets: join from there")
+        ticket = await keeper.call("submit", new_ticket_id(), await body(request, MAX_TICKET_BYTES))
+        return present(ticket, 201 if ticket["state"] == "matched" else 202)
 
     @api.api_route("/v1/tickets/{ticket}", methods=["GET", "DELETE"])
     async def follow(request: Request, ticket: str) -> Response:
-        return _ticket(await ask(matchmaker.ticket.remote(ticket, request.method == "DELETE")), 200)
+        return present(await keeper.call("ticket", ticket, request.method == "DELETE"), 200)
 
     @api.post(WHEP)
     async def connect(request: Request, session: str, seat: int) -> Response:
-        token = _bearer(request, "the ticket's token")
+        token = bearer(request, "the ticket's token")
         if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/sdp":
             raise Refusal(415, "not_sdp", "send the offer with `Content-Type: application/sdp`")
-        offer = (await _body(request, MAX_OFFER_BYTES)).decode(errors="replace")
-        connection, answer = await ask(matchmaker.connect.remote(token, session, seat, offer))
+        offer = (await body(request, MAX_OFFER_BYTES)).decode(errors="replace")
+        connection, answer = await keeper.call("connect", token, session, seat, offer)
         location = f"{WHEP.format(session=session, seat=seat)}/{connection}"
-        return Response(answer, 201, {"Location": location} | _SECRET, "application/sdp")
+        return Response(answer, 201, {"Location": location} | SECRET, "application/sdp")
 
     @api.delete(WHEP + "/{connection}")
     async def leave(request: Request, session: str, seat: int, connection: str) -> Response:
-        await ask(matchmaker.leave.remote(_bearer(request, "the ticket's token"), session, seat, connection))
+        await keeper.call("leave", bearer(request, "the ticket's token"), session, seat, connection)
         return Response()
 
-    @api.get("/v1/sessions")
-    async def sessions(request: Request) -> Response:
-        key = _bearer(request, "the operator key")
-        if not (site.operator_digest and hmac.compare_digest(digest(key), site.operator_digest)):
-            raise Refusal(401, "bad_key", "this needs the key that was in AGORA_OPERATOR_KEY when the server started")
-        return JSONResponse(await ask(matchmaker.sessions.remote()), headers=_SECRET)
-
     return api
-
-
-def _ticket(ticket: dict[str, Any], status: int) -> Response:
-    if ticket["state"] == "matched":
-        ticket["whep_url"] = WHEP.format(**ticket)
-    return JSONResponse(ticket, status, _SECRET)
-
-
-def _bearer(request: Request, what: str) -> str:
-    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not credential.strip():
-        raise Refusal(401, "unauthorized", f"send {what} as `Authorization: Bearer ...`")
-    return credential.strip()
-
-
-async def _body(request: Request, limit: int) -> bytes:
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise Refusal(413, "too_large", f"the body may have at most {limit} bytes")
-    return body
-
-
-def _refuse(request: Request, error: Exception) -> Response:
-    headers = dict(getattr(error, "headers", None) or {})
-    if isinstance(error, Refusal):
-        refusal = error
-    elif isinstance(error, HTTPException) and error.status_code == 405:
-        refusal = Refusal(405, "wrong_method", f"this route does not take {request.method}")
-    else:
-        refusal = Refusal(404, "not_found", "there is no such route")
-    headers |= {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(refusal.status, {})
-    return JSONResponse(refusal.body(), refusal.status, headers)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from agora_ray.allowance import Allowance
 from agora_ray.protocol import parse_input
 from agora_ray.world.spec import Spec
 
@@ -27,15 +28,13 @@ class InputReader:
         self._spec = spec
         self._controls = Controls(taps=(0,) * len(spec.buttons))
         self._presses = [0] * len(spec.buttons)
-        self.heard = self._refilled = now
-        self._allowance = float(RATE)
+        self.heard = self.touched = now  # The last message, and the last that moved or pressed.
+        self._allowance = Allowance(RATE, RATE)
 
     def read(self, message: str | bytes, now: float) -> None:
         """Raises a Refusal for a malformed message, which changes nothing. A flood is dropped unread."""
-        self._allowance, self._refilled = min(self._allowance + (now - self._refilled) * RATE, RATE), now
-        if self._allowance < 1:
+        if not self._allowance.spend(now):
             return
-        self._allowance -= 1
         new, old = parse_input(message, self._spec), self._controls
         if old.seq is not None and new.seq <= old.seq:
             return
@@ -45,6 +44,8 @@ class InputReader:
             self._presses[button] = count
         taps = tuple(count + (pressed >> button & 1) for button, count in enumerate(old.taps))
         self._controls, self.heard = Controls(new.move, new.aim, new.buttons, taps, new.seq), now
+        if pressed or new.buttons or any(new.move):
+            self.touched = now
 
     def controls(self, now: float) -> Controls:
         return self._controls if now - self.heard < SILENCE else self._controls.released()

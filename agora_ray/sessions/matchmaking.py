@@ -2,13 +2,13 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from agora_ray.errors import AgoraError
 from agora_ray.protocol import Refusal, TicketRequest
-from agora_ray.sessions.seats import Player
+from agora_ray.sessions.tickets import Table, Ticket
 from agora_ray.sessions.tokens import Claim, Tokens
 from agora_ray.world.state import SEATS
 
@@ -17,14 +17,16 @@ REMEMBERED = 4096  # How many ended tickets still answer with their fate.
 
 @dataclass(frozen=True)
 class Limits:
-    max_players: int | None = None  # By default four for each renderer, and at least eight.
+    max_players: int | None = None  # Whatever the renderers could take.
     max_queue: int = 1000
+    tickets_per_minute: int = 1200  # From one address.
     reserve_seconds: float = 30  # A matched ticket must connect in this time, and a queued one be asked after.
     reconnect_seconds: float = 15  # A seat outlasts its connection by this long.
+    idle_seconds: float = 300  # A player who touches no control for this long loses the seat.
     linger_seconds: float = 10  # A world outlasts its last player by this long.
 
     def __post_init__(self) -> None:
-        for key in ("max_players", "reserve_seconds", "reconnect_seconds"):
+        for key in ("max_players", "tickets_per_minute", "reserve_seconds", "reconnect_seconds", "idle_seconds"):
             if (value := getattr(self, key)) is not None and value <= 0:
                 raise AgoraError(f"matchmaking.{key} must be more than 0")
         for key in ("max_queue", "linger_seconds"):
@@ -32,56 +34,61 @@ class Limits:
                 raise AgoraError(f"matchmaking.{key} must be 0 or more")
 
 
-@dataclass
-class Ticket:
-    request: TicketRequest
-    deadline: float
-    id: str = field(default_factory=lambda: secrets.token_urlsafe(18))
-    state: Literal["queued", "matched", "expired", "cancelled"] = "queued"
-    claim: Claim | None = None
-    token: str = ""
-    player: Player | None = None  # Set on the first connection, so that a ticket never used leaves no body about.
-    connection: str = ""
-
-
-@dataclass
-class Table:
-    """A session as the lobby sees it."""
-
-    room: str
-    private: bool
-    environment: str
-    id: str = field(default_factory=lambda: secrets.token_hex(6))
-    seats: dict[int, Ticket] = field(default_factory=dict)
-    played: bool = False  # Whether it has a world yet.
-    emptied: float = 0.0
-
-    def roster(self) -> dict[int, Player]:
-        return {seat: ticket.player for seat, ticket in self.seats.items() if ticket.player}
-
-
 class Lobby:
-    def __init__(self, limits: Limits, tokens: Tokens, environment: str, renderers: int) -> None:
+    def __init__(self, limits: Limits, tokens: Tokens, environment: str, bundle: str) -> None:
         """`environment` is where a session starts unless its first ticket names another."""
+        self.bundle = bundle  # That new sessions get.
+        self.capacity = 0
         self.tables: dict[str, Table] = {}
         self.queue: dict[str, Ticket] = {}
-        self.capacity = limits.max_players or SEATS * max(renderers, 2)
-        self._limits, self._tokens, self._environment, self._renderers = limits, tokens, environment, renderers
-        self._seated: dict[str, Ticket] = {}
+        self.seated: dict[str, Ticket] = {}
+        self.outcomes: Counter[str] = Counter()
+        self._limits, self._tokens, self._environment = limits, tokens, environment
         self._ended: dict[str, Ticket] = {}
+        self._changed: dict[str, Ticket | Table | None] = {}
 
-    def submit(self, request: TicketRequest, now: float) -> Ticket:
-        ticket = Ticket(request, now + self._limits.reserve_seconds)
-        # Everyone in the queue is there because no seat suits them, so this jumps nobody.
-        if not self._seat(ticket, now):
-            if len(self.queue) >= self._limits.max_queue:
-                raise Refusal(503, "full", "the server and its queue are full: try again shortly")
-            self.queue[ticket.id] = ticket
+    def changes(self) -> dict[str, Any]:
+        """The records that have changed since the last call. None stands for one that is gone."""
+        changed, self._changed = self._changed, {}
+        return {key: thing and thing.record() for key, thing in changed.items()}
+
+    def restore(self, records: Mapping[str, Any], now: float) -> None:
+        """Takes the records in the order of their first appearance, which is that of the queue."""
+        for key, record in records.items():
+            if key.startswith("table/"):
+                self.tables[key[6:]] = Table(key[6:], **record)
+        for key, record in records.items():
+            if key.startswith("ticket/"):
+                ticket = Ticket.from_record(key[7:], record)
+                {"queued": self.queue, "matched": self.seated}.get(ticket.state, self._ended)[ticket.id] = ticket
+                if ticket.claim:
+                    self.tables[ticket.claim.session].seats[ticket.claim.seat] = ticket
+        self.excuse(now)
+
+    def excuse(self, now: float) -> None:
+        """Starts every deadline again, since it was the server that was away."""
+        for ticket in (*self.seated.values(), *self.queue.values()):
+            ticket.deadline = now + max(self._limits.reserve_seconds, self._limits.reconnect_seconds)
+        for table in self._empty_tables():
+            table.emptied = now
+
+    def submit(self, ticket_id: str, request: TicketRequest, now: float) -> Ticket:
+        """The same id again gives the same ticket, so that a call whose answer was lost can be repeated."""
+        if known := self._lookup(ticket_id):
+            return known
+        if request.party and any(_at_odds(request, other.request) for other in self.queue.values()):
+            raise Refusal(400, "bad_ticket", "a party's tickets must agree on party_size, room and environment")
+        ticket = self.queue[ticket_id] = Ticket(ticket_id, request, now, deadline=now + self._limits.reserve_seconds)
+        self._admit(now)
+        if ticket.state == "queued" and len(self.queue) > self._limits.max_queue:
+            del self.queue[ticket_id]
+            raise Refusal(503, "full", "the server and its queue are full: try again shortly")
+        self._note(ticket, "issued")
         return ticket
 
     def find(self, ticket_id: str, now: float) -> Ticket:
         """Asking after a queued ticket keeps its place."""
-        ticket = self.queue.get(ticket_id) or self._seated.get(ticket_id) or self._ended.get(ticket_id)
+        ticket = self._lookup(ticket_id)
         if ticket is None:
             raise Refusal(404, "no_ticket", "there is no such ticket: ask for a new one")
         if ticket.state == "queued":
@@ -93,8 +100,8 @@ class Lobby:
         if ticket.state == "queued":
             answer |= {"position": list(self.queue).index(ticket.id) + 1, "room": ticket.request.room}
         elif ticket.state == "matched" and ticket.claim:
-            session, seat, _ = ticket.claim
-            answer |= {"session": session, "seat": seat, "token": ticket.token, "room": self.tables[session].room}
+            (session, seat, _), token = ticket.claim, self._tokens.issue(ticket.claim, ticket.since)
+            answer |= {"session": session, "seat": seat, "token": token, "room": self.tables[session].room}
         return answer
 
     def holder(self, token: str, session: str, seat: int, now: float) -> Ticket:
@@ -107,91 +114,121 @@ class Lobby:
             raise Refusal(410, "seat_gone", "this seat was given up: ask for a new ticket")
         return ticket
 
-    def connect(self, ticket: Ticket, connection: str, now: float) -> None:
-        """Records an accepted offer. The first one brings the player into the world, on the idlest renderer."""
+    def connect(self, ticket: Ticket, now: float) -> None:
+        """Records an accepted offer. The first one brings the player into the world."""
         assert ticket.claim
-        if ticket.player is None:
-            load = Counter(other.player.renderer for other in self._seated.values() if other.player)
-            name = ticket.request.name or f"Player {ticket.claim.seat + 1}"
-            renderer = min(range(self._renderers), key=lambda index: load[index])
-            ticket.player = Player(ticket.claim.player, name, ticket.request.kind, renderer)
-        self.tables[ticket.claim.session].played = True
-        ticket.connection, ticket.deadline = connection, now + self._limits.reconnect_seconds
+        table = self.tables[ticket.claim.session]
+        ticket.entered = table.played = True
+        ticket.deadline = now + self._limits.reconnect_seconds
+        self._changed |= {f"ticket/{ticket.id}": ticket, f"table/{table.id}": table}
 
     def cancel(self, ticket: Ticket, now: float) -> None:
         if ticket.state in ("queued", "matched"):
             self._end(ticket, "cancelled", now)
             self._admit(now)
 
-    def close(self, session: str, now: float) -> None:
-        """Gives up a session whose world is lost."""
-        if table := self.tables.get(session):
-            for ticket in list(table.seats.values()):
-                self._end(ticket, "expired", now)
-            self.tables.pop(session, None)
-            self._admit(now)
-
-    def seated(self) -> set[str]:
-        """The ids of the players who hold a seat."""
-        return {ticket.claim.player for ticket in self._seated.values() if ticket.claim}
-
-    def sweep(self, connected: set[str], now: float) -> None:
-        """Renews the seats of these players, and ends whatever is overdue."""
-        for ticket in [*self._seated.values(), *self.queue.values()]:
-            if ticket.claim and ticket.claim.player in connected:
-                ticket.deadline = now + self._limits.reconnect_seconds
-            elif ticket.deadline <= now:
+    def sweep(self, capacity: int, idle: Mapping[str, float], now: float) -> None:
+        """`idle` has the connected players, with the seconds since each touched a control. Ends what is overdue."""
+        self.capacity = min(capacity, self._limits.max_players or capacity)
+        for ticket in [*self.seated.values(), *self.queue.values()]:
+            if ticket.claim and ticket.claim.player in idle:
+                active = idle[ticket.claim.player] < self._limits.idle_seconds
+                ticket.deadline = now + self._limits.reconnect_seconds * active
+            if ticket.deadline <= now:
                 self._end(ticket, "expired", now)
         for table in list(self._empty_tables()):
             if now - table.emptied >= self._limits.linger_seconds:
-                del self.tables[table.id]
+                self._clear(table)
         self._admit(now)
 
-    def _admit(self, now: float) -> None:
+    def demand(self) -> int:
+        """The players who are seated, or would be if the renderers had room."""
+        friends = Counter(table.room for table in self.tables.values() for _ in table.seats)
+        count = len(self.seated)
+        for party in self._parties():
+            room = party[0].request.room
+            if not room or friends[room] + len(party) <= SEATS:
+                count += len(party)
+                friends[room or ""] += len(party)
+        return min(count, self._limits.max_players or count)
+
+    def _parties(self) -> Iterator[list[Ticket]]:
+        """The queue, with each party at the place of its last ticket. Those still gathering are left out."""
+        gathering: dict[str, list[Ticket]] = {}
         for ticket in list(self.queue.values()):
-            if self._seat(ticket, now):
-                del self.queue[ticket.id]
+            code = ticket.request.party or ""
+            gathering.setdefault(code, []).append(ticket)
+            if len(gathering[code]) == (ticket.request.party_size or 1):
+                yield gathering.pop(code)
 
-    def _seat(self, ticket: Ticket, now: float) -> bool:
-        if len(self._seated) >= self.capacity:
-            return False
-        table = self._table_for(ticket.request)
-        if len(table.seats) == SEATS:
-            return False
-        seat = min(set(range(SEATS)) - table.seats.keys())
-        ticket.state, ticket.deadline = "matched", now + self._limits.reserve_seconds
-        ticket.claim = Claim(table.id, seat, secrets.token_hex(6))
-        ticket.token = self._tokens.issue(ticket.claim, now)
-        table.seats[seat] = self._seated[ticket.id] = ticket
-        return True
+    def _admit(self, now: float) -> None:
+        """In order. Nobody passes a party that waits for seats to come free, unless it could never have them."""
+        for party in self._parties():
+            request, free = party[0].request, self.capacity - len(self.seated)
+            if free <= 0:
+                return
+            table = self._table_for(request, len(party))
+            if len(party) > self.capacity or (table and len(table.seats) + len(party) > SEATS):
+                continue
+            if len(party) > free:
+                return
+            table = table or self._new_table(request)
+            for ticket in party:
+                seat = min(set(range(SEATS)) - table.seats.keys())
+                ticket.state, ticket.since, ticket.deadline = "matched", now, now + self._limits.reserve_seconds
+                ticket.claim = Claim(table.id, seat, secrets.token_hex(6))
+                table.seats[seat] = self.seated[ticket.id] = self.queue.pop(ticket.id)
+                self._note(ticket, "matched")
 
-    def _table_for(self, request: TicketRequest) -> Table:
+    def _table_for(self, request: TicketRequest, size: int) -> Table | None:
+        """Strangers are kept from the sessions of an older bundle, so that those come to an end."""
         if request.room:
-            suitable = [table for table in self.tables.values() if table.room == request.room]
-        else:
-            public = [table for table in self.tables.values() if not table.private and len(table.seats) < SEATS]
-            suitable = [table for table in public if request.environment in (None, table.environment)]
-        if suitable:
-            return max(suitable, key=lambda table: len(table.seats))
+            return next((table for table in self.tables.values() if table.room == request.room), None)
+        suitable = (
+            table
+            for table in self.tables.values()
+            if not table.private and table.bundle == self.bundle and len(table.seats) + size <= SEATS
+            if request.environment in (None, table.environment)
+        )
+        return max(suitable, key=lambda table: len(table.seats), default=None)
+
+    def _new_table(self, request: TicketRequest) -> Table:
         if len(self.tables) >= self.capacity:  # Each world is a process, so lingering ones must not pile up.
-            del self.tables[min(self._empty_tables(), key=lambda table: table.emptied).id]
-        room = request.room or secrets.token_urlsafe(12)
-        table = Table(room, private=bool(request.room), environment=request.environment or self._environment)
-        self.tables[table.id] = table
+            self._clear(min(self._empty_tables(), key=lambda table: table.emptied))
+        room, environment = request.room or secrets.token_urlsafe(12), request.environment or self._environment
+        table = Table(secrets.token_hex(6), room, bool(request.room), environment, self.bundle)
+        self.tables[table.id] = self._changed[f"table/{table.id}"] = table
         return table
 
     def _end(self, ticket: Ticket, state: Literal["expired", "cancelled"], now: float) -> None:
         if ticket.claim:
             table = self.tables[ticket.claim.session]
-            del table.seats[ticket.claim.seat], self._seated[ticket.id]
+            del table.seats[ticket.claim.seat], self.seated[ticket.id]
             table.emptied = now
             if not table.seats and not table.played:
-                del self.tables[table.id]
+                self._clear(table)
         else:
             del self.queue[ticket.id]
         ticket.state, self._ended[ticket.id] = state, ticket
+        self._note(ticket, state)
         if len(self._ended) > REMEMBERED:
-            del self._ended[next(iter(self._ended))]
+            self._changed[f"ticket/{self._ended.pop(next(iter(self._ended))).id}"] = None
+
+    def _clear(self, table: Table) -> None:
+        del self.tables[table.id]
+        self._changed[f"table/{table.id}"] = None
+
+    def _note(self, ticket: Ticket, outcome: str) -> None:
+        self._changed[f"ticket/{ticket.id}"] = ticket
+        self.outcomes[outcome] += 1
+
+    def _lookup(self, ticket_id: str) -> Ticket | None:
+        return self.queue.get(ticket_id) or self.seated.get(ticket_id) or self._ended.get(ticket_id)
 
     def _empty_tables(self) -> Iterator[Table]:
         return (table for table in self.tables.values() if not table.seats)
+
+
+def _at_odds(one: TicketRequest, other: TicketRequest) -> bool:
+    terms = {(each.party_size, each.room, each.environment) for each in (one, other)}
+    return one.party == other.party and len(terms) > 1

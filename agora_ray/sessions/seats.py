@@ -15,7 +15,6 @@ class Player(NamedTuple):
     id: str  # Tells the successive holders of a seat apart.
     name: str
     kind: str | None = None
-    renderer: int = 0
 
 
 class Link(NamedTuple):
@@ -29,8 +28,10 @@ class Link(NamedTuple):
 
 
 class Seats:
-    def __init__(self, rules: Rules) -> None:
-        self.players: dict[int, Player] = {}
+    def __init__(self, rules: Rules, players: Mapping[int, Player] | None = None) -> None:
+        """`players` already have their bodies, in a world that is carried on."""
+        self.players = dict(players or {})
+        self._resuming = set(self.players)  # The taps that these come with have been acted on before.
         self._rules = rules
         self._counted: dict[int, tuple[str, tuple[int, ...]]] = {}  # By seat: a connection, and its taps so far.
         self._pending: dict[tuple[int, int], int] = {}  # By seat and button: the tick at which the tap lapses.
@@ -59,6 +60,9 @@ class Seats:
 
         for seat, link in links.items():
             connection, counted = self._counted.get(seat, ("", ()))
+            if seat in self._resuming:
+                self._resuming.remove(seat)
+                connection, counted = link.connection, link.controls.taps
             for button, count in enumerate(link.controls.taps):
                 if count > (counted[button] if connection == link.connection else 0):
                     self._pending[seat, button] = tick + TAP_TICKS

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from agora_ray.actors.batcher import Batcher
+from agora_ray.actors.channels import Feed
 from agora_ray.actors.renderer import Order, Viewer
-from agora_ray.actors.session import _Feed
 
 
 def test_jobs_that_come_while_the_model_is_busy_make_one_batch():
@@ -50,9 +50,9 @@ def test_a_busy_renderer_gets_only_the_newest_update_next():
             sent.append(order.beat)
             await free.wait()
 
-        feed = _Feed(SimpleNamespace(stream=SimpleNamespace(remote=stream)))
+        feed = Feed(SimpleNamespace(stream=SimpleNamespace(remote=stream)))
         for beat in range(5):
-            feed.offer(b"", Order(beat, {}, [Viewer("c", 0, 0, None, (0, 0))]))
+            feed.offer(b"", Order(beat, {}, [Viewer("g", "c", 0, 0, 0, None, (0, 0))]))
             await asyncio.sleep(0)
         free.set()
         await feed._task

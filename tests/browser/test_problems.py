@@ -20,6 +20,10 @@ RTCPeerConnection.prototype.addTransceiver = function (...options) {
   readable.pipeThrough(new TransformStream({ transform })).pipeTo(writable).catch(() => {});
   return transceiver;
 };
+const createDataChannel = RTCPeerConnection.prototype.createDataChannel;
+RTCPeerConnection.prototype.createDataChannel = function (label, options) {
+  return (window[label] = createDataChannel.call(this, label, options));
+};
 """
 
 
@@ -96,6 +100,13 @@ def test_a_ticket_that_ends_in_the_queue(tab: Tab, link: str, api: httpx.Client)
     assert api.get(f"/v1/tickets/{answer.value.json()['ticket']}").json()["state"] == "cancelled"
 
 
+def test_a_link_with_a_ticket_leads_straight_to_its_seat(tab: Tab, server, api: httpx.Client, room: str) -> None:
+    ticket = api.post("/v1/tickets", json={"room": room, "name": "Ada"}).json()
+    tab.page.goto(f"{server.url}/#ticket={ticket['ticket']}")
+    tab.expect_game()
+    assert ([member["name"] for member in tab.state["party"]], tab.page.url) == (["Ada"], f"{server.url}/")
+
+
 def test_blocked_udp_then_a_retry_in_the_same_seat(tab: Tab, link: str) -> None:
     def hide_candidates(route: Route) -> None:
         answer = route.fetch()
@@ -114,6 +125,10 @@ def test_frozen_video_then_a_lost_connection(tab: Tab, link: str, api: httpx.Cli
     tab.page.evaluate("window.valveShut = true")
     tab.expect_message("frozen")
     tab.page.evaluate("window.valveShut = false")
+    tab.expect_game()
+
+    with tab.page.expect_response(re.compile("whep")):  # With no click.
+        tab.page.evaluate("window.input.close()")
     tab.expect_game()
 
     api.delete(f"/v1/tickets/{ticket['ticket']}")

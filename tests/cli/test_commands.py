@@ -1,11 +1,9 @@
-import json
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from agora_ray.bundle.folder import SHIPPED
+from tests.bundles import too_wide
 from tests.commands import QUARRY, answer, complaint
 from tests.servers import eventually, started_by, stop
 
@@ -18,11 +16,7 @@ def test_bundle_describes_the_shipped_one():
 
 
 def test_bundle_finds_weights_that_do_not_fit_their_config(tmp_path):
-    manifest = json.loads((SHIPPED / "bundle.json").read_text())
-    manifest["parts"]["simulation"]["config"]["width"] *= 2
-    shutil.copytree(SHIPPED, tmp_path, dirs_exist_ok=True)
-    (tmp_path / "bundle.json").write_text(json.dumps(manifest))
-    assert "its simulation does not fit its config" in complaint("bundle", tmp_path)
+    assert "its simulation does not fit its config" in complaint("bundle", too_wide(tmp_path))
 
 
 def test_bench_reports_each_figure():
@@ -41,6 +35,8 @@ def test_bench_reports_each_figure():
         (["train", "{}", "--out", "{}/out"], "`agora record`"),
         (["eval", "--only", "sound"], "renderer, simulation, policies"),
         (["eval", "--save", "{}/file"], "file"),
+        (["rollout"], "either a bundle's folder or --undo"),
+        (["status"], "set AGORA_OPERATOR_KEY"),
         (["bench", "--tier", "huge"], "cpu, gpu, reference"),
         (["bench", "--device", "cuda:99"], "no device"),
     ],

@@ -33,6 +33,15 @@ def test_a_burst_of_requests_costs_one_key_frame_now_and_one_later():
     assert [*counts, pacer.key_frames(KEY_FRAME_GAP), pacer.key_frames(9)] == [1, 1, 1, 2, 2]
 
 
+def test_another_feed_carries_on_the_numbers_from_a_key_frame_and_the_old_one_is_shut_out():
+    pacer = Pacer(30)
+    assert pacer.add(pacer.splice(5, update(100, key=True), 0), 0)
+    assert [frame.number for frame in pacer.splice(6, update(0), 1)] == [231, 232]
+    assert not pacer.add(pacer.splice(6, update(1), 1.1), 1.1)
+    assert pacer.splice(5, update(101), 1.2) == []
+    assert [frame.number for frame in pacer.splice(6, update(2, key=True), 1.2)] == [235, 236]
+
+
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=20))
 def test_all_that_is_sent_can_be_decoded_and_little_is_held(steps):
     pacer, last = Pacer(30), None

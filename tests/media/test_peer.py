@@ -9,31 +9,25 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 import pytest
-from aioice import ice
 from aiortc import RTCSessionDescription
 from aiortc.rtp import unpack_header_extensions
 
 from agora_ray.bench.aiortc_private import offer_only
 from agora_ray.bench.client import Player
 from agora_ray.media.encoder import Encoder
-from agora_ray.media.internals import PLAYOUT_DELAY, listen_on
-from agora_ray.media.peer import Peer
+from agora_ray.media.internals import PLAYOUT_DELAY
+from agora_ray.media.peer import FLOOD, Peer
 from agora_ray.media.video import Update, Video
 from agora_ray.protocol import Refusal
+from tests.servers import free_port
 
 VIDEO = Video(connect_seconds=100, silence_seconds=200)
 
 
-@pytest.fixture(autouse=True)
-def loopback(monkeypatch):
-    monkeypatch.setattr(ice, "get_host_addresses", ice.get_host_addresses)
-    listen_on(["127.0.0.1"])
-
-
 @asynccontextmanager
-async def pair(on_input=lambda message: None):
+async def pair(on_input=lambda message: None, video=VIDEO):
     """The client has made its offer."""
-    peer, client = Peer(30, VIDEO, on_input), Player("http://127.0.0.1")
+    peer, client = Peer(30, video, ["127.0.0.1"], on_input), Player("http://127.0.0.1")
     try:
         offer_only(client._receiver, "127.0.0.1")
         await client.peer.setLocalDescription()
@@ -110,14 +104,52 @@ def test_a_receivers_reports_keep_it_alive_and_can_ask_for_a_key_frame():
         async with pair() as (peer, client):
             await connect(peer, client)
             began, send = time.monotonic(), streamer(peer)
-            assert peer.gone(began + VIDEO.silence_seconds + 1)
             await client.until(lambda: send() or client.frames)
             assert peer.pacer.key_frames(began) == 0
             await client._receiver._send_rtcp_pli(client._receiver.getSynchronizationSources()[0].source)
             await client.until(lambda: peer.pacer.key_frames(began) == 1)
-            assert not peer.gone(began + VIDEO.silence_seconds)
+            assert peer._heard > began
 
     asyncio.run(watch())
+
+
+def test_silence_counts_only_while_there_is_video_to_report_on():
+    async def watch():
+        async with pair(video=Video(silence_seconds=0.05)) as (peer, client):
+            await connect(peer, client)
+            assert not peer.gone(time.monotonic() + 1000)
+            send = streamer(peer)
+            await client.until(lambda: send() or peer.gone(time.monotonic()))
+
+    asyncio.run(watch())
+
+
+def test_ports_come_from_the_range_and_are_offered_at_the_announced_address_too():
+    port = free_port()
+    video = Video(ports=(port, port), announce="192.0.2.7")
+
+    async def answer():
+        async with pair(video=video) as (peer, client), pair(video=video) as (late, _):
+            offer = client.peer.localDescription.sdp
+            offered = set(re.findall(r"udp \d+ (\S+) (\d+)", await peer.answer(offer)))
+            with pytest.raises(Refusal, match="no free UDP port"):
+                await late.answer(offer)
+            return offered
+
+    assert asyncio.run(answer()) == {("127.0.0.1", str(port)), ("192.0.2.7", str(port))}
+
+
+def test_a_flood_is_dropped_unread_and_then_cut_off():
+    async def flood():
+        async with pair() as (peer, client):
+            await connect(peer, client)
+            wire = client._receiver.transport.transport
+            while not peer.gone(time.monotonic()):
+                await wire._send(bytes(20))
+                await asyncio.sleep(0)
+            return peer.dropped
+
+    assert asyncio.run(asyncio.wait_for(flood(), 120)) > FLOOD
 
 
 def test_refusals_of_a_flood_are_few():

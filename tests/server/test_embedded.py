@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from agora_ray.bench.client import Player
+from agora_ray.errors import AgoraError
 from tests.servers import AGORA, PATIENT, eventually, serving, titled
 
 # -DD keeps the server our own child, and keeps Ctrl-C from the tracer.
@@ -51,10 +52,8 @@ def seen(tmp_path_factory):
             for process in (*seen.actors["SimulationActor"], *seen.actors["RendererActor"]):
                 process.kill()
             frames = player.frames
-            with suppress(TimeoutError):
-                async with asyncio.timeout(180):
-                    while player.frames < frames + 30:
-                        await asyncio.sleep(0.1)
+            with suppress(AgoraError):
+                await player.until(lambda: player.frames >= frames + 30)
             seen.frames_after_kill = player.frames - frames
             seen.status, seen.left = server.interrupt(), server.family()
 

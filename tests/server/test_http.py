@@ -58,7 +58,7 @@ def test_metrics_count_the_queue(server, take, room):
         take(status, room=room)
     assert server.metric("agora_queued") == before + 1
     for line in server.http.get("/metrics").text.splitlines():
-        assert re.fullmatch(r"# (HELP|TYPE) agora_\w+ .+|agora_\w+ \d+", line)
+        assert re.fullmatch(r"# (HELP|TYPE) agora_\w+ .+|agora_\w+({.+})? [\d.e+-]+", line)
 
 
 def test_four_strangers_fill_a_session_and_a_fifth_starts_another(take):
@@ -120,6 +120,27 @@ def test_only_a_seats_own_token_opens_it(server, take, room):
     server.http.delete(path(ours))
     assert take(room=room)["whep_url"] == ours["whep_url"]
     assert offer(token) == (410, "seat_gone")
+
+
+def test_a_party_waits_for_its_last_member_and_sits_together(server, take, room):
+    party = {"party": room, "party_size": 3}
+    early = [take(202, **party) for _ in range(2)]
+    assert refusal(server.http.post("/v1/tickets", json=party | {"party_size": 2})) == (400, "bad_ticket")
+    last = take(**party)
+    assert {server.http.get(path(ticket)).json()["session"] for ticket in early} == {last["session"]}
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "body", "expected"),
+    [
+        ("PUT", "/v1/scale", b'{"players": -1}', (400, "bad_scale")),
+        ("PUT", "/v1/drains/nowhere", b"", (404, "no_node")),
+        ("POST", "/v1/rollout", b"weights", (400, "bad_rollout")),
+    ],
+)
+def test_an_operators_request_needs_the_key_and_must_make_sense(server, method, route, body, expected):
+    assert refusal(server.http.request(method, route, content=body, headers=bearer("guess"))) == (401, "bad_key")
+    assert refusal(server.http.request(method, route, content=body, headers=bearer(server.operator_key))) == expected
 
 
 def test_the_operator_route_needs_the_key(server, take, room):

@@ -1,13 +1,15 @@
 """Starts of `agora serve` that must not get as far as serving."""
 
-import json
 import shutil
 import socket
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
 from agora_ray.bundle import SHIPPED
+from agora_ray.server.launch import claim_port
+from tests.bundles import too_wide
 from tests.servers import AGORA, eventually, free_port, serving, titled
 
 
@@ -25,10 +27,17 @@ def bundle(tmp_path):
     return shutil.copytree(SHIPPED, tmp_path / "bundle")
 
 
-def test_a_taken_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+@pytest.mark.parametrize("shared", [False, True], ids=["by any program", "by Serve"])
+def test_a_taken_port(shared):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=shared) as taken:
         port = str(taken.getsockname()[1])
         assert f"port {port} is already in use" in complaint("--port", port)
+
+
+def test_a_port_that_another_start_has_claimed():
+    with ExitStack() as held:
+        claim_port("127.0.0.1", port := free_port(), held)
+        assert "already in use" in complaint("--port", str(port))
 
 
 def test_a_bad_config(tmp_path):
@@ -42,11 +51,8 @@ def test_a_bundle_cut_short(bundle):
     assert "renderer.safetensors is damaged" in complaint("--bundle", bundle)
 
 
-def test_a_bundle_whose_fault_shows_only_inside_an_actor(bundle, tmp_path):
-    manifest = json.loads((bundle / "bundle.json").read_text())
-    manifest["parts"]["simulation"]["config"]["width"] *= 2
-    (bundle / "bundle.json").write_text(json.dumps(manifest))
-    with serving(tmp_path, command=[AGORA, "serve", "--bundle", bundle]) as server:
+def test_a_bundle_whose_fault_shows_only_inside_an_actor(tmp_path):
+    with serving(tmp_path, command=[AGORA, "serve", "--bundle", too_wide(tmp_path / "bundle")]) as server:
         assert (server.process.wait(300), server.family()) == (1, [])
     _, line = server.log.read_text().splitlines()
     assert line.startswith("agora: the server failed to start: cannot load the bundle")

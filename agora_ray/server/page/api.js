@@ -6,6 +6,7 @@ import { Problem } from "./problems.js";
 
 const TIMEOUT_MS = 30_000;
 const POLL_MS = 1000;
+const GONE = ["no_ticket", "seat_gone", "bad_token", "wrong_seat"];
 
 /**
  * @typedef {object} Waiting Hears why an answer is taking time.
@@ -30,8 +31,10 @@ export async function fetchWorld(waiting) {
  */
 export async function takeSeat(wish, waiting) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(wish) };
+  const issued = wish.ticket && ticketPath({ ticket: wish.ticket });
+  const take = () => (issued ? request(issued, {}, true) : request("v1/tickets", post));
   /** @type {Ticket} */
-  let ticket = await (await whenReady(() => request("v1/tickets", post), waiting)).json();
+  let ticket = await (await whenReady(take, waiting)).json();
   const path = ticketPath(ticket);
   const cancel = () => discard(path);
   if (waiting.signal.aborted) cancel();
@@ -41,7 +44,7 @@ export async function takeSeat(wish, waiting) {
     while (ticket.state === "queued") {
       waiting.onQueued?.(ticket.position ?? 1);
       await pause(POLL_MS, waiting.signal);
-      ticket = await (await whenReady(() => request(path, {}, [404, 410]), waiting)).json();
+      ticket = await (await whenReady(() => request(path, {}, true), waiting, true)).json();
       waiting.signal.throwIfAborted();
     }
   } catch (error) {
@@ -61,7 +64,7 @@ export async function takeSeat(wish, waiting) {
  */
 export async function sendOffer(seat, offer) {
   const headers = { ...authorization(seat), "Content-Type": "application/sdp" };
-  const response = await request(seat.whep_url, { method: "POST", headers, body: offer }, [401, 403, 404, 410]);
+  const response = await request(seat.whep_url, { method: "POST", headers, body: offer }, true);
   const location = response.headers.get("Location");
   return { answer: await response.text(), location: location && new URL(location, response.url).href };
 }
@@ -76,7 +79,7 @@ export function freeSeat(seat, location) {
   else discard(ticketPath(seat));
 }
 
-/** @param {Ticket} ticket */
+/** @param {{ticket: string}} ticket */
 function ticketPath(ticket) {
   return `v1/tickets/${encodeURIComponent(ticket.ticket)}`;
 }
@@ -98,30 +101,34 @@ function discard(url, headers) {
 /**
  * @param {string} url
  * @param {RequestInit} [options]
- * @param {number[]} [expired] The statuses that mean that the ticket is no longer known.
+ * @param {boolean} [held] Whether it is about a ticket, which the server may no longer know.
  */
-async function request(url, options = {}, expired = []) {
+async function request(url, options = {}, held = false) {
   const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => null);
   if (!response || response.status === 502 || response.status === 504) throw new Problem("unreachable");
   if (response.ok) return response;
-  if (expired.includes(response.status)) throw new Problem("expired");
   const body = await response.json().catch(() => null);
+  if (held && GONE.includes(body?.error?.code)) throw new Problem("expired");
   const reason = sentence(body?.error?.message ?? `it answered with status ${response.status}`);
-  throw new Problem(response.status === 503 ? "busy" : response.status >= 500 ? "unexpected" : "refused", reason);
+  // A 404 that is not ours comes from a server that is starting.
+  const busy = [429, 503].includes(response.status) || (response.status === 404 && !body?.error);
+  throw new Problem(busy ? "busy" : response.status >= 500 ? "unexpected" : "refused", reason);
 }
 
 /**
  * Repeats a request for as long as the server says that it is not ready.
  * @param {() => Promise<Response>} attempt
  * @param {Waiting} waiting
+ * @param {boolean} [patient] Also while it cannot be reached, since a place in the queue outlives a restart.
  */
-async function whenReady(attempt, waiting) {
+async function whenReady(attempt, waiting, patient = false) {
   for (;;) {
     try {
       return await attempt();
     } catch (error) {
       waiting.signal.throwIfAborted();
-      if (!(error instanceof Problem && error.code === "busy")) throw error;
+      if (!(error instanceof Problem)) throw error;
+      if (error.code !== "busy" && !(patient && error.code === "unreachable")) throw error;
       waiting.onBusy(error.message);
       await pause(POLL_MS, waiting.signal);
     }
@@ -132,7 +139,7 @@ async function whenReady(attempt, waiting) {
  * @param {number} milliseconds
  * @param {AbortSignal} signal
  */
-async function pause(milliseconds, signal) {
+export async function pause(milliseconds, signal) {
   await new Promise((resolve) => setTimeout(resolve, milliseconds));
   signal.throwIfAborted();
 }

@@ -19,7 +19,11 @@ async function start() {
     });
     const lobby = () => showLobby(world, (wish) => new Visit(world, wish, lobby).join());
     hideStatus();
-    lobby();
+    // The operator's own site may have taken a ticket for this player. It is a secret, so it leaves the address bar.
+    const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
+    if (!ticket) return lobby();
+    history.replaceState(null, "", location.pathname + location.search);
+    new Visit(world, { ticket }, lobby).join();
   } catch (error) {
     showProblem(Problem.from(error), start);
   }

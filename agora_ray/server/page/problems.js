@@ -30,7 +30,7 @@ const PROBLEMS = {
   },
   lost: {
     title: "Connection lost",
-    detail: "The server has stopped sending. Your network may have dropped, or the game may have ended.",
+    detail: "Your seat was given up, because you were away or idle for too long, or the game has ended.",
     retry: "Reconnect",
   },
   frozen: {

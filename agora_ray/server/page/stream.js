@@ -8,7 +8,7 @@ import { Problem } from "./problems.js";
 const GATHER_MS = 1000;
 const CHECK_MS = 500;
 // Counted in checks rather than by the clock, so that a stall of the page itself is not blamed on the network.
-const CHECKS_WITHOUT_STATE = { connecting: 24, starting: 120, playing: 20 };
+const CHECKS_WITHOUT_STATE = { connecting: 24, starting: 120, playing: 6 };
 const CHECKS_TO_FREEZE = 6;
 
 /**
@@ -47,7 +47,9 @@ export class Stream {
     this.#channel("state").onmessage = ({ data }) => {
       this.#phase = "playing";
       this.#checksWithoutState = 0;
-      listener.onState(JSON.parse(data));
+      const state = JSON.parse(data);
+      if (state.reconnect) this.#end();
+      else listener.onState(state);
     };
     this.#input.onopen = () => {
       if (this.#phase === "connecting") this.#phase = "starting";
@@ -61,6 +63,7 @@ export class Stream {
    * @returns {Promise<string | null>} The connection's address, even if the stream was closed meanwhile.
    */
   async open(seat) {
+    this.#peer.setConfiguration({ ...this.#peer.getConfiguration(), iceServers: seat.ice_servers });
     const gathered = new Promise((resolve) => {
       this.#peer.onicecandidate = ({ candidate }) => candidate || resolve(null);
       setTimeout(resolve, GATHER_MS);

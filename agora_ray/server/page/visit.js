@@ -1,6 +1,6 @@
 /** A player's stay, from asking for a seat to leaving it, through any number of connections. */
 
-import { freeSeat, takeSeat } from "./api.js";
+import { freeSeat, pause, takeSeat } from "./api.js";
 import { Controls } from "./controls.js";
 import { byId } from "./dom.js";
 import { invite } from "./invite.js";
@@ -11,6 +11,9 @@ import { Stream } from "./stream.js";
 
 /** @import { Seat, TicketRequest, World } from "./wire.js" */
 
+const RETRY_MS = 1000;
+const PATIENCE_MS = 15 * 60_000; // Long enough for a cluster to be replaced.
+
 export class Visit {
   /** @type {Seat | null} */
   #seat = null;
@@ -19,6 +22,8 @@ export class Visit {
   /** Ends the current attempt, and with it every listener, timer and connection that it made. */
   #attempt = new AbortController();
   #left = false;
+  /** @type {number | null} When the video stopped, for as long as it is being got back. */
+  #lostAt = null;
   #world;
   #wish;
   #onLeave;
@@ -48,7 +53,7 @@ export class Visit {
       if (signal.aborted) return;
       const problem = Problem.from(error);
       if (problem.code === "expired") this.#seat = this.#location = null;
-      if (held && !this.#seat) this.join();
+      if (held && !this.#seat && this.#lostAt === null) this.join();
       else this.#fail(problem);
     }
   };
@@ -67,7 +72,9 @@ export class Visit {
   async #queue(signal) {
     const cancel = { Cancel: this.leave };
     showWaiting("Finding a seat", "", cancel);
-    this.#seat = await takeSeat(this.#wish, {
+    const wish = this.#wish;
+    this.#wish = { ...wish, ticket: undefined };
+    this.#seat = await takeSeat(wish, {
       signal,
       onBusy: (reason) =>
         showWaiting("The server is not ready yet", `${reason} You will join as soon as it is ready.`, cancel),
@@ -88,8 +95,12 @@ export class Visit {
    * @param {AbortSignal} signal
    */
   async #connect(seat, signal) {
-    showWaiting("Entering the world", "", { Cancel: this.leave });
-    const screen = new GameScreen(this.#world, hideStatus, signal);
+    if (this.#lostAt === null) showWaiting("Entering the world", "", { Cancel: this.leave });
+    const onFirstFrame = () => {
+      this.#lostAt = null;
+      hideStatus();
+    };
+    const screen = new GameScreen(this.#world, onFirstFrame, signal);
     const stream = new Stream({
       onMedia: (media) => screen.play(media),
       onState: (state) => {
@@ -115,10 +126,24 @@ export class Visit {
     else if (this.#left && location) freeSeat(seat, location);
   }
 
-  /** @param {Problem} problem */
+  /**
+   * A game that was running is got back without a click, for as long as the server keeps the seat.
+   * @param {Problem} problem
+   */
   #fail(problem) {
     this.#attempt.abort();
-    this.#show(problem);
+    const [lostAt, now] = [this.#lostAt, performance.now()];
+    if (this.#seat && (lostAt === null ? problem.code === "lost" : now - lostAt < PATIENCE_MS)) {
+      this.#lostAt ??= now;
+      showWaiting("Reconnecting", "The server or your network has paused. Your game goes on by itself.", {
+        Leave: this.leave,
+      });
+      const { signal } = (this.#attempt = new AbortController());
+      pause(lostAt === null ? 0 : RETRY_MS, signal).then(this.join, () => {});
+      return;
+    }
+    this.#lostAt = null;
+    this.#show(lostAt !== null && !this.#seat ? new Problem("lost") : problem);
   }
 
   /** @param {Problem} problem */

@@ -14,8 +14,9 @@
  * @property {number} seats
  * @property {string | null} public_url
  *
- * @typedef {{name?: string, kind?: string, room?: string}} TicketRequest
- * @typedef {{ticket: string, state: "matched", seat: number, room: string, token: string, whep_url: string}} Seat
+ * @typedef {{name?: string, kind?: string, room?: string, ticket?: string}} TicketRequest The last, if one is issued.
+ * @typedef {{token: string, whep_url: string, ice_servers: RTCIceServer[]}} Access
+ * @typedef {{ticket: string, state: "matched", seat: number, room: string} & Access} Seat
  * @typedef {{ticket: string, state: "queued" | "expired" | "cancelled", position?: number}} Unseated
  * @typedef {Seat | Unseated} Ticket
  *
@@ -48,6 +49,7 @@
  * @typedef {object} State
  * @property {number} tick
  * @property {number} ack
+ * @property {boolean} [reconnect] The server asks for a new connection.
  * @property {number} rtp The RTP timestamp of the update's second frame.
  * @property {string} environment
  * @property {You} you

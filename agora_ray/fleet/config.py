@@ -1,11 +1,12 @@
 """A server's settings, as its config file gives them."""
 
+import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agora_ray.actors.placement import Sizing
 from agora_ray.errors import AgoraError
+from agora_ray.fleet.sizing import Sizing
 from agora_ray.media.video import Video
 from agora_ray.sessions.matchmaking import Limits
 from agora_ray.world.schema import build
@@ -13,17 +14,26 @@ from agora_ray.world.schema import build
 
 @dataclass(frozen=True)
 class Config:
+    store: str | None = None
     pool: Sizing = Sizing()  # noqa: RUF009
     matchmaking: Limits = Limits()  # noqa: RUF009
     video: Video = Video()  # noqa: RUF009
 
+    def __post_init__(self) -> None:
+        if self.store is not None and not self.store.strip():
+            raise AgoraError("store must name a folder or a bucket, or be left out")
+
 
 def read_config(path: Path) -> Config:
+    """A store's folder is relative to the file."""
     try:
-        return build(Config, tomllib.loads(path.read_text("utf-8-sig")), "config")
+        config = build(Config, tomllib.loads(path.read_text("utf-8-sig")), "config")
     except OSError as error:
         raise AgoraError(f"cannot read the config file {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise AgoraError(f"{path} is not valid TOML: {error}") from None
     except (AgoraError, OverflowError) as error:
         raise AgoraError(f"{path}: {error}") from None
+    if config.store and "://" not in config.store:
+        return replace(config, store=os.path.abspath(path.parent / os.path.expanduser(config.store)))
+    return config

@@ -1,11 +1,13 @@
 import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
-from agora_ray.actors.config import Config, read_config
 from agora_ray.errors import AgoraError
-from agora_ray.server.app import build, describe_site
+from agora_ray.fleet.config import Config, read_config
+from agora_ray.server.app import build
+from agora_ray.server.site import describe_site
 
 
 def read(folder, content):
@@ -16,6 +18,18 @@ def read(folder, content):
 def test_the_manuals_example_is_a_config(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/serving.md").read_text()
     assert read(tmp_path, re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1].encode()).matchmaking.max_players == 4
+
+
+def test_the_manual_lists_every_key_and_no_other():
+    listed = re.findall(r"(?m)^\| `([a-z_.]+)` \|", (Path(__file__).parents[2] / "docs/serving.md").read_text())
+    tables = asdict(Config())
+    keys = {f"{table}.{key}" if inner else table for table, inner in tables.items() for key in inner or [None]}
+    assert set(listed) == keys
+
+
+def test_a_stores_folder_is_relative_to_the_file(tmp_path):
+    assert read(tmp_path, b"store = 'worlds'").store == str(tmp_path / "worlds")
+    assert read(tmp_path, b"store = 's3://bucket/a'").store == "s3://bucket/a"
 
 
 def test_a_file_saved_on_windows_is_read(tmp_path):
@@ -31,7 +45,13 @@ def test_a_file_saved_on_windows_is_read(tmp_path):
         (b"video.crf = '18'", "video.crf must be of type int"),
         (b"video.crf = 0", "from 1 to 51"),
         (b"video.silence_seconds = nan", "silence_seconds"),
-        (b"pool.cpu_renderers = 0", "pool.cpu_renderers"),
+        (b"pool.min_renderers = 0", "pool.min_renderers"),
+        (b"pool = { min_renderers = 3, max_renderers = 2 }", "at least pool.min_renderers"),
+        (b"pool.placement = 'spread'", "one of packed, dedicated"),
+        (b"pool = { placement = 'dedicated', views = 2 }", "pool.views cannot"),
+        (b"video.ports = [50000, 40000]", "video.ports"),
+        (b"video.announce = 'play.example.com'", "must be an IP address"),
+        (b"store = ' '", "store must name"),
         (b"matchmaking.max_players = 0", "more than 0"),
     ],
 )
@@ -44,6 +64,8 @@ def test_other_bad_settings_are_named(tmp_path):
     with pytest.raises(AgoraError, match="cannot read the config file"):
         read_config(tmp_path / "missing.toml")
     with pytest.raises(AgoraError, match="cannot be the public URL"):
-        describe_site("play.example.com")
+        describe_site(Config(), "play.example.com")
+    with pytest.raises(AgoraError, match="AGORA_TURN_SECRET"):
+        describe_site(read(tmp_path, b"video.turn_urls = ['turn:relay']"), None)
     with pytest.raises(AgoraError, match="args has the unknown key 'bundel'"):
         build({"bundel": "here"})

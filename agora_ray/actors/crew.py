@@ -1,0 +1,161 @@
+"""Starts, watches and ends a server's workers. They are detached, so they play on while a matchmaker restarts."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import ray
+from ray.actor import ActorHandle
+from ray.exceptions import RayError, RayTaskError
+
+from agora_ray.actors.calls import cause_of
+from agora_ray.actors.cluster import NAMESPACE
+from agora_ray.actors.gateway import GatewayActor
+from agora_ray.actors.placement import needs, spawn
+from agora_ray.actors.renderer import RendererActor
+from agora_ray.actors.session import SessionActor
+from agora_ray.actors.simulation import SimulationActor
+from agora_ray.actors.worker import Report
+from agora_ray.fleet.census import ROLES, Census, Member, Role
+from agora_ray.fleet.config import Config
+from agora_ray.fleet.events import Events
+
+REPORT_SECONDS = 0.75
+START_SECONDS = 300  # To start, or to load a bundle. A renderer may wait for a node as long as it likes.
+_ADOPT_SECONDS = 5
+_STEP = 0.25  # Lateness is counted in these and not by the clock, so that a stall here is blamed on no worker.
+
+
+class Crew:
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        addresses: Sequence[str] | None,
+        census: Census,
+        events: Events,
+        on_news: Callable[[Member, Any], None],
+        on_change: Callable[[], None],
+    ) -> None:
+        self.handles: dict[str, ActorHandle] = {}
+        self.failures: dict[str, str] = {}  # By bundle: why a worker could not load it.
+        self._prefix, self._census, self._events = f"{name}/", census, events
+        self._on_news, self._on_change = on_news, on_change
+        self._watches: dict[str, asyncio.Task[None]] = {}
+        self._loads: dict[str, asyncio.Task[None]] = {}
+        self._recipes: dict[Role, tuple[Any, ...]] = {
+            "renderer": (RendererActor, True, config.pool.threads, config.video),
+            "simulation": (SimulationActor, True),
+            "gateway": (GatewayActor, True, config.video, addresses, config.pool.spot_metadata_url),
+            "session": (SessionActor, True),
+        }
+
+    async def adopt(self) -> None:
+        """Takes over an earlier matchmaker's workers, and ends those that do not answer."""
+        for name, handle in (await asyncio.to_thread(self._survivors)).items():
+            role = next(role for role in ROLES if name.startswith(role))
+            self._enlist(Member(name, role), handle)
+        members = self._census.members
+        for _ in range(int(_ADOPT_SECONDS / 0.05)):
+            if not (silent := [member for member in members.values() if member.place is None]):
+                return
+            await asyncio.sleep(0.05)
+        for member in silent:
+            self.stop(member)
+
+    def start(self, role: Role, node: str | None) -> None:
+        member, census = Member(f"{role}-{secrets.token_hex(4)}", role, node), self._census
+        options = {"name": self.address(member.name), "namespace": NAMESPACE, "lifetime": "detached"}
+        self._enlist(member, spawn(*self._recipes[role], **options, **needs(role, census.sizing, node, census.closed)))
+
+    def stop(self, member: Member) -> None:
+        if self._census.members.pop(member.name, None):
+            ray.kill(self.handles.pop(member.name))
+            for task in (self._watches.pop(member.name), self._loads.pop(member.name, None)):
+                if task:
+                    task.cancel()
+            self._on_change()
+
+    def lose(self, member: Member, cause: str) -> None:
+        if member.name in self._census.members:
+            self._events.add("worker_lost", worker=member.name, node=member.node, cause=cause)
+            self._events.totals["workers_lost", member.role] += 1
+            self.stop(member)
+
+    def address(self, worker: str) -> str:
+        """Its name in Ray."""
+        return self._prefix + worker
+
+    def supply(self, bundles: Mapping[str, Any]) -> None:
+        """Has each worker hold just these, which are references to bundles by id."""
+        for member in self._census.members.values():
+            if member.place is None or member.session or member.name in self._loads:
+                continue
+            if missing := [bundle for bundle in bundles if bundle not in member.bundles]:
+                self._loads[member.name] = asyncio.create_task(self._load(member, missing[0], bundles[missing[0]]))
+            elif bundles:
+                for bundle in member.bundles - bundles.keys():
+                    member.bundles.remove(bundle)
+                    self.handles[member.name].unload.remote(bundle)
+
+    def _survivors(self) -> dict[str, ActorHandle]:
+        found = {}
+        for entry in ray.util.list_named_actors(all_namespaces=True):
+            if entry["namespace"] == NAMESPACE and entry["name"].startswith(self._prefix):
+                try:
+                    found[entry["name"].removeprefix(self._prefix)] = ray.get_actor(entry["name"], NAMESPACE)
+                except ValueError:
+                    continue
+        return found
+
+    def _enlist(self, member: Member, handle: ActorHandle) -> None:
+        self._census.members[member.name], self.handles[member.name] = member, handle
+        self._watches[member.name] = asyncio.create_task(self._watch(member, handle))
+
+    async def _load(self, member: Member, bundle: str, reference: Any) -> None:
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                await self.handles[member.name].load.remote(reference)
+            member.bundles.add(bundle)
+        except RayTaskError as error:
+            self.failures[bundle] = cause_of(error)
+            if bundle in self._census.bundles:
+                self.lose(member, self.failures[bundle])
+        except (RayError, TimeoutError):
+            self.lose(member, "it died or hung while loading")
+        self._loads.pop(member.name, None)
+        self._on_change()
+
+    async def _watch(self, member: Member, handle: ActorHandle) -> None:
+        try:
+            while member.late <= self._patience(member):
+                wait = REPORT_SECONDS if member.place else 0
+                call: asyncio.Future[Report] = asyncio.ensure_future(handle.report.remote(wait))
+                late = -wait
+                try:
+                    while not call.done() and late <= self._patience(member):
+                        step = _STEP - min(late, 0)
+                        await asyncio.wait([call], timeout=step)
+                        late += step
+                        member.late = member.late if call.done() else max(member.late, late)
+                    if call.done():
+                        self._take(member, call.result())
+                finally:
+                    call.cancel()
+            self.lose(member, "it hung")
+        except RayError:
+            self.lose(member, "it died")
+
+    def _patience(self, member: Member) -> float:
+        if member.place is None and member.role == "renderer":
+            return float("inf")
+        return START_SECONDS if member.place is None or member.name in self._loads else self._census.sizing.hang_seconds
+
+    def _take(self, member: Member, report: Report) -> None:
+        if member.place is None:
+            member.node, member.bundles = report.place["node"], report.bundles
+            self._events.add("worker_up", worker=member.name, node=member.node)
+            self._on_change()
+        member.place, member.late = report.place, report.busy
+        self._on_news(member, report.news)

@@ -1,0 +1,82 @@
+"""A server's HTTP routes, from outside."""
+
+import ipaddress
+import os
+from typing import Any
+
+import httpx
+
+from agora_ray.errors import AgoraError
+
+Json = dict[str, Any]
+
+
+class RequestError(AgoraError):
+    """`status` is None if there was no answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def passing(self) -> bool:
+        """Whether the same request may work later. A server that is starting gives 404."""
+        return self.status in (None, 404, 429) or (self.status or 0) >= 500
+
+
+class Api:
+    """A server's HTTP routes. Every failure is an AgoraError that carries the server's own message."""
+
+    def __init__(self, url: str, timeout: float = 30.0) -> None:
+        try:
+            self.url = httpx.URL(url)
+        except httpx.InvalidURL:
+            self.url = httpx.URL()
+        if self.url.scheme not in ("http", "https") or not self.url.host:
+            raise AgoraError(f"{url!r} is not a server's address: give one such as http://127.0.0.1:8000")
+        self.local = _is_loopback(self.url.host)
+        self._http = httpx.AsyncClient(timeout=timeout, trust_env=not self.local)
+
+    async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = await self._http.request(method, self.url.join(path), **options)
+        except httpx.HTTPError as error:
+            cause = str(error) or type(error).__name__
+            raise RequestError(f"cannot reach {self.url} ({cause}): check that `agora serve` runs there") from error
+        if not response.is_success:
+            raise RequestError(
+                f"the server answered {response.status_code}: {_refusal(response)}", response.status_code
+            )
+        return response
+
+    async def json(self, method: str, path: str, **options: Any) -> Json:
+        response = await self.request(method, path, **options)
+        try:
+            return dict(response.json())
+        except (ValueError, TypeError) as error:
+            raise AgoraError(f"{self.url} does not answer like an Agora server: check the address") from error
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+
+def authorization(variable: str) -> dict[str, bytes]:
+    """The header for the key in an environment variable, if there is one."""
+    key = os.environ.get(variable, "").strip()
+    if not key.isprintable():
+        raise AgoraError(f"{variable} must be one line of text")
+    return {"Authorization": b"Bearer " + key.encode()} if key else {}
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _refusal(response: httpx.Response) -> str:
+    try:
+        return str(response.json()["error"]["message"])
+    except (ValueError, KeyError, TypeError):
+        return f"{response.reason_phrase} (is it an Agora server?)"

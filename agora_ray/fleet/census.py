@@ -1,0 +1,85 @@
+"""The workers that a server has, and the state that each is in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from agora_ray.fleet.sizing import MAX_VIEWS, Sizing
+
+Role = Literal["renderer", "simulation", "gateway", "session"]
+Standing = Literal["ready", "leaving", "suspect", "warming", "pending"]
+ROLES: tuple[Role, ...] = get_args(Role)
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+
+SUSPECT_SECONDS = 1.25  # Work goes round a worker that is this late, if there is another.
+VACANT_SECONDS = 15  # A node with no renderer is kept this long, since one may be starting in place of the last.
+
+
+@dataclass(eq=False)
+class Member:
+    name: str
+    role: Role
+    node: str | None = None  # A renderer's is known only once Ray has placed it.
+    place: dict[str, object] | None = None  # Its first report: address, process and GPUs.
+    bundles: set[str] = field(default_factory=set)
+    late: float = 0.0  # Seconds by which its report or its work is overdue.
+    view_seconds: float = 0.0  # A renderer's measured time for one update of one view.
+    session: str | None = None  # The world that a session worker holds.
+
+
+class Census:
+    def __init__(self, sizing: Sizing, period: float) -> None:
+        """`period` is the time between updates."""
+        self.sizing, self._period = sizing, period
+        self.members: dict[str, Member] = {}
+        self.bundles: set[str] = set()  # Those in use. A worker that lacks one takes no work.
+        self.drained: set[str] = set()  # Nodes that the operator wants emptied, as room allows.
+        self.doomed: set[str] = set()  # Nodes that are about to end, room or not.
+        self._rendered: dict[str, float] = {}  # By node, when it last had a renderer.
+
+    def observe(self, now: float) -> None:
+        self._rendered |= {member.node: now for member in self.having("renderer") if member.node}
+        recent = {node: seen for node, seen in self._rendered.items() if now - seen < VACANT_SECONDS}
+        if recent.keys() - self.closed:  # Otherwise the old nodes' workers have nowhere better to be.
+            self._rendered = recent
+
+    @property
+    def closed(self) -> set[str]:
+        return self.drained | self.doomed
+
+    def leaving(self, member: Member) -> bool:
+        if member.node in self.drained or member.node in self.doomed:
+            return True
+        return member.role != "renderer" and member.node not in self._rendered
+
+    def standing(self, member: Member) -> Standing:
+        if member.place is None:
+            return "pending"
+        if not (member.session or self.bundles <= member.bundles):
+            return "warming"
+        if member.late >= SUSPECT_SECONDS:
+            return "suspect"
+        return "leaving" if self.leaving(member) else "ready"
+
+    def having(self, role: Role, *standings: Standing) -> Iterator[Member]:
+        for member in self.members.values():
+            if member.role == role and (not standings or self.standing(member) in standings):
+                yield member
+
+    def slots(self, renderer: Member) -> int:
+        """The views that it is admitted for. One at least, or its time could never be measured again."""
+        fit = int(self.sizing.load * self._period / max(renderer.view_seconds, 1e-6))
+        return self.sizing.fixed_views or min(max(fit, 1), MAX_VIEWS)
+
+    def overloaded(self, renderer: Member, views: int) -> bool:
+        """Between `slots` and this lies a margin, so that noise in the timing moves no view."""
+        beyond_time = views * renderer.view_seconds > self._period
+        return views > self.slots(renderer) and bool(self.sizing.fixed_views or beyond_time)
+
+    def capacity(self) -> int:
+        slots = sum(map(self.slots, self.having("renderer", "ready")))
+        return max(slots, self.sizing.min_players) if slots and not self.sizing.fixed_views else slots
+
+    def serving(self) -> bool:
+        """Whether there is a worker of every role to take a new player."""
+        return all(any(self.having(role, "ready")) for role in ROLES)

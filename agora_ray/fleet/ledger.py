@@ -1,0 +1,66 @@
+"""Writes the journal in the background, many changes at a time."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from agora_ray.fleet.events import Events
+from agora_ray.fleet.journal import Journal
+from agora_ray.protocol import Refusal
+
+FLUSH_SECONDS = 0.4  # The longest that a change waits, if nobody waits for it.
+_OWNER_SECONDS = 2
+_PATIENCE = 10
+
+
+class Ledger:
+    def __init__(self, journal: Journal, events: Events, gather: Callable[[], dict[str, Any]]) -> None:
+        """`gather` gives further changes, just before each write."""
+        self.up, self.superseded = True, False
+        self._journal, self._events, self._gather = journal, events, gather
+        self._changes: dict[str, Any] = {}
+        self._waiting: list[asyncio.Future[bool]] = []
+        self._hurry = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+
+    def put(self, key: str, record: Any) -> None:
+        self._changes[key] = record
+
+    async def saved(self) -> None:
+        """Returns once all that has changed so far is in the store."""
+        self._waiting.append(done := asyncio.get_running_loop().create_future())
+        self._hurry.set()
+        await asyncio.wait([done], timeout=_PATIENCE)
+        if not done.done():
+            self._fail(f"a write has taken over {_PATIENCE} s")
+        if not (done.done() and done.result()):
+            raise Refusal(503, "no_store", "the server cannot write to its store: try again shortly")
+
+    def _fail(self, cause: str) -> None:
+        if self.up:
+            self._events.add("store_failed", cause=cause)
+        self.up = False
+
+    async def _run(self) -> None:
+        checked = time.monotonic()
+        while not self.superseded:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(FLUSH_SECONDS):
+                    await self._hurry.wait()
+            self._hurry.clear()
+            changes, self._changes, waiting, self._waiting = self._changes | self._gather(), {}, self._waiting, []
+            try:
+                if changes or not self.up:
+                    await asyncio.to_thread(self._journal.write, changes)
+                if time.monotonic() - checked > _OWNER_SECONDS:
+                    self.superseded, checked = await asyncio.to_thread(self._journal.superseded), time.monotonic()
+            except Exception as error:  # Each kind of bucket has errors of its own.
+                self._fail(str(error))
+            else:
+                if not self.up:
+                    self._events.add("store_recovered")
+                self.up = True
+            for done in waiting:
+                done.set_result(self.up and not self.superseded)

@@ -1,0 +1,21 @@
+"""EC2's warning that a spot instance is about to be taken back."""
+
+import asyncio
+from contextlib import suppress
+
+_POLL_SECONDS = 2  # The warning comes two minutes ahead.
+
+
+async def spot_notice(metadata_url: str) -> None:
+    """Returns once there is one. It speaks version 2 of the metadata service, which wants a token."""
+    import httpx
+
+    async with httpx.AsyncClient(trust_env=False, timeout=_POLL_SECONDS) as http:
+        base = metadata_url.rstrip("/") + "/latest"
+        while True:
+            with suppress(httpx.HTTPError, httpx.InvalidURL):
+                token = await http.put(f"{base}/api/token", headers={"X-aws-ec2-metadata-token-ttl-seconds": "60"})
+                headers = {"X-aws-ec2-metadata-token": token.raise_for_status().text}
+                if (await http.get(f"{base}/meta-data/spot/instance-action", headers=headers)).is_success:
+                    return
+            await asyncio.sleep(_POLL_SECONDS)

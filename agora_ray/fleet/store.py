@@ -1,0 +1,47 @@
+"""A folder or a bucket of named files."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import fsspec
+
+from agora_ray.errors import AgoraError
+from agora_ray.files import replacing
+
+
+class Store:
+    """Every call blocks. A file appears whole or not at all."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._files, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise AgoraError(f"cannot open the store: {error}") from None
+        self._local = "file" in self._files.protocol
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            found = self._files.ls(f"{self._root}/{folder}", detail=False)
+        except FileNotFoundError:
+            return []
+        return sorted(name for path in found if not (name := path.rpartition("/")[2]).startswith("."))
+
+    def read(self, name: str) -> bytes:
+        return self._files.cat_file(f"{self._root}/{name}")
+
+    def write(self, name: str, data: bytes) -> None:
+        if not self._local:
+            self._files.pipe_file(f"{self._root}/{name}", data)
+            return
+        path = Path(self._root, name)
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)  # It holds tickets and the signing key.
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def delete(self, folder: str, names: list[str]) -> None:
+        if names:
+            with suppress(FileNotFoundError):
+                self._files.rm([f"{self._root}/{folder}/{name}" for name in names])

@@ -1,0 +1,56 @@
+"""A Serve replica's hold on the matchmaker. Serve watches the replica, and the replica watches that."""
+
+import asyncio
+import time
+from typing import Any
+
+import ray
+from ray.actor import ActorHandle
+from ray.exceptions import ActorDiedError, RayActorError, RayTaskError
+
+from agora_ray.actors.crew import START_SECONDS
+from agora_ray.actors.matchmaker import RESTARTING
+from agora_ray.protocol import Refusal
+
+PATIENCE = 25  # Seconds that a request waits for a matchmaker that is restarting.
+
+
+class Keeper:
+    def __init__(self, matchmaker: ActorHandle, hang_seconds: float) -> None:
+        self.orphaned = False
+        self._matchmaker, self._hang_seconds = matchmaker, hang_seconds
+
+    async def call(self, method: str, *arguments: object, seconds: float = PATIENCE) -> Any:
+        """Repeats the call across a restart. Past `seconds`, or if the matchmaker refuses, it raises a Refusal."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            try:
+                async with asyncio.timeout(deadline - time.monotonic()):
+                    return await getattr(self._matchmaker, method).remote(*arguments)
+            except RayTaskError as error:
+                if not isinstance(error.cause, Refusal):
+                    raise
+                if error.cause.code != RESTARTING:
+                    raise error.cause from None
+            except (RayActorError, TimeoutError):
+                pass
+            await asyncio.sleep(0.25)
+        raise Refusal(503, "unavailable", "part of the server is not answering: try again shortly")
+
+    async def watch(self) -> None:
+        """Ray restarts a matchmaker that dies. This kills one that hangs."""
+        patience: float = START_SECONDS
+        while True:
+            call: asyncio.Future[None] = asyncio.ensure_future(self._matchmaker.check.remote())
+            for _ in range(int(patience)):  # Counted, so that a stall here is not blamed on it.
+                if not call.done():
+                    await asyncio.wait([call], timeout=1)
+            patience = START_SECONDS
+            if not call.done():
+                call.cancel()
+                ray.kill(self._matchmaker, no_restart=False)
+            elif call.exception() is None:
+                patience = self._hang_seconds
+            else:
+                self.orphaned = isinstance(call.exception(), ActorDiedError)
+            await asyncio.sleep(1)

@@ -1,0 +1,44 @@
+"""The routes that need the operator key."""
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import JSONResponse
+
+from agora_ray.bundle.archive import MAX_ARCHIVE_BYTES
+from agora_ray.protocol import MAX_TICKET_BYTES, Refusal, parse_scale
+from agora_ray.server.keeper import Keeper
+from agora_ray.server.requests import SECRET, bearer, body
+from agora_ray.server.site import Site, opens
+
+_ROLLOUT_SECONDS = 600
+
+
+def operator_routes(keeper: Keeper, site: Site) -> APIRouter:
+    async def check_key(request: Request) -> None:
+        if not opens(bearer(request, "the operator key"), site.operator_digest):
+            raise Refusal(401, "bad_key", "this needs the key that was in AGORA_OPERATOR_KEY when the server started")
+
+    routes = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
+
+    @routes.get("/status")
+    async def status() -> Response:
+        return JSONResponse(await keeper.call("status"), headers=SECRET)
+
+    @routes.get("/sessions")
+    async def sessions() -> Response:
+        return JSONResponse({"sessions": (await keeper.call("status"))["sessions"]}, headers=SECRET)
+
+    @routes.put("/scale")
+    async def scale(request: Request) -> Response:
+        await keeper.call("scale", players := parse_scale(await body(request, MAX_TICKET_BYTES)))
+        return JSONResponse({"players": players})
+
+    @routes.api_route("/drains/{node}", methods=["PUT", "DELETE"])
+    async def drain(request: Request, node: str) -> Response:
+        return JSONResponse({"node": await keeper.call("drain", node, request.method == "DELETE")})
+
+    @routes.api_route("/rollout", methods=["POST", "DELETE"])
+    async def roll_out(request: Request) -> Response:
+        packed = await body(request, MAX_ARCHIVE_BYTES) if request.method == "POST" else None
+        return JSONResponse({"bundle": await keeper.call("roll_out", packed, seconds=_ROLLOUT_SECONDS)}, 202)
+
+    return routes

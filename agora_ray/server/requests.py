@@ -1,0 +1,68 @@
+"""Reading requests within limits, and refusing them."""
+
+import io
+import ipaddress
+import time
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from agora_ray.allowance import Allowance
+from agora_ray.protocol import Refusal
+
+SECRET = {"Cache-Control": "no-store"}
+_ADDRESSES = 100_000  # Remembered for their rate.
+
+
+class Throttle:
+    """So many requests a minute from each address, all at once if it likes. An IPv6 household counts as one."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._per_minute = per_minute
+        self._allowances: dict[str, Allowance] = {}
+
+    def admit(self, host: str) -> None:
+        try:
+            address = ipaddress.IPv6Address(host)
+            host = str(address.ipv4_mapped or int(address) >> 64)
+        except ValueError:
+            pass
+        allowance = self._allowances.pop(host, None) or Allowance(self._per_minute / 60, self._per_minute)
+        self._allowances[host] = allowance
+        if len(self._allowances) > _ADDRESSES:
+            del self._allowances[next(iter(self._allowances))]
+        if not allowance.spend(time.monotonic()):
+            raise Refusal(
+                429, "too_many", f"one address may ask for {self._per_minute} tickets a minute: wait a little"
+            )
+
+
+def bearer(request: Request, what: str) -> str:
+    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not credential.strip():
+        raise Refusal(401, "unauthorized", f"send {what} as `Authorization: Bearer ...`")
+    return credential.strip()
+
+
+async def body(request: Request, limit: int) -> bytes:
+    read = io.BytesIO()
+    async for chunk in request.stream():
+        if read.write(chunk) and read.tell() > limit:
+            raise Refusal(413, "too_large", f"the body may have at most {limit} bytes")
+    return read.getvalue()
+
+
+def refuse(request: Request, error: Exception) -> Response:
+    headers = dict(getattr(error, "headers", None) or {})
+    if isinstance(error, Refusal):
+        refusal = error
+    elif isinstance(error, HTTPException) and error.status_code == 405:
+        refusal = Refusal(405, "wrong_method", f"this route does not take {request.method}")
+    else:
+        refusal = Refusal(404, "not_found", "there is no such route")
+    if refusal.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    if refusal.status in (429, 503):
+        headers["Retry-After"] = "2"
+    return JSONResponse(refusal.body(), refusal.status, headers)

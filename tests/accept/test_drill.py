@@ -1,0 +1,90 @@
+"""`make drill`: kills or freezes each kind of process under connected players, and prints how long video was gone."""
+
+import asyncio
+import os
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from tests.clusters import nodes
+from tests.servers import AGORA, free_port, serving, titled
+from tests.troubles import party
+
+pytestmark = [pytest.mark.accept, pytest.mark.timeout(2400)]
+
+PLAYERS = int(os.environ.get("PLAYERS", 2))
+CONFIG = "store = 'store'\npool = { gpu = true, min_renderers = 4 }"
+SECONDS = {"renderer": 3, "simulation": 3, "session": 5, "node": 10}
+LOST_TICKS = 60
+SIGNALS = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
+
+
+def start(stack, folder, port):
+    cluster = stack.enter_context(nodes())
+    cluster.start_head()
+    cluster.add(gpus=2)
+    cluster.add(gpus=2)
+    command = [AGORA, "serve", "--address", cluster.address]
+    environment = cluster.environment | {"AGORA_OPERATOR_KEY": "key"}
+    return cluster, stack.enter_context(serving(folder, CONFIG, command, environment, port))
+
+
+async def drill(stack, folder, costs):
+    port = free_port()
+    cluster, server = start(stack, folder, port)
+    async with party(server.url, cluster, "key", PLAYERS) as group:
+        async with group.trouble(costs, "nothing"):
+            await asyncio.sleep(5)
+        for role in ("renderer", "simulation", "session", "gateway"):
+            for how, number in SIGNALS.items():
+                await group.rested()
+                victim = (await group.workers())[role]
+                async with group.trouble(costs, f"{role} {how}"):
+                    os.kill(victim["pid"], number)
+                await group.until(lambda status, name=victim["name"]: name not in str(status["workers"]), "its end")
+
+        for role, title in {"matchmaker": "MatchmakerActor", "replica": "ServeReplica", "proxy": "ProxyActor"}.items():
+            for how, number in SIGNALS.items():
+                await group.rested()
+                (victim,) = titled(cluster.processes(), title)
+                async with group.trouble(costs, f"{role} {how}"):
+                    victim.send_signal(number)
+                    await group.rested()
+
+        for name in ("drain", "SIGTERM", "node killed", "node frozen"):
+            await group.rested()
+            worker = (await group.workers())["session"]
+            leader = cluster.leader_of(worker["pid"])
+            async with group.trouble(costs, name):
+                if name == "drain":
+                    await group.operator.drain(worker["node"], undo=False)
+                elif name == "SIGTERM":
+                    leader.terminate()
+                    await asyncio.to_thread(leader.wait)
+                else:
+                    cluster.kill(leader, how=SIGNALS[name.split()[1]])
+            cluster.kill(leader)
+            await asyncio.to_thread(cluster.add, 2)
+            await group.until(lambda s: sum("slots" in w and w["state"] == "ready" for w in s["workers"]) == 4, "four")
+
+        await group.rested()
+        async with group.trouble(costs, "cluster killed and started again"):
+            server.process.kill()
+            cluster.kill()
+            group.cluster, _ = await asyncio.to_thread(start, stack, folder, port)
+
+
+def test_no_failure_ends_a_game(tmp_path, capsys):
+    costs = {}
+    try:
+        with ExitStack() as stack:
+            asyncio.run(drill(stack, tmp_path, costs))
+    finally:
+        with capsys.disabled():
+            print(f"\n{'':34}{'longest gap in video':>22}{'world lost':>12}")
+            for name, cost in costs.items():
+                print(f"{name:34}{cost.gap:20.1f} s{cost.ticks / 30:10.1f} s")
+    assert {name for name, cost in costs.items() if cost.gap > SECONDS.get(name.split()[0], cost.gap)} == set()
+    assert {name for name, cost in costs.items() if cost.ticks > LOST_TICKS} == set()
+    assert costs["drain"].ticks == costs["SIGTERM"].ticks == 0

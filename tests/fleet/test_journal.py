@@ -1,0 +1,100 @@
+import asyncio
+import secrets
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agora_ray.errors import AgoraError
+from agora_ray.fleet.events import Events
+from agora_ray.fleet.journal import FOLDER, LONGEST, Journal
+from agora_ray.fleet.ledger import Ledger
+from agora_ray.fleet.store import Store
+from agora_ray.protocol import Refusal
+
+
+class Flaky(Store):
+    """A bucket whose failed write may or may not have happened."""
+
+    failure = None
+
+    def write(self, name, data):
+        if self.failure != "before":
+            super().write(name, data)
+        if self.failure:
+            raise OSError("no answer")
+
+
+def bucket():
+    return Flaky(f"memory://{secrets.token_hex(6)}")
+
+
+CHANGES = st.dictionaries(st.sampled_from("abcde"), st.none() | st.integers(), max_size=3)
+
+
+@settings(max_examples=50)
+@given(st.lists(st.tuples(CHANGES, st.sampled_from([None] * 5 + ["before", "after", "restart"]))))
+def test_a_new_reader_gets_all_that_was_written_in_order(steps):
+    store, expected = bucket(), {}
+    journal = Journal(store)
+    for changes, trouble in steps:
+        expected = {key: record for key, record in (expected | changes).items() if record is not None}
+        if trouble in ("before", "after"):
+            store.failure = trouble
+            with pytest.raises(OSError):
+                journal.write(changes)
+            store.failure, changes = None, {}
+        journal.write(changes)
+        reader = Journal(store)
+        assert list(reader.records.items()) == list(expected.items())
+        journal = reader if trouble == "restart" else journal
+
+
+def test_a_folder_stays_short_and_private(tmp_path):
+    journal = Journal(store := Store(str(tmp_path / "new")))
+    for number in range(2 * LONGEST + 5):
+        journal.write({"n": number})
+    (tmp_path / "new" / FOLDER / "Thumbs.db").touch()
+    assert (len(store.names(FOLDER)), Journal(store).records) == (6, {"n": number})
+    assert (tmp_path / "new" / FOLDER).stat().st_mode & 0o077 == 0
+
+
+def test_an_earlier_writer_is_shut_out_and_can_tell():
+    old = Journal(store := bucket())
+    old.write({"a": 1})
+    (new := Journal(store)).write({"b": 2})
+    for _ in range(LONGEST + 1):
+        old.write({"a": 3})
+    assert (old.superseded(), new.superseded(), Journal(store).records) == (True, False, {"a": 1, "b": 2})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "is damaged"), (b"[]", "is damaged"), (b'{"format": 2}', "has format 2"), (None, "lacks the entry")],
+)
+def test_a_damaged_store_is_named_and_left_alone(content, message):
+    journal = Journal(store := bucket())
+    for number in range(3):
+        journal.write({"n": number})
+    middle = store.names(FOLDER)[1]
+    store.delete(FOLDER, [middle]) if content is None else store.write(f"{FOLDER}/{middle}", content)
+    names = store.names(FOLDER)
+    with pytest.raises(AgoraError, match=message):
+        Journal(store)
+    assert store.names(FOLDER) == names
+
+
+def test_nothing_is_promised_while_the_store_fails_and_nothing_is_lost():
+    async def write():
+        ledger = Ledger(Journal(store), events, dict)
+        store.failure = "before"
+        ledger.put("a", 1)
+        with pytest.raises(Refusal, match="cannot write"):
+            await ledger.saved()
+        store.failure = None
+        await ledger.saved()
+
+    store, events = bucket(), Events()
+    asyncio.run(write())
+    assert Journal(store).records == {"a": 1}
+    assert [event["event"] for event in events.since(0)[1]] == ["store_failed", "store_recovered"]

@@ -1,0 +1,104 @@
+"""Players who keep walking while things go wrong, and what it cost them."""
+
+import asyncio
+import cmath
+import os
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from agora_ray.bench.client import Player
+from agora_ray.bench.operator import Operator
+
+_OPENINGS = ("session_started", "session_restored", "session_moved")
+
+
+class Cost(NamedTuple):
+    gap: float  # The longest that any player went without a frame, in seconds.
+    ticks: int  # How many the players had seen beyond the one from which their world went on.
+
+
+class Party:
+    def __init__(self, url, cluster):
+        self.players, self.operator = [], Operator(url, wait=300)
+        self.cluster = cluster
+        self._url, self._frames, self._ticks = url, {}, {}
+
+    async def join(self, stack, **request):
+        player = await stack.enter_async_context(Player(self._url, timeout=300, **request))
+        frames, ticks = self._frames[player], self._ticks[player] = [time.monotonic()], []
+        player.on_frame = lambda *_: frames.append(time.monotonic())
+        player.on_state = lambda state: ticks.append((time.time(), state["tick"]))
+        player.stay()
+        stack.callback(asyncio.create_task(self._walk(player)).cancel)
+        self.players.append(player)
+        return player
+
+    async def workers(self):
+        """Those that serve the first player, by role."""
+        status = await self.operator.status()
+        session = next(each for each in status["sessions"] if each["id"] == self.players[0].ticket["session"])
+        names = {
+            session["host"],
+            session["simulation"],
+            *(session["players"][0][key] for key in ("renderer", "gateway")),
+        }
+        return {worker["role"]: worker for worker in status["workers"] if worker["name"] in names}
+
+    async def until(self, condition, what):
+        """`condition` takes the server's status."""
+        return await self.operator._until(condition, what)
+
+    async def rested(self):
+        """Once no worker is on its way in. Renderers that wait for a GPU do not count."""
+
+        def settled(status):
+            return status["ready"] and all(each["state"] == "ready" or not each["node"] for each in status["workers"])
+
+        for _ in range(3):
+            await asyncio.sleep(0.7)
+            status = await self.until(settled, "the workers to be ready")
+        return status
+
+    @asynccontextmanager
+    async def trouble(self, costs, name):
+        """Leaves in `costs` what the block did to the players, once they have video and their inputs count again."""
+        for log in (*self._frames.values(), *self._ticks.values()):
+            del log[:-1]
+        began = time.time()
+        yield
+        await asyncio.sleep(1)  # What was already on its way has come.
+        for player in self.players:
+            await player.until(
+                lambda p=player, n=player.frames: p.frames > n + 20 and p.state["ack"], f"video after {name}"
+            )
+            assert player.state["you"]["seat"] == player.ticket["seat"]
+        gap = max(b - a for frames in self._frames.values() for a, b in pairwise(frames))
+        lost = [0]
+        for event in self.cluster.events():
+            if event["event"] in _OPENINGS and (then := datetime.fromisoformat(event["time"]).timestamp()) > began:
+                lost += [tick - event["tick"] for ticks in self._ticks.values() for when, tick in ticks if when < then]
+        costs[name] = Cost(gap, max(lost))
+
+    async def _walk(self, player):
+        while True:
+            heading = cmath.rect(1, 2 * time.monotonic())
+            player.send((heading.real, heading.imag))
+            await asyncio.sleep(0.1)
+
+
+@asynccontextmanager
+async def party(url, cluster, key, size):
+    os.environ["AGORA_OPERATOR_KEY"] = key
+    try:
+        group = Party(url, cluster)
+    finally:
+        del os.environ["AGORA_OPERATOR_KEY"]
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(group.operator.close)
+        await group.until(lambda status: status["ready"], "the server")
+        for _ in range(size):
+            await group.join(stack, room="party")
+        yield group
