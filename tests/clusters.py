@@ -23,6 +23,7 @@ _SMALL = [
     "--min-worker-port=0",
     "--max-worker-port=0",
 ]
+_STEPS = "initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"
 _FAKE_HEAD = "f" * 51 + "00000"  # The id that Ray's local node provider expects.
 
 
@@ -69,14 +70,18 @@ class Nodes:
                 for name, (has, limit) in types.items()
             },
             "provider": {
-                "type": "fake_multinode",
+                # As "fake_multinode", it would look for a file of defaults that Ray's wheel lacks.
+                "type": "external",
+                "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
                 "gcs_address": self.address,
                 **dict.fromkeys(
                     ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"),
                     True,
                 ),
             },
+            **{f"{step}_commands": [] for step in _STEPS},
             "auth": {},
+            "cluster_synced_files": [],
             "file_mounts": {},
         }
         (self.home / "autoscaling.json").write_text(json.dumps(config))

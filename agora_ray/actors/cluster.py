@@ -3,11 +3,13 @@
 import logging
 import os
 import secrets
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psutil
 import ray
@@ -36,8 +38,11 @@ _OBJECT_STORE_BYTES = 2**28  # Beyond the bundle. Everything that is sent each u
 @contextmanager
 def joined(address: str) -> Iterator[None]:
     try:
+        where = urlsplit(address if "://" in address else f"//{address}")
+        if where.port:  # Ray would keep calling for many minutes.
+            socket.create_connection((where.hostname, where.port), 10).close()
         ray.init(address, **_QUIET)
-    except (ConnectionError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
+    except (OSError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise AgoraError(f"cannot join a Ray cluster at {address!r} ({cause}): check the address") from None
     try:

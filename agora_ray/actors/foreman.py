@@ -91,8 +91,10 @@ class Foreman:
                 looked = time.monotonic()
                 for node in await asyncio.to_thread(draining_nodes):
                     self._doom(node, "Ray is draining it")
+            began = time.monotonic()
             self._pass(time.time())
-            await asyncio.sleep(0.01)  # So that a burst of requests shares a pass.
+            # A burst of requests shares a pass, and passes take a quarter of the time at most.
+            await asyncio.sleep(max(3 * (time.monotonic() - began), 0.01))
             with suppress(TimeoutError):
                 async with asyncio.timeout(PASS_SECONDS):
                     await self._stirred.wait()

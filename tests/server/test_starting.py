@@ -40,6 +40,10 @@ def test_a_port_that_another_start_has_claimed():
         assert "already in use" in complaint("--port", str(port))
 
 
+def test_an_address_with_no_cluster():
+    assert "cannot join a Ray cluster" in complaint("--address", f"127.0.0.1:{free_port()}")
+
+
 def test_a_bad_config(tmp_path):
     (tmp_path / "agora.toml").write_text("[video]\ncfr = 20")
     assert "unknown key 'cfr'" in complaint("--config", tmp_path / "agora.toml")
