@@ -1,11 +1,14 @@
 """Gathers the calls that arrive while a model is busy into its next batch."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
+
+HOPELESS = 5  # Jobs that fail in a row, as all do after some errors on a GPU.
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -19,9 +22,12 @@ class Batcher(Generic[Job, Result]):
         self._waiting: deque[tuple[Job, Future[Result]]] = deque()
         self._thread = ThreadPoolExecutor(1)
         self._began: float | None = None
+        self._failures = 0
 
     def busy_seconds(self) -> float:
-        """How long the present batch has been running."""
+        """How long the present batch has been running. For a model that only fails, that is for ever."""
+        if self._failures >= HOPELESS:
+            return math.inf
         began = self._began
         return 0.0 if began is None else time.monotonic() - began
 
@@ -34,15 +40,22 @@ class Batcher(Generic[Job, Result]):
     def _drain(self) -> None:
         taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
         batch = [(job, future) for job, future in taken if future.set_running_or_notify_cancel()]
-        if not batch:
-            return
-        self._began = time.monotonic()
+        if batch:
+            self._began = time.monotonic()
+            self._settle(batch)
+            self._began = None
+
+    def _settle(self, batch: list[tuple[Job, Future[Result]]]) -> None:
         try:
             results = list(zip(batch, self._run([job for job, _ in batch]), strict=True))
         except Exception as error:
-            for _, future in batch:
-                future.set_exception(error)
+            if len(batch) == 1:
+                self._failures += 1
+                batch[0][1].set_exception(error)
+            else:  # One bad job must not fail the others.
+                for each in batch:
+                    self._settle([each])
         else:
+            self._failures = 0
             for (_, future), result in results:
                 future.set_result(result)
-        self._began = None

@@ -43,7 +43,7 @@ class Crew:
         self._prefix, self._census, self._events = f"{name}/", census, events
         self._on_news, self._on_change = on_news, on_change
         self._watches: dict[str, asyncio.Task[None]] = {}
-        self._loads: dict[str, asyncio.Task[None]] = {}
+        self._loads: dict[str, tuple[str, asyncio.Task[None]]] = {}  # By worker: a bundle, and its loading.
         self._recipes: dict[Role, tuple[Any, ...]] = {
             "renderer": (RendererActor, True, config.pool.threads, config.video),
             "simulation": (SimulationActor, True),
@@ -72,15 +72,18 @@ class Crew:
     def stop(self, member: Member) -> None:
         if self._census.members.pop(member.name, None):
             ray.kill(self.handles.pop(member.name))
-            for task in (self._watches.pop(member.name), self._loads.pop(member.name, None)):
-                if task:
-                    task.cancel()
+            self._watches.pop(member.name).cancel()
+            if member.name in self._loads:
+                self._loads.pop(member.name)[1].cancel()
             self._on_change()
 
     def lose(self, member: Member, cause: str) -> None:
         if member.name in self._census.members:
             self._events.add("worker_lost", worker=member.name, node=member.node, cause=cause)
             self._events.totals["workers_lost", member.role] += 1
+            # That is how running out of memory looks, so the bundle is not tried on the others.
+            if member.name in self._loads and (bundle := self._loads[member.name][0]) not in self._census.bundles:
+                self.failures[bundle] = f"a {member.role} was lost while loading it ({cause})"
             self.stop(member)
 
     def address(self, worker: str) -> str:
@@ -88,12 +91,21 @@ class Crew:
         return self._prefix + worker
 
     def supply(self, bundles: Mapping[str, Any]) -> None:
-        """Has each worker hold just these, which are references to bundles by id."""
-        for member in self._census.members.values():
+        """Has each worker hold just these, which are references to bundles by id.
+
+        One that is not yet in use goes to a single worker of each role first, in case it is the death of them.
+        """
+        members = self._census.members
+        proven = {(member.role, bundle) for member in members.values() for bundle in member.bundles}
+        tried = {(members[name].role, bundle) for name, (bundle, _) in self._loads.items()} - proven
+        for member in members.values():
             if member.place is None or member.session or member.name in self._loads:
                 continue
             if missing := [bundle for bundle in bundles if bundle not in member.bundles]:
-                self._loads[member.name] = asyncio.create_task(self._load(member, missing[0], bundles[missing[0]]))
+                bundle = min(missing, key=lambda each: each not in self._census.bundles)
+                if bundle in self._census.bundles or (member.role, bundle) not in tried:
+                    tried |= {(member.role, bundle)} - proven
+                    self._loads[member.name] = bundle, asyncio.create_task(self._load(member, bundle, bundles[bundle]))
             elif bundles:
                 for bundle in member.bundles - bundles.keys():
                     member.bundles.remove(bundle)
@@ -123,7 +135,7 @@ class Crew:
             if bundle in self._census.bundles:
                 self.lose(member, self.failures[bundle])
         except (RayError, TimeoutError):
-            self.lose(member, "it died or hung while loading")
+            self.lose(member, "it died or hung")
         self._loads.pop(member.name, None)
         self._on_change()
 
@@ -143,7 +155,7 @@ class Crew:
                         self._take(member, call.result())
                 finally:
                     call.cancel()
-            self.lose(member, "it hung")
+            self.lose(member, "it hung, or its work kept failing")
         except RayError:
             self.lose(member, "it died")
 

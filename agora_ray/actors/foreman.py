@@ -66,10 +66,10 @@ class Foreman:
         """Has the next pass come at once."""
         self._stirred.set()
 
-    def propose(self, bundle: Bundle) -> None:
+    def propose(self, bundle: Bundle, undoing: bool) -> None:
         self._bundles[bundle.id] = ray.put(bundle)
         self.crew.failures.pop(bundle.id, None)
-        self.releases.propose(bundle.id)
+        self.releases.propose(bundle.id, undoing)
         self.stir()
 
     def close_nodes(self, drained: set[str]) -> None:
@@ -91,6 +91,9 @@ class Foreman:
                 looked = time.monotonic()
                 for node in await asyncio.to_thread(draining_nodes):
                     self._doom(node, "Ray is draining it")
+                if closed := self.census.closed:
+                    gone = closed - {node["NodeID"] for node in await asyncio.to_thread(ray.nodes) if node["Alive"]}
+                    self.census.forget(gone)
             began = time.monotonic()
             self._pass(time.time())
             # A burst of requests shares a pass, and passes take a quarter of the time at most.
@@ -111,7 +114,7 @@ class Foreman:
             self.warm.set()
             self.events.add("ready", bundle=self.releases.current, seats=census.capacity())
         if not (self.warm.is_set() and any(census.having("gateway", "ready", "leaving"))):
-            lobby.excuse(now)
+            lobby.excuse(now, queue=not self.warm.is_set())
         lobby.sweep(census.capacity(), self.connections.idle(), now)
 
         router = Router(census, lobby.tables.values())

@@ -6,8 +6,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from ray.exceptions import RayError
+from ray.exceptions import RayError, RayTaskError
 
+from agora_ray.actors.calls import cause_of
 from agora_ray.actors.crew import Crew
 from agora_ray.actors.session import Wiring
 from agora_ray.fleet.census import Census, Member
@@ -83,6 +84,11 @@ class Hosting:
             event = "session_moved" if whole else "session_restored" if saved else "session_started"
             self._events.add(event, session=table.id, node=new.node, tick=saved["tick"] if saved else 0)
             self._events.totals["sessions_restored",] += event == "session_restored"
+        except RayTaskError as error:  # The save is at fault, and would be again. The players keep their seats.
+            self._events.add("world_lost", session=table.id, cause=cause_of(error))
+            self.saves.pop(table.id, None)
+            self._ledger.put(f"world/{table.id}", None)
+            crew.stop(new)
         except (RayError, TimeoutError, KeyError):  # The last is for a worker that has been lost meanwhile.
             crew.lose(new, "it could not open a world")
         finally:

@@ -19,7 +19,8 @@ from agora_ray.bundle.archive import unpack_bundle
 from agora_ray.errors import AgoraError
 from agora_ray.fleet.config import Config
 from agora_ray.fleet.events import Events
-from agora_ray.fleet.opening import SUPERSEDED, open_store
+from agora_ray.fleet.ledger import no_store
+from agora_ray.fleet.opening import SUPERSEDED, Opened, open_store
 from agora_ray.fleet.releases import Shelf, check_successor
 from agora_ray.fleet.status import describe_sessions, describe_workers, gauges
 from agora_ray.fleet.store import Store
@@ -94,9 +95,15 @@ class MatchmakerActor:
 
     async def submit(self, ticket_id: str, body: bytes) -> dict[str, Any]:
         foreman = self._serving()
-        foreman.lobby.submit(ticket_id, parse_ticket(body, foreman.model.spec), time.time())
+        request = parse_ticket(body, foreman.model.spec)
+        foreman.ledger.check()
+        ticket = foreman.lobby.submit(ticket_id, request, time.time())
         foreman.stir()
-        return await self.ticket(ticket_id, cancel=False)
+        try:
+            return await self.ticket(ticket_id, cancel=False)
+        except Refusal:  # Nobody has been told of it, so nobody would give it back.
+            foreman.lobby.cancel(ticket, time.time())
+            raise
 
     async def ticket(self, ticket_id: str, cancel: bool) -> dict[str, Any]:
         foreman = self._serving()
@@ -160,6 +167,7 @@ class MatchmakerActor:
 
     async def scale(self, players: int) -> None:
         foreman = self._started()
+        foreman.ledger.check()
         foreman.expected = players
         self._events.add("scale", players=players)
         await foreman.ledger.saved()
@@ -171,7 +179,8 @@ class MatchmakerActor:
         if len(found) != 1:
             fault = "several nodes match" if found else "no node matches"
             raise Refusal(404, "no_node", f"{fault} {name[:80]!r}: give an id or an address that `agora status` shows")
-        drained = foreman.census.drained & {node["NodeID"] for node in nodes}
+        foreman.ledger.check()
+        drained = foreman.census.drained
         foreman.close_nodes(drained - {found[0]} if undo else drained | {found[0]})
         self._events.add("drain_undone" if undo else "drain", node=found[0])
         await foreman.ledger.saved()
@@ -201,11 +210,12 @@ class MatchmakerActor:
             else:
                 bundle = await asyncio.to_thread(unpack_bundle, packed)
                 check_successor(foreman.model, bundle)
+                await asyncio.to_thread(shelf.add, bundle.id, packed)
         except AgoraError as error:
             raise Refusal(400, "bad_rollout", str(error)) from None
-        if packed is not None:
-            await asyncio.to_thread(shelf.add, bundle.id, packed)
-        foreman.propose(bundle)
+        except Exception:  # Each kind of bucket has errors of its own.
+            raise no_store() from None
+        foreman.propose(bundle, undoing=packed is None)
         self._events.add("rollout", bundle=bundle.id)
         await foreman.ledger.saved()
         await asyncio.to_thread(shelf.keep, foreman.releases.named() | foreman.in_use())
@@ -213,11 +223,9 @@ class MatchmakerActor:
 
     async def _run(self, packed: bytes | None, heir_to: str) -> None:
         try:
-            self._store = Store(self._config.store or str(self._scratch))
-            opened = await asyncio.to_thread(open_store, self._store, packed, f"{self._cluster}/{self._name}", heir_to)
-        except Exception as error:  # Each kind of bucket has errors of its own.
-            cause = str(error) if isinstance(error, AgoraError) else f"cannot use the store ({error})"
-            self._finish(Refusal(503, "broken", cause))
+            opened = await self._open(packed, heir_to)
+        except AgoraError as error:
+            self._finish(Refusal(503, "broken", str(error)))
             return
         self._foreman = foreman = Foreman(self._name, self._config, self._addresses, *opened, self._events)
         try:
@@ -231,6 +239,22 @@ class MatchmakerActor:
         else:
             self._finish(Refusal(503, "broken", next(iter(foreman.crew.failures.values()))))
         foreman.dismiss()
+
+    async def _open(self, packed: bytes | None, heir_to: str) -> Opened:
+        """A store that fails at the start is a mistake. After a restart it is an outage, and games are running."""
+        while True:
+            try:
+                self._store = Store(self._config.store or str(self._scratch))
+                return await asyncio.to_thread(
+                    open_store, self._store, packed, f"{self._cluster}/{self._name}", heir_to
+                )
+            except AgoraError:
+                raise
+            except Exception as error:  # Each kind of bucket has errors of its own.
+                if packed is not None:
+                    raise AgoraError(f"cannot use the store ({error})") from None
+                self._events.add("store_failed", cause=str(error))
+            await asyncio.sleep(5)
 
     def _finish(self, refusal: Refusal) -> None:
         self._refusal = refusal

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import logging
+import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -114,6 +115,9 @@ class SessionActor(Worker[Rules]):
 
     def _prepare(self, bundle: "Bundle") -> Rules:
         return Rules(bundle.spec, copy.deepcopy(bundle.levels))  # Or they would pin the weights in Ray's store.
+
+    def _busy_seconds(self) -> float:
+        return math.inf if self._running and self._running.done() else 0.0  # Only an error ends the clock's task.
 
     def _tell(self) -> tuple[str, dict[str, Any]] | None:
         return (self._id, save_world(self._state, self._seats.players)) if self._id else None

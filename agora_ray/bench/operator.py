@@ -31,7 +31,7 @@ class Operator:
             renderers = status["renderers"]
             full = sum(each["role"] == "renderer" and each["state"] == "ready" for each in status["workers"])
             if status["seats"] < players and (full >= renderers["most"] or status["seats"] == status["max_players"]):
-                cure = "raise pool.max_renderers, or matchmaking.max_players if that is set"
+                cure = "raise pool.max_renderers or matchmaking.max_players. It stays that large until `--players 0`"
                 raise AgoraError(f"the server seats {status['seats']} players at its largest, not {players}: {cure}")
             return status["seats"] >= players
 
@@ -41,9 +41,12 @@ class Operator:
     async def drain(self, name: str, undo: bool) -> Json:
         node = (await self._call("DELETE" if undo else "PUT", f"drains/{quote(name, safe='')}"))["node"]
         status = await self._until(
-            lambda status: undo or node in status["drained"], "the node to empty (its players need room on others)"
+            lambda status: undo or node not in status["draining"], "the node to empty (its players need room on others)"
         )
-        return {"node": node, "state": next((key for key in ("draining", "drained") if node in status[key]), "open")}
+        return {
+            "node": node,
+            "state": next((key for key in ("draining", "drained") if node in status[key]), "open" if undo else "gone"),
+        }
 
     async def roll_out(self, packed: bytes | None) -> Json:
         """With no bundle, it undoes the last rollout."""

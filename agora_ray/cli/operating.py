@@ -104,8 +104,9 @@ def _print_status(answer: dict[str, Any]) -> None:
     from rich.table import Table
 
     renderers, sessions = answer["renderers"], answer["sessions"]
+    state = "starting" if not answer["ready"] else "ready" if answer["seats"] else "no renderer is taking players"
     summary = {
-        "state": ("ready" if answer["ready"] else "starting") + ("" if answer["store_up"] else ", but the store fails"),
+        "state": state + ("" if answer["store_up"] else ", but the store fails"),
         "seats": f"{answer['seats_taken']} of {answer['seats']} taken",
         "sessions": str(len(sessions)),
         "queued": str(answer["queued"]),

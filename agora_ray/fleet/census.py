@@ -43,6 +43,12 @@ class Census:
         if recent.keys() - self.closed:  # Otherwise the old nodes' workers have nowhere better to be.
             self._rendered = recent
 
+    def forget(self, nodes: set[str]) -> None:
+        """They have ended."""
+        nodes = nodes - {member.node for member in self.members.values()}
+        self.drained -= nodes
+        self.doomed -= nodes
+
     @property
     def closed(self) -> set[str]:
         return self.drained | self.doomed
@@ -77,7 +83,8 @@ class Census:
         return views > self.slots(renderer) and bool(self.sizing.fixed_views or beyond_time)
 
     def capacity(self) -> int:
-        slots = sum(map(self.slots, self.having("renderer", "ready")))
+        """A renderer that is late still counts, or every stall would send newcomers to the queue."""
+        slots = sum(self.slots(each) for each in self.having("renderer", "ready", "suspect") if not self.leaving(each))
         return max(slots, self.sizing.min_players) if slots and not self.sizing.fixed_views else slots
 
     def serving(self) -> bool:

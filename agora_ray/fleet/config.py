@@ -1,6 +1,7 @@
 """A server's settings, as its config file gives them."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,10 @@ class Config:
     def __post_init__(self) -> None:
         if self.store is not None and not self.store.strip():
             raise AgoraError("store must name a folder or a bucket, or be left out")
+        if self.store and "$" in self.store:
+            raise AgoraError("store cannot hold a variable: write the path out, or start it with ~")
+        if self.store and re.match(r"\w+:(?!//)", self.store):
+            raise AgoraError("store looks like a bucket, which is written as s3://name/folder")
 
 
 def read_config(path: Path) -> Config:
@@ -30,6 +35,8 @@ def read_config(path: Path) -> Config:
         config = build(Config, tomllib.loads(path.read_text("utf-8-sig")), "config")
     except OSError as error:
         raise AgoraError(f"cannot read the config file {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise AgoraError(f"{path} is not valid TOML: save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise AgoraError(f"{path} is not valid TOML: {error}") from None
     except (AgoraError, OverflowError) as error:

@@ -15,6 +15,10 @@ _OWNER_SECONDS = 2
 _PATIENCE = 10
 
 
+def no_store() -> Refusal:
+    return Refusal(503, "no_store", "the server cannot write to its store: try again shortly")
+
+
 class Ledger:
     def __init__(self, journal: Journal, events: Events, gather: Callable[[], dict[str, Any]]) -> None:
         """`gather` gives further changes, just before each write."""
@@ -28,6 +32,11 @@ class Ledger:
     def put(self, key: str, record: Any) -> None:
         self._changes[key] = record
 
+    def check(self) -> None:
+        """Refuses a change beforehand, while it could not be kept."""
+        if not self.up:
+            raise no_store()
+
     async def saved(self) -> None:
         """Returns once all that has changed so far is in the store."""
         self._waiting.append(done := asyncio.get_running_loop().create_future())
@@ -36,7 +45,7 @@ class Ledger:
         if not done.done():
             self._fail(f"a write has taken over {_PATIENCE} s")
         if not (done.done() and done.result()):
-            raise Refusal(503, "no_store", "the server cannot write to its store: try again shortly")
+            raise no_store()
 
     def _fail(self, cause: str) -> None:
         if self.up:

@@ -24,6 +24,8 @@ def open_store(store: Store, packed: bytes | None, owner: str, heir_to: str = ""
     The store passes to `owner` only if its last owner's name starts with `heir_to`.
     """
     journal, shelf = Journal(store), Shelf(store)
+    if packed is None and not journal.records:  # As when a disk is not mounted.
+        raise FileNotFoundError("its journal is not there")
     if not journal.records.get("owner", heir_to).startswith(heir_to):
         raise AgoraError(SUPERSEDED)
     kept = journal.records.get("server")

@@ -20,12 +20,15 @@ class Releases:
     previous: str | None = None
     coming: str | None = None  # It becomes current once the workers have loaded it.
     failure: str | None = None  # Why the last one to come did not.
+    undoing: bool = False  # Whether the last change was an undo, which cannot itself be undone.
 
-    def propose(self, bundle: str) -> None:
-        self.coming, self.failure = None if bundle == self.current else bundle, None
+    def propose(self, bundle: str, undoing: bool) -> None:
+        self.coming, self.failure, self.undoing = None if bundle == self.current else bundle, None, undoing
 
     def before(self) -> str:
         """The one that undoing the last rollout leads back to."""
+        if self.undoing and not self.failure:
+            return self.coming or self.current
         if bundle := self.current if self.coming else self.previous:
             return bundle
         raise AgoraError("there is no rollout to undo")

@@ -63,8 +63,13 @@ class Router:
         """The one beside the player's renderer, so that video crosses no network but the player's."""
         census, node = self._census, self._node(ticket.renderer)
         return min(
-            census.having("gateway", "ready", "leaving"),
-            key=lambda each: (each.node != node, census.leaving(each), self.load[each.name]),
+            census.having("gateway", "ready", "leaving", "suspect"),
+            key=lambda each: (
+                census.standing(each) == "suspect",
+                each.node != node,
+                census.leaving(each),
+                self.load[each.name],
+            ),
             default=None,
         )
 

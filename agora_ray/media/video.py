@@ -32,10 +32,11 @@ class Video:
             raise AgoraError("video.ports must be a first and a last port, such as [40000, 40999]")
         if self.announce is not None:
             try:
-                ipaddress.ip_address(self.announce)
+                if ipaddress.ip_address(self.announce).is_unspecified:
+                    raise ValueError
             except ValueError:
                 raise AgoraError(
-                    f"video.announce or AGORA_ANNOUNCE must be an IP address, not {self.announce!r}"
+                    f"video.announce or AGORA_ANNOUNCE must be an IP address that players reach, not {self.announce!r}"
                 ) from None
         if not all(url.startswith(("turn:", "turns:")) for url in self.turn_urls):
             raise AgoraError("each of video.turn_urls must start with turn: or turns:")

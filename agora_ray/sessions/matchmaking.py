@@ -65,9 +65,9 @@ class Lobby:
                     self.tables[ticket.claim.session].seats[ticket.claim.seat] = ticket
         self.excuse(now)
 
-    def excuse(self, now: float) -> None:
-        """Starts every deadline again, since it was the server that was away."""
-        for ticket in (*self.seated.values(), *self.queue.values()):
+    def excuse(self, now: float, queue: bool = True) -> None:
+        """Starts the deadlines again, since it was the server that was away."""
+        for ticket in (*self.seated.values(), *(self.queue.values() if queue else ())):
             ticket.deadline = now + max(self._limits.reserve_seconds, self._limits.reconnect_seconds)
         for table in self._empty_tables():
             table.emptied = now

@@ -1,12 +1,11 @@
 """How work queues up between the actors."""
 
 import asyncio
+import math
 import threading
 from types import SimpleNamespace
 
-import pytest
-
-from agora_ray.actors.batcher import Batcher
+from agora_ray.actors.batcher import HOPELESS, Batcher
 from agora_ray.actors.channels import Feed
 from agora_ray.actors.renderer import Order, Viewer
 
@@ -32,14 +31,15 @@ def test_jobs_that_come_while_the_model_is_busy_make_one_batch():
     assert (asyncio.run(submit()), batches) == ([2, 4, 6, 8], [[1], [2, 3, 4]])
 
 
-def test_a_failed_batch_does_not_stop_the_next():
+def test_a_bad_job_fails_alone_and_a_model_that_only_fails_counts_as_hung():
     async def submit():
         batcher = Batcher(lambda jobs: [1 / job for job in jobs])
-        with pytest.raises(ZeroDivisionError):
-            await batcher.submit(0)
-        return await batcher.submit(2)
+        bad, good = await asyncio.gather(batcher.submit(0), batcher.submit(2), return_exceptions=True)
+        assert (type(bad), good, batcher.busy_seconds() < math.inf) == (ZeroDivisionError, 0.5, True)
+        await asyncio.gather(*(batcher.submit(0) for _ in range(HOPELESS)), return_exceptions=True)
+        return batcher.busy_seconds()
 
-    assert asyncio.run(submit()) == 0.5
+    assert asyncio.run(submit()) == math.inf
 
 
 def test_a_busy_renderer_gets_only_the_newest_update_next():

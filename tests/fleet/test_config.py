@@ -40,7 +40,7 @@ def test_a_file_saved_on_windows_is_read(tmp_path):
     ("content", "message"),
     [
         (b"[video", "not valid TOML"),
-        (b"\xff", "not valid TOML"),
+        ("".encode("utf-16"), "save it as UTF-8"),
         (b"[vidoe]", "unknown key 'vidoe'"),
         (b"video.crf = '18'", "video.crf must be of type int"),
         (b"video.crf = 0", "from 1 to 51"),
@@ -51,6 +51,9 @@ def test_a_file_saved_on_windows_is_read(tmp_path):
         (b"pool = { placement = 'dedicated', views = 2 }", "pool.views cannot"),
         (b"video.ports = [50000, 40000]", "video.ports"),
         (b"video.announce = 'play.example.com'", "must be an IP address"),
+        (b"store = '$HOME/worlds'", "cannot hold a variable"),
+        (b"store = 's3:/name'", "s3://name"),
+        (b"video.announce = '0.0.0.0'", "that players reach"),
         (b"store = ' '", "store must name"),
         (b"matchmaking.max_players = 0", "more than 0"),
     ],

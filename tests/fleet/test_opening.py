@@ -43,6 +43,18 @@ def test_a_rollout_stands_until_the_server_is_started_with_another_bundle(tmp_pa
     assert (opened.releases.current, opened.bundles.keys()) == (third.id, {third.id, SHIPPED.id})
 
 
+def test_undoing_twice_does_not_bring_the_bad_bundle_back():
+    releases = Releases("good", "good")
+    with pytest.raises(AgoraError, match="no rollout"):
+        releases.before()
+    releases.propose("bad", undoing=False)
+    releases.arrive()
+    for _ in range(2):
+        releases.propose(releases.before(), undoing=True)
+    releases.arrive()
+    assert releases.before() == releases.current == "good"
+
+
 def test_worlds_of_another_tier_stop_the_start_and_are_kept(tmp_path):
     store = used_store(tmp_path, Releases(SHIPPED.id, SHIPPED.id), [SHIPPED.id])
     before = Journal(store).records

@@ -10,7 +10,7 @@ from agora_ray.bench.client import Player
 from agora_ray.bundle import load_bundle
 from tests.bundles import edited, too_wide
 from tests.commands import agora, answer, complaint
-from tests.servers import PATIENT, free_port, serving
+from tests.servers import PATIENT, eventually, free_port, serving, titled
 
 
 @pytest.fixture
@@ -68,7 +68,19 @@ def test_doctor_tries_this_machine_and_its_store(tmp_path):
     assert (done.returncode, checks["models"], checks["udp"], checks["store"]) == (1, True, True, False)
 
 
-def test_a_server_stopped_and_started_on_its_store_goes_on_where_it_was(tmp_path):
+def outlast_the_store(server, journal):
+    aside = journal.rename(journal.with_name("aside"))
+    journal.touch()
+    assert [server.http.post("/v1/tickets").json()["error"]["code"] for _ in range(2)] == ["no_store"] * 2
+    assert server.status()["queued"] == 1
+    titled(server.family(), "MatchmakerActor")[0].kill()
+    eventually(lambda: server.log.read_text().count("store_failed") > 1, "the new matchmaker to miss the store")
+    journal.unlink()
+    aside.rename(journal)
+    eventually(lambda: server.http.get("/healthz").is_success, "the server to be back")
+
+
+def test_a_server_stopped_and_started_on_its_store_goes_on_where_it_was_and_outlasts_an_outage(tmp_path):
     config, port = f"store = 'store'\n{PATIENT}max_players = 1", free_port()
 
     async def play():
@@ -87,7 +99,10 @@ def test_a_server_stopped_and_started_on_its_store_goes_on_where_it_was(tmp_path
                 await asyncio.to_thread(second.wait_until_serving)
                 await player.until(lambda: player.state is not before, "the same world")
                 assert second.http.get(f"/v1/tickets/{waiting['ticket']}").json() == waiting
-                return before, player.state
+                after = player.state
+                await asyncio.to_thread(outlast_the_store, second, tmp_path / "store" / "journal")
+                await player.until(lambda seen=player.frames: player.frames > seen + 6, "video after the outage")
+                return before, after
             finally:
                 await player.leave()
 

@@ -81,7 +81,7 @@ export class Visit {
       onQueued: (position) =>
         showWaiting(
           `You are number ${position} in the queue`,
-          "Every seat is taken. You will join when one is free.",
+          "You will join as soon as there is a seat for you, and for your party if you have one.",
           cancel,
         ),
     });
