@@ -12,7 +12,8 @@ from agora_ray.fleet.sizing import Sizing
 from agora_ray.world.state import SEATS
 
 # Ray fits a fraction into the fullest GPU that has room, so a simulation joins a renderer and no renderer can.
-RENDERER_SHARE, SIMULATION_SHARE = 0.75, 0.25
+# Its autoscaler adds up what a node's GPUs have left, so that must never come to a renderer's share.
+RENDERER_SHARE, SIMULATION_SHARE = 0.99, 0.01
 ON_HEAD = {"node:__internal_head__": 0.001}
 _NODE = "ray.io/node-id"
 
