@@ -54,7 +54,7 @@ def test_frames_carry_the_timestamps_that_states_name(server) -> None:
 
 def test_a_player_cut_off_is_reported_with_the_cause(server) -> None:
     async def play() -> Bot:
-        bot = Bot(server.url, 0, "cut off", ["attack"])
+        bot = Bot(server.url, 0, "cut off", ["attack"], 60)
         await bot.join()
         assert bot.failure is None
         httpx.delete(f"{server.url}/v1/tickets/{bot.player.ticket['ticket']}", trust_env=False)
