@@ -59,7 +59,11 @@ def test_the_autoscaler_adds_a_node_for_the_queue_and_takes_it_back(tmp_path, mo
     async def fill():
         async with AsyncExitStack() as stack:
             for _ in range(4):
-                await stack.enter_async_context(Player(server.url, timeout=180))
+                player = await stack.enter_async_context(Player(server.url, timeout=180))
+            # Two share a renderer for a moment if another stalls, as it may when all are on the same cores.
+            await player.until(
+                lambda: len({each["renderer"] for each in server.status()["sessions"][0]["players"]}) == 4
+            )
             return server.status()
 
     with nodes() as cluster:
@@ -74,7 +78,6 @@ def test_the_autoscaler_adds_a_node_for_the_queue_and_takes_it_back(tmp_path, mo
             }
             assert (gpus["renderer"], len(gpus["simulation"]), raylets()) == ([["0"], ["1"], ["2"], ["3"]], 1, 2)
             assert gpus["simulation"][0] in gpus["renderer"]
-            assert len({player["renderer"] for player in status["sessions"][0]["players"]}) == 4
 
             tickets, began = [server.http.post("/v1/tickets").json() for _ in range(5)], time.monotonic()
             assert [ticket["state"] for ticket in tickets] == ["matched"] * 4 + ["queued"]
