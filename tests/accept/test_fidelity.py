@@ -9,11 +9,13 @@ pytestmark = pytest.mark.accept
 
 def test_pictures():
     scores = answer("eval", "--only", "renderer")["renderer"]
-    assert scores["psnr"] >= max(27, scores["psnr_mean_frame"] + 7)
+    assert scores["psnr"] >= max(29, scores["psnr_mean_frame"] + 10)
+    assert scores["identity"] >= 0.95
+    assert scores["flicker"] < 1
 
 
 def test_movement():
     scores = answer("eval", "--only", "simulation")["simulation"]
-    assert scores["branch"] >= 0.9
-    assert scores["branch_blocked"] >= 0.85
+    assert scores["branch"] >= 0.98
+    assert scores["branch_blocked"] >= 0.95
     assert scores["blocked_share"] >= 0.2
