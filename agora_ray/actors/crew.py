@@ -106,7 +106,7 @@ class Crew:
                 if bundle in self._census.bundles or (member.role, bundle) not in tried:
                     tried |= {(member.role, bundle)} - proven
                     self._loads[member.name] = bundle, asyncio.create_task(self._load(member, bundle, bundles[bundle]))
-            elif bundles:
+            else:
                 for bundle in member.bundles - bundles.keys():
                     member.bundles.remove(bundle)
                     self.handles[member.name].unload.remote(bundle)

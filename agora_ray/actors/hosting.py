@@ -108,17 +108,17 @@ class Hosting:
 
     def _wire(self, crew: Crew, table: Table, host: Member) -> None:
         live, seats = crew.handles, table.seats.items()
+        gateways = {crew.address(t.gateway): live[t.gateway] for _, t in seats if t.gateway and t.gateway in live}
         wiring = Wiring(
             {seat: player for seat, ticket in seats if (player := ticket.player)},
             table.simulation if table.simulation in live else None,
             {seat: ticket.renderer for seat, ticket in seats if ticket.renderer and ticket.renderer in live},
-            frozenset(crew.address(ticket.gateway) for _, ticket in seats if ticket.gateway and ticket.gateway in live),
+            frozenset(gateways),
         )
         if wiring != self._wired.get(host.name):
             actors = {name: live[name] for name in (wiring.simulation, *wiring.renderers.values()) if name}
-            actors |= {crew.address(t.gateway): live[t.gateway] for _, t in seats if t.gateway and t.gateway in live}
             # The version is the time, so that it also rises from one matchmaker to the next.
-            live[host.name].wire.remote(time.time_ns(), wiring, actors)
+            live[host.name].wire.remote(time.time_ns(), wiring, actors | gateways)
             if host.name not in self._wired:
                 live[host.name].run.remote()
             self._wired[host.name] = wiring

@@ -48,7 +48,8 @@ def bearer(request: Request, what: str) -> str:
 async def body(request: Request, limit: int) -> bytes:
     read = io.BytesIO()
     async for chunk in request.stream():
-        if read.write(chunk) and read.tell() > limit:
+        read.write(chunk)
+        if read.tell() > limit:
             raise Refusal(413, "too_large", f"the body may have at most {limit} bytes")
     return read.getvalue()
 
