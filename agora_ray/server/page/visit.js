@@ -1,11 +1,10 @@
 /** A player's stay, from asking for a seat to leaving it, through any number of connections. */
 
 import { freeSeat, pause, takeSeat } from "./api.js";
-import { Controls } from "./controls.js";
 import { byId } from "./dom.js";
+import { Game } from "./game.js";
 import { invite } from "./invite.js";
 import { Problem } from "./problems.js";
-import { GameScreen } from "./screen.js";
 import { hideStatus, showProblem, showWaiting } from "./status.js";
 import { Stream } from "./stream.js";
 
@@ -100,25 +99,18 @@ export class Visit {
       this.#lostAt = null;
       hideStatus();
     };
-    const screen = new GameScreen(this.#world, onFirstFrame, signal);
+    const game = new Game({
+      world: this.#world,
+      send: seat.seat === null ? null : (input) => stream.send(input),
+      onFirstFrame,
+      figures: () => stream.figures?.(),
+      signal,
+    });
     const stream = new Stream({
-      onMedia: (media) => screen.play(media),
-      onState: (state) => {
-        screen.take(state);
-        controls.beat();
-      },
+      onMedia: (media) => game.play(media),
+      onState: (state) => game.take(state),
       onFrozen: (frozen) => (frozen ? this.#show(new Problem("frozen")) : hideStatus()),
       onEnd: (problem) => this.#fail(problem),
-    });
-    const controls = new Controls({
-      buttons: this.#world.buttons,
-      surface: byId("game"),
-      origin: () => screen.origin(),
-      send: (input) => {
-        stream.send(input);
-        screen.hud.showHeld(input.buttons);
-      },
-      signal,
     });
     signal.addEventListener("abort", () => stream.close());
     const location = await stream.open(seat);

@@ -14,13 +14,23 @@
  * @property {number} seats
  * @property {string | null} public_url
  *
- * @typedef {{name?: string, kind?: string, room?: string, ticket?: string}} TicketRequest The last, if one is issued.
+ * @typedef {{name?: string, kind?: string, environment?: string, room?: string, spectate?: boolean}} Wish
+ * @typedef {Wish & {ticket?: string}} TicketRequest With the ticket, if one is issued already.
  * @typedef {{token: string, whep_url: string, ice_servers: RTCIceServer[]}} Access
- * @typedef {{ticket: string, state: "matched", seat: number, room: string} & Access} Seat
+ * @typedef {{ticket: string, state: "matched", seat: number | null, room: string} & Access} Seat
  * @typedef {{ticket: string, state: "queued" | "expired" | "cancelled", position?: number}} Unseated
  * @typedef {Seat | Unseated} Ticket
  *
  * @typedef {{move: Point, aim?: Point, buttons: string[], presses: Record<string, number>}} Input
+ *
+ * @typedef {object} Figures A connection's, with null for what is not known.
+ * @property {"WebRTC" | "WebRTC through TURN" | "WebSocket" | null} transport
+ * @property {string | null} codec
+ * @property {number | null} fps
+ * @property {number | null} kbps
+ * @property {number | null} loss From 0 to 1.
+ * @property {number | null} roundTripMs
+ * @property {number | null} inputMs From an input to the state that acknowledges it.
  *
  * @typedef {object} You
  * @property {number} seat
