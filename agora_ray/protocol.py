@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agora_ray.errors import AgoraError
+from agora_ray.world.prefix import VIEW
 from agora_ray.world.schema import build
 from agora_ray.world.spec import PLAYER, Spec
 from agora_ray.world.state import SEATS
@@ -123,11 +124,23 @@ def parse_buttons(names: object, spec: Spec) -> int:
 
 def describe_world(spec: Spec, view: tuple[int, int], public_url: str | None) -> dict[str, Any]:
     """The answer to `GET /v1/world`."""
+    flights = {shot.name: shot.speed * shot.life for shot in spec.shots}
+    releases = [(rule.subject, effect) for rule in spec.rules if rule.on == "release" for effect in rule.effects]
+
+    def range_of(ability: str) -> float:
+        shots = (effect for subject, effect in releases if subject == ability and effect.do == "shoot")
+        return round(max((shot.ahead + flights[shot.what] for shot in shots), default=0), 2)
+
     kinds = [
         {
             "name": kind.name,
             "abilities": [
-                {"button": button, "name": ability.name, "cooldown": round(ability.cooldown / spec.tick_rate, 3)}
+                {
+                    "button": button,
+                    "name": ability.name,
+                    "cooldown": round(ability.cooldown / spec.tick_rate, 3),
+                    "range": range_of(ability.name),
+                }
                 for button, ability in zip(spec.buttons, kind.abilities, strict=False)
             ],
         }
@@ -140,6 +153,11 @@ def describe_world(spec: Spec, view: tuple[int, int], public_url: str | None) ->
         "buttons": list(spec.buttons),
         "environments": list(spec.environments),
         "view": list(view),
+        "map": {
+            "size": spec.map_size,
+            "projection": [[pixels * view[0] / VIEW[0] for pixels in axis] for axis in spec.projection],
+            "tiles": [{"name": tile.name, "colour": tile.colour, "half": tile.half} for tile in spec.tiles],
+        },
         "seats": SEATS,
         "tick_rate": spec.tick_rate,
         "public_url": public_url,

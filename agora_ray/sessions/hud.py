@@ -1,16 +1,18 @@
 """The `state` message: what a page needs to draw over one seat's video."""
 
+import base64
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from agora_ray.world.prefix import VIEW, follow, project
+from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, follow, project
 from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
 from agora_ray.world.tables import Tables
 
 RECENT_TICKS = 20  # An event is repeated for this long, since messages may be lost.
 RECENT_EVENTS = 12
+MAP_SLICE = 53  # Tiles in each message. A prime, so that the slices cover a map even if every nth message is lost.
 _MARGIN = 16  # Pixels beyond the view's edge at which part of a body may still show.
 
 
@@ -19,6 +21,12 @@ def describe_events(events: np.ndarray) -> list[dict[str, Any]]:
         {"number": number, "tick": tick, "type": EVENT_TYPES[kind], "slot": slot, "by": by, "value": value}
         for number, tick, kind, slot, by, value in events.tolist()
     ]
+
+
+def describe_map(tiles: np.ndarray, tick: int) -> dict[str, Any]:
+    """Each update has the next slice of the rows laid end to end, and the last wraps round to the first."""
+    flat, start = tiles.tobytes(), tick // TICKS_PER_UPDATE * MAP_SLICE % tiles.size
+    return {"start": start, "tiles": base64.b64encode((flat + flat[:MAP_SLICE])[start : start + MAP_SLICE]).decode()}
 
 
 def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], scale: float = 1) -> dict[str, Any]:
@@ -40,10 +48,13 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
     def standing(slot: int) -> dict[str, Any]:
         return {"seat": slot, "kind": kinds[slot].name, "alive": bool(alive[slot]), "health": health[slot]}
 
+    def roughly(point: complex) -> list[float]:
+        return [round(float(point.real), 1), round(float(point.imag), 1)]
+
     def heading(name: str, point: complex) -> dict[str, Any]:
         apart = complex(point - points[seat])
         direction = spec.to_screen((apart.real, apart.imag)).round(3).tolist()
-        return {"name": name, "direction": direction, "distance": round(abs(apart), 1)}
+        return {"name": name, "direction": direction, "distance": round(abs(apart), 1), "position": roughly(point)}
 
     goal = None
     if len(exits := np.flatnonzero(t.prop_reach[ticks.prop_kind[last]] > 0)):
@@ -56,6 +67,8 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
     return {
         "tick": tick,
         "environment": spec.environments[ticks.environment[last]],
+        "stage": int(ticks.stage[last]),
+        "map": describe_map(ticks.tiles[last], tick),
         "you": standing(seat)
         | {
             "position": [round(float(points[seat].real), 3), round(float(points[seat].imag), 3)],
@@ -63,7 +76,9 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
             "cooldowns": {button: round(left / max(ability.cooldown, 1), 2) for button, ability, left in cooldowns},
             "respawn": round(int(ticks.wait[last, seat]) / spec.tick_rate, 1),
         },
-        "party": [standing(slot) | {"name": name} for slot, name in sorted(names.items())],
+        "party": [
+            standing(slot) | {"name": name, "position": roughly(points[slot])} for slot, name in sorted(names.items())
+        ],
         "entities": [
             {
                 "slot": slot,
