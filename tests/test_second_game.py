@@ -1,6 +1,5 @@
 """The whole path, by the public commands, for a game that lives in one file."""
 
-import shutil
 import signal
 import subprocess
 import sys
@@ -24,18 +23,19 @@ def captures(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bundle(captures):
-    """Budgets are in time, so a slow machine gets more of it, until the game is learned."""
+    """In steps, so that it learns as much on a slow machine as on a fast one."""
     folder = captures.with_name("bundle")
-    for minutes in (0.8, 2, 5):
-        shutil.rmtree(folder, ignore_errors=True)
-        answer("train", captures, "--out", folder, "--minutes", minutes)
-        answer("train", captures, "--out", folder, "--minutes", minutes / 4, "--only", "simulation")
-        options = "--episodes", 6, "--minutes", 0.05, "--save", folder / "report"
-        scores = answer("eval", "--bundle", folder, "--game", QUARRY, *options)
-        pictures, physics = scores["renderer"], scores["simulation"]
-        if pictures["psnr"] > pictures["psnr_mean_frame"] + 6 and physics["branch_blocked"] > 0.9:
-            return folder
-    pytest.fail(f"the game was not learned: {scores}")
+    answer("train", captures, "--out", folder, "--steps", 200)
+    answer("train", captures, "--out", folder, "--steps", 250, "--only", "simulation")
+    return folder
+
+
+@pytest.mark.timeout(900)
+def test_the_game_is_learned(bundle):
+    parts = "--only", "renderer", "--only", "simulation"
+    scores = answer("eval", "--bundle", bundle, "--game", QUARRY, "--episodes", 6, *parts)
+    assert scores["renderer"]["psnr"] > scores["renderer"]["psnr_mean_frame"] + 6
+    assert min(scores["simulation"][key] for key in ("branch", "branch_blocked")) > 0.9
 
 
 @pytest.mark.timeout(900)
@@ -79,6 +79,12 @@ def test_training_goes_on_from_a_bundle_alone_and_only_where_asked(bundle, captu
         old, new = (load_file(folder / f"{part}.safetensors") for folder in (bundle, tmp_path))
         assert any((old[key] != new[key]).any() for key in old) == changed
     assert answer(*command)["id"] == first["id"], "its minutes were used up"
+
+
+def test_two_runs_of_the_same_steps_give_the_same_weights(bundle, captures, tmp_path):
+    command = "train", captures, "--from", bundle, "--only", "pest", "--steps", 20, "--out"
+    assert answer(*command, tmp_path / "one")["id"] == answer(*command, tmp_path / "two")["id"]
+    assert "not both" in complaint(*command, tmp_path / "one", "--minutes", 1)
 
 
 def test_a_killed_run_resumes_where_it_was(captures, tmp_path):

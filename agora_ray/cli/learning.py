@@ -47,15 +47,22 @@ def train(
     out: Annotated[Path, typer.Option(help="The bundle to write, or to go on training.")],
     tier: TierName = "cpu",
     device: Device = "auto",
-    minutes: Annotated[float, typer.Option(min=0.01, max=1e6, help="In all, counting earlier runs.")] = 60,
+    minutes: Annotated[
+        float | None, typer.Option(min=0.01, max=1e6, help="In all, counting earlier runs. Default: 60.")
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, max=10**9, help="Instead of --minutes: the same work on any machine.")
+    ] = None,
     start: Annotated[Path | None, typer.Option("--from", help="A bundle to start from.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Train only this part; may be repeated.")] = None,
     threads: Annotated[int, typer.Option(min=1, max=1024)] = 1,
     as_json: Json = False,
 ) -> None:
     """Fit the five parts to captures. Run again, it resumes."""
+    if minutes and steps:
+        raise AgoraError("give --minutes or --steps, not both")
     prepare_process(threads)
     from agora_ray.training.run import Run
 
     run = Run(captures, out, tier, device, start)
-    show(run.train(60 * minutes, only or (), note).describe(), as_json)
+    show(run.train(steps or 60 * (minutes or 60), only or (), note, bool(steps)).describe(), as_json)

@@ -3,8 +3,9 @@
 import copy
 import json
 import time
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -68,52 +69,63 @@ class Run:
         if (out / CHECKPOINT).exists():
             self._restore()
 
-    def train(self, seconds: float, only: Collection[str], note: Callable[[str], None]) -> Bundle:
-        """Until the stages that change only the parts named, or all stages, have had `seconds` between them."""
+    def train(self, total: float, only: Collection[str], note: Callable[[str], None], in_steps: bool = False) -> Bundle:
+        """Until the stages that change only the parts named, or all stages, have had `total` seconds or steps."""
         if unknown := set(only) - set(self.networks):
             raise AgoraError(f"{unknown.pop()!r} is not a part: choose from {', '.join(self.networks)}")
         stages = [stage for stage in self.stages if not only or set(stage.parts) <= set(only)]
-        allowed = budgets(stages, seconds, self.spent, self.finished)
+        used: Mapping[str, float] = self.updates if in_steps else self.spent
+        allowed = budgets(stages, total, used, self.finished)
         if not allowed:
             raise AgoraError("a trained codec and renderer go on together: give --only codec --only renderer")
         self._save()
         for stage in stages:
-            left = allowed.get(stage.name, 0) - self.spent.get(stage.name, 0)
+            left = allowed.get(stage.name, 0) - used.get(stage.name, 0)
             if left > 0.01 and self.updates[stage.name] != stage.updates:
-                self._teach(stage, allowed[stage.name], note)
+                self._teach(stage, allowed[stage.name], in_steps, note)
         return load_bundle(self.out)
 
-    def _teach(self, stage: Stage, budget: float, note: Callable[[str], None]) -> None:
-        before, began = self.spent.get(stage.name, 0.0), time.monotonic()
-        room = Classroom(self.captures, dict(self.networks), self.device, np.random.default_rng(), self.history_dropout)
-        lesson = stage.lesson(room)
+    def _teach(self, stage: Stage, budget: float, in_steps: bool, note: Callable[[str], None]) -> None:
+        name = stage.name
+        began = time.monotonic() - self.spent.get(name, 0.0)
+        # From the weights too, so that a run from a trained bundle does not draw the batches that trained it.
+        rng = np.random.default_rng([self.updates[name], self.stages.index(stage), self._fingerprint(stage)])
+        torch.manual_seed(rng.integers(2**63))
+        lesson = stage.lesson(Classroom(self.captures, dict(self.networks), self.device, rng, self.history_dropout))
         optimiser = Optimiser(lesson.modules, stage.rates, fast_dtype(self.device))
         recent: dict[str, list[torch.Tensor]] = defaultdict(list)
-        due, steps, spent = before + _SAVE_SECONDS, 0, before
-        while spent < budget:
+        used: Mapping[str, float] = self.updates if in_steps else self.spent
+        due, steps, done = time.monotonic() + _SAVE_SECONDS, 0, used.get(name, 0) / budget
+        while done < 1:
             for _ in range(stage.passes):
                 losses = lesson.losses()
                 (torch.stack(list(losses.values())).sum() / stage.passes).backward()
-                for name, loss in losses.items():
-                    recent[name].append(loss.detach())
+                for key, loss in losses.items():
+                    recent[key].append(loss.detach())
             steps += 1
-            self.updates[stage.name] += 1
-            optimiser.step(min(steps / _WARM_UP_STEPS, 1) * (1 if stage.updates else 1 - spent / budget))
-            spent = budget if self.updates[stage.name] == stage.updates else before + time.monotonic() - began
-            if steps % _AVERAGE_EVERY == 0 or spent >= budget:
-                span = min(stage.span * self.updates[stage.name], _LONGEST_AVERAGE)
-                self._follow(stage, min(_AVERAGE_EVERY / span, 1))
-            if spent >= min(due, budget):
-                means = {name: torch.stack(recent.pop(name)).mean().item() for name in list(recent)}
+            optimiser.step(min(steps / _WARM_UP_STEPS, 1) * (1 if stage.updates else 1 - done))
+            self.updates[name] += 1
+            self.spent[name] = time.monotonic() - began
+            done = 1 if self.updates[name] == stage.updates else min(used[name] / budget, 1)
+            if steps % _AVERAGE_EVERY == 0 or done == 1:
+                self._follow(stage, min(_AVERAGE_EVERY / min(stage.span * self.updates[name], _LONGEST_AVERAGE), 1))
+            if done == 1 or time.monotonic() >= due:
+                saving, means = time.monotonic(), {key: torch.stack(recent[key]).mean().item() for key in recent}
+                recent.clear()
                 if not np.isfinite(list(means.values())).all():
-                    raise AgoraError(f"the {stage.name} stage diverged; run again to resume from the last checkpoint")
-                saved = self.spent[stage.name] = min(spent, budget)
-                self.finished |= {stage.name} if spent >= budget else set()
+                    raise AgoraError(f"the {name} stage diverged; run again to resume from the last checkpoint")
+                if done == 1:
+                    self.finished.add(name)
+                    # A last step that overran must take nothing from the stages after it.
+                    self.spent[name] = self.spent[name] if in_steps else budget
                 self._save()
                 # A large model takes long to save, and that must stay a small share of the time.
-                due = spent + max(_SAVE_SECONDS, 20 * (before + time.monotonic() - began - spent))
-                report = ", ".join(f"{name} {value:.5f}" for name, value in means.items())
-                note(f"{stage.name}: {saved / 60:.3g} of {budget / 60:.3g} min, {steps} steps; {report}")
+                due = time.monotonic() + max(_SAVE_SECONDS, 20 * (time.monotonic() - saving))
+                report = ", ".join(f"{key} {value:.5f}" for key, value in means.items())
+                note(f"{name}: {done:.0%} after {self.spent[name] / 60:.3g} min, {self.updates[name]} steps; {report}")
+
+    def _fingerprint(self, stage: Stage) -> int:
+        return zlib.crc32(next(self.networks[stage.parts[0]].parameters()).detach().cpu().numpy().tobytes())
 
     @torch.no_grad()
     def _follow(self, stage: Stage, weight: float) -> None:

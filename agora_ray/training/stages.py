@@ -55,11 +55,11 @@ def recipe(spec: Spec, tier: str = "cpu") -> list[Stage]:
 
 
 def budgets(
-    stages: Sequence[Stage], seconds: float, spent: Mapping[str, float], finished: Collection[str]
+    stages: Sequence[Stage], total: float, spent: Mapping[str, float], finished: Collection[str]
 ) -> dict[str, float]:
-    """How long each stage that may still run should have had in all, for the stages to add up to `seconds`."""
+    """The seconds or steps that each stage that may still run should have had, for them to add up to `total`."""
     open_stages = [stage for stage in stages if not (stage.once and stage.name in finished)]
-    left = seconds - sum(spent.get(stage.name, 0) for stage in stages)
+    left = total - sum(spent.get(stage.name, 0) for stage in stages)
     pool = left + sum(spent.get(stage.name, 0) for stage in open_stages)
     shares = sum(stage.share for stage in open_stages)
     owed = {stage.name: max(pool * stage.share / shares - spent.get(stage.name, 0), 0) for stage in open_stages}
