@@ -54,3 +54,10 @@ spy.releaseAfter = (code, tiles) =>
       resolve();
     }, 10);
   });
+
+/** The first input that is sent from now on. */
+spy.nextInput = async () => {
+  const count = spy.inputs.length;
+  while (spy.inputs.length === count) await new Promise((resolve) => setTimeout(resolve));
+  return spy.inputs.at(-1);
+};

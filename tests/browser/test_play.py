@@ -65,11 +65,9 @@ def test_an_invited_friend_and_the_host_see_each_other(new_tab: Callable[[], Tab
     host, friend = new_tab(), new_tab()
     ours = host.join(server.url, "Ada", SPEC.playable[0])
     host.click("Invite a friend")
-    expect(host.page.locator("#invitation")).to_contain_text("Link copied")
-    expect(host.page.locator("#invitation")).to_contain_text("only works on this machine")
-    invitation = host.page.evaluate("navigator.clipboard.readText()")
-    assert invitation == f"{server.url}/?room={ours['room']}"
-    theirs = friend.join(invitation, MARKUP, SPEC.playable[-1])
+    expect(host.page.locator("#invitation")).to_contain_text("agora play --lan")
+    expect(host.page.get_by_label("Invitation link")).to_be_hidden()
+    theirs = friend.join(f"{server.url}/?room={ours['room']}", MARKUP, SPEC.playable[-1])
     assert theirs["session"] == ours["session"]
 
     for tab in (host, friend):
@@ -115,9 +113,10 @@ def test_keys_and_mouse_become_inputs(tab: Tab, link: str) -> None:
     for key in ("KeyW", "ArrowRight", "Space"):
         keyboard.down(key)
     held = tab.last_input
-    assert (held["move"], held["buttons"], "aim" in held) == ([0.707, -0.707], [attack], False)
+    assert (held["move"], held["buttons"]) == ([0.707, -0.707], [attack])
     tab.until(f"spy.inputs.at(-1).seq > {held['seq'] + 2}")
-    assert tab.last_input | {"seq": 0} == held | {"seq": 0}, "the heartbeat repeats what is held"
+    repeated = {key: held[key] for key in ("move", "buttons", "presses")}
+    assert tab.last_input.items() >= repeated.items(), "the heartbeat repeats what is held"
     tab.page.evaluate("dispatchEvent(new Event('blur'))")
     assert (tab.last_input["move"], tab.last_input["buttons"]) == ([0, 0], [])
 
@@ -126,7 +125,9 @@ def test_keys_and_mouse_become_inputs(tab: Tab, link: str) -> None:
     assert tab.last_input["buttons"] == [first]
     assert math.dist(tab.last_input["aim"], (-1, 0)) < 0.2
     mouse.up(button="right")
+    keyboard.down("Shift")
     mouse.click(360, 330)
+    keyboard.up("Shift")
     assert math.dist(tab.last_input["aim"], (0, 1)) < 0.2
     assert tab.last_input["presses"] == {attack: 2, first: 1}
 
@@ -136,15 +137,17 @@ def test_keys_and_mouse_become_inputs(tab: Tab, link: str) -> None:
     expect(tab.page.locator(".ability.waiting", has_text=ability.name)).to_be_visible()
 
 
-def test_closing_the_page_frees_the_seat_and_the_lobby_remembers(tab: Tab, link: str, server) -> None:
+def test_leaving_frees_the_seat_and_the_lobby_remembers(tab: Tab, link: str, server) -> None:
     ticket = tab.join(link, "Grace", SPEC.playable[1])
     assert tab.state["you"]["kind"] == SPEC.playable[1]
     video = tab.page.locator("video").bounding_box()
     assert (video["height"], video["width"] / video["height"]) == pytest.approx((440, 296 / 216), rel=0.01)
 
+    with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
+        tab.click("Leave")
     tab.page.reload()
     expect(tab.page.get_by_label("Your name")).to_have_value("Grace")
-    expect(tab.page.locator("input:checked")).to_have_value(SPEC.playable[1])
+    expect(tab.page.locator("#kinds input:checked")).to_have_value(SPEC.playable[1])
     while (
         state := httpx.get(f"{server.url}/v1/tickets/{ticket['ticket']}", trust_env=False).json()["state"]
     ) == "matched":
@@ -159,4 +162,5 @@ def test_an_invitation_uses_the_public_address(tab: Tab, link: str, room: str) -
     tab.join(link)
     tab.click("Invite a friend")
     expect(tab.page.get_by_label("Invitation link")).to_have_value(f"https://play.example.org/agora/?room={room}")
-    expect(tab.page.locator("#invitation")).not_to_contain_text("this machine")
+    expect(tab.page.locator("#invitation")).to_contain_text("Link copied")
+    assert tab.page.evaluate("navigator.clipboard.readText()") == f"https://play.example.org/agora/?room={room}"

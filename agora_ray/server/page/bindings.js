@@ -1,4 +1,4 @@
-/** Which keys and mouse buttons do what. Keys go by position (`code`), so they hold on any layout. */
+/** What each key and button does. Keys go by position (`code`), so they hold on any layout. */
 
 /** @import { Point } from "./wire.js" */
 
@@ -14,13 +14,26 @@ export const MOVES = {
   ArrowRight: [1, 0],
 };
 
+/** In the order of the world's buttons. */
+export const KEYS = ["Space", "KeyQ", "KeyE", "KeyR", "Digit1", "Digit2", "Digit3", "Digit4"];
+
 /**
- * In the order of the world's buttons. `mouse` is a bit of `MouseEvent.buttons`.
- * @type {{code: string, key: string, mouse?: number, click?: string}[]}
+ * Likewise, by their numbers in the standard gamepad. Triggers serve a thumb that is busy aiming.
+ * @type {Record<number, string>[]}
  */
-export const BUTTONS = [
-  { code: "Space", key: "Space", mouse: 1, click: "Left click" },
-  { code: "KeyQ", key: "Q", mouse: 2, click: "Right click" },
-  ...["E", "R", "F"].map((key) => ({ code: `Key${key}`, key })),
-  ...["1", "2", "3"].map((key) => ({ code: `Digit${key}`, key })),
+export const PAD_BUTTONS = [
+  { 0: "A", 7: "RT" },
+  { 2: "X", 6: "LT" },
+  { 3: "Y", 5: "RB" },
+  { 1: "B", 4: "LB" },
+  { 10: "LS" },
+  { 11: "RS" },
+  { 8: "Back" },
+  { 9: "Start" },
 ];
+
+/** @type {Record<number, Point>} The cross. */
+export const PAD_MOVES = { 12: [0, -1], 13: [0, 1], 14: [-1, 0], 15: [1, 0] };
+
+/** By the menu's options. */
+export const SHORTCUTS = { sound: "KeyM", fullscreen: "KeyF", hint: "KeyH", meters: "KeyP", blueprint: "KeyV" };

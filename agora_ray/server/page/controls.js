@@ -1,148 +1,119 @@
-/** Turns keyboard and mouse into `input` messages: one at once on each change, and repeats as a heartbeat. */
+/** Joins every device into `input` messages: one at once for a press, and repeats as a heartbeat. */
 
-import { BUTTONS, MOVES } from "./bindings.js";
+import { Gamepads } from "./gamepad.js";
+import { Keyboard } from "./keyboard.js";
+import { Mouse } from "./mouse.js";
+import { least, minus, unit } from "./points.js";
+import { Touch } from "./touch.js";
+import { Walker } from "./walker.js";
 
-/** @import { Input, Point } from "./wire.js" */
+/** @import { Atlas } from "./atlas.js" */
+/** @import { GameScreen } from "./screen.js" */
+/** @import { Input, Point, State, World } from "./wire.js" */
 
+/**
+ * @typedef {{move?: Point, aim?: Point, held: number[]}} Intent One device's. `held` counts in the world's buttons.
+ *
+ * @typedef {object} Wiring
+ * @property {World} world
+ * @property {GameScreen} screen
+ * @property {Atlas} atlas
+ * @property {() => void} onChange
+ * @property {AbortSignal} signal Stops listening.
+ */
+
+const POLL_MS = 17;
+const DRIFT_MS = 33; // Mice and sticks change far more often than the server takes input.
 const HEARTBEAT_MS = 100;
-const AIM_MS = 33; // Mice report far more often than the server takes input.
-const MOUSE_REST_MS = 2000;
+const FOLLOW_THROUGH_MS = 400; // A blow goes where the aim is when it lands, which is after a tap has ended.
 
 export class Controls {
-  /** @type {Set<string>} */
-  #keys = new Set();
-  #mouseButtons = 0;
-  /** @type {Point | null} Where the mouse points, while it is in use. */
-  #pointer = null;
-  #pointedAt = -Infinity;
-  /** @type {string[]} */
-  #held = [];
-  /** @type {Record<string, number>} */
-  #presses = {};
+  /** @type {Input} */
+  #sent = { move: [0, 0], buttons: [], presses: {} };
   #sentAt = -Infinity;
-  #aimChanged = false;
+  #struckAt = -Infinity;
+  /** @type {Point | undefined} As of the last moment that a button was held. */
+  #struckAim;
+  /** @type {State | undefined} The newest, which is ahead of the picture. */
+  #state;
   #buttons;
-  #origin;
+  #atlas;
   #send;
+  #mouse;
+  #others;
 
-  /**
-   * @param {object} options
-   * @param {string[]} options.buttons The world's buttons.
-   * @param {HTMLElement} options.surface Takes the clicks.
-   * @param {() => Point | null} options.origin The character's place in the window.
-   * @param {(input: Input) => void} options.send
-   * @param {AbortSignal} options.signal Stops listening.
-   */
-  constructor({ buttons, surface, origin, send, signal }) {
-    this.#buttons = buttons;
-    this.#origin = origin;
+  /** @param {Omit<Wiring, "onChange"> & {send: (input: Input) => void}} options */
+  constructor({ send, ...rest }) {
+    const wiring = { ...rest, onChange: () => this.#update(true) };
+    const { world, atlas, signal } = wiring;
+    this.#buttons = world.buttons;
+    this.#atlas = atlas;
     this.#send = send;
-    addEventListener("keydown", (event) => this.#keyDown(event), { signal });
-    addEventListener("keyup", (event) => this.#keyUp(event), { signal });
-    addEventListener("mousemove", (event) => this.#mouseMove(event), { signal });
-    addEventListener("mouseup", (event) => this.#setMouseButtons(this.#mouseButtons & event.buttons), { signal });
+    this.walker = new Walker(atlas);
+    this.#mouse = new Mouse(wiring, this.walker);
+    this.#others = [new Keyboard(wiring), new Touch(wiring), new Gamepads(wiring)];
     addEventListener("blur", () => this.#release(), { signal });
-    document.addEventListener("visibilitychange", () => this.#release(), { signal });
-    surface.addEventListener("mousedown", (event) => this.#mouseDown(event), { signal });
-    surface.addEventListener("contextmenu", (event) => onWidget(event) || event.preventDefault(), { signal });
-    const timer = setInterval(() => this.beat(), AIM_MS);
+    document.addEventListener("visibilitychange", () => document.hidden && this.#release(), { signal });
+    const timer = setInterval(() => this.#update(), POLL_MS);
     signal.addEventListener("abort", () => clearInterval(timer));
   }
 
-  /** Sends if a message is due. Timers crawl in a hidden tab, so call this on each state too. */
-  beat() {
-    if (performance.now() - this.#sentAt >= (this.#aimChanged ? AIM_MS : HEARTBEAT_MS)) this.#flush();
-  }
-
-  /** @param {KeyboardEvent} event */
-  #keyDown(event) {
-    // macOS sends no keyup for keys let go while Command is down.
-    if (event.metaKey) return this.#release();
-    const bound = event.code in MOVES || BUTTONS.slice(0, this.#buttons.length).some(({ code }) => code === event.code);
-    if (!bound || event.ctrlKey || event.altKey || (event.code === "Space" && onWidget(event))) return;
-    event.preventDefault();
-    if (this.#keys.has(event.code)) return;
-    // Attacking from the keyboard with the mouse at rest means that the player has let go of the mouse.
-    if (event.code === BUTTONS[0].code && performance.now() - this.#pointedAt > MOUSE_REST_MS) this.#pointer = null;
-    this.#keys.add(event.code);
-    this.#flush();
-  }
-
-  /** @param {KeyboardEvent} event */
-  #keyUp(event) {
-    if (this.#keys.delete(event.code)) this.#flush();
-  }
-
-  /** @param {MouseEvent} event */
-  #mouseMove(event) {
-    // Browsers also report a mouse at rest when the page changes under it.
-    if (event.movementX || event.movementY) this.#point(event);
-  }
-
-  /** @param {MouseEvent} event */
-  #mouseDown(event) {
-    if (onWidget(event)) return;
-    this.#point(event);
-    this.#setMouseButtons(event.buttons);
-  }
-
-  /** @param {MouseEvent} event */
-  #point(event) {
-    this.#pointer = [event.clientX, event.clientY];
-    this.#pointedAt = performance.now();
-    this.#aimChanged = true;
-  }
-
-  /** @param {number} bits */
-  #setMouseButtons(bits) {
-    if (bits === this.#mouseButtons) return;
-    this.#mouseButtons = bits;
-    this.#flush();
+  /** @param {State} state Also keeps the heartbeat going in a hidden tab, where timers crawl. */
+  take(state) {
+    this.#state = state;
+    this.walker.take(state);
+    this.#mouse.lead();
+    this.#update();
   }
 
   #release() {
-    this.#keys.clear();
-    this.#mouseButtons = 0;
-    this.#pointer = null;
-    this.#flush();
+    for (const source of [this.#mouse, ...this.#others]) source.release();
+    this.walker.stop();
+    this.#update(true);
   }
 
-  #flush() {
-    const held = this.#buttons.filter((_, index) => {
-      const { code, mouse = 0 } = BUTTONS[index];
-      return this.#keys.has(code) || this.#mouseButtons & mouse;
-    });
-    for (const button of held)
-      if (!this.#held.includes(button)) this.#presses[button] = (this.#presses[button] ?? 0) + 1;
-    this.#held = held;
-    this.#sentAt = performance.now();
-    this.#aimChanged = false;
-    this.#send({ move: this.#move(), aim: this.#aim(), buttons: held, presses: this.#presses });
+  /** @param {boolean} [urgent] */
+  #update(urgent = false) {
+    const [input, last, now] = [this.#compose(), this.#sent, performance.now()];
+    const differs = (/** @type {keyof Input} */ key) => String(input[key]) !== String(last[key]);
+    const due = urgent || differs("buttons") ? 0 : differs("move") || differs("aim") ? DRIFT_MS : HEARTBEAT_MS;
+    if (now - this.#sentAt < due) return;
+    [this.#sent, this.#sentAt] = [input, now];
+    this.#send(input);
   }
 
-  #move() {
-    const steps = [...this.#keys].map((code) => MOVES[code] ?? [0, 0]);
-    const along = (/** @type {number} */ axis) => Math.sign(steps.reduce((sum, step) => sum + step[axis], 0));
-    return unit(along(0), along(1));
+  /** @returns {Input} */
+  #compose() {
+    const others = this.#others.map((source) => source.read());
+    const steered = others.find(({ move }) => move)?.move;
+    if (steered) {
+      this.walker.stop();
+      this.#mouse.yieldSteering();
+    }
+    if (others.some(({ held }) => held.length)) this.#mouse.yieldAim();
+
+    const intents = [...others, this.#mouse.read()];
+    const buttons = this.#buttons.filter((_, index) => intents.some(({ held }) => held.includes(index)));
+    const presses = { ...this.#sent.presses };
+    for (const button of buttons)
+      if (!this.#sent.buttons.includes(button)) presses[button] = (presses[button] ?? 0) + 1;
+
+    const pointed = intents.find(({ aim }) => aim)?.aim;
+    if (buttons.length) [this.#struckAt, this.#struckAim] = [performance.now(), pointed ?? this.#atNearestFoe()];
+    const aim = pointed ?? (performance.now() - this.#struckAt < FOLLOW_THROUGH_MS ? this.#struckAim : undefined);
+    return { move: rounded(steered ?? this.walker.move ?? [0, 0]), aim: aim && rounded(aim), buttons, presses };
   }
 
-  #aim() {
-    const origin = this.#pointer && this.#origin();
-    return origin && this.#pointer ? unit(this.#pointer[0] - origin[0], this.#pointer[1] - origin[1]) : undefined;
+  #atNearestFoe() {
+    if (!this.#state) return undefined;
+    const { you, entities } = this.#state;
+    const ways = entities.filter(({ friendly }) => !friendly).map(({ screen }) => minus(screen, you.screen));
+    const nearest = least(ways, (way) => Math.hypot(...this.#atlas.unproject(way)));
+    return nearest && unit(nearest);
   }
 }
 
-/** @param {Event} event */
-function onWidget({ target }) {
-  return target instanceof Element && target.closest("button, input, #invitation") !== null;
-}
-
-/**
- * @param {number} x
- * @param {number} y
- * @returns {Point}
- */
-function unit(x, y) {
-  const length = Math.hypot(x, y) || 1;
-  return [Math.round((1000 * x) / length) / 1000, Math.round((1000 * y) / length) / 1000];
+/** @type {(point: Point) => Point} */
+function rounded([x, y]) {
+  return [Math.round(1000 * x) / 1000, Math.round(1000 * y) / 1000];
 }

@@ -45,3 +45,34 @@ export function setBar(bar, share) {
 export function spoken(name) {
   return name.replaceAll("_", " ");
 }
+
+/**
+ * Text that a player typed, kept from reordering the text around it.
+ * @param {string} name
+ */
+export function typed(name) {
+  return make("bdi", "", name);
+}
+
+/**
+ * Whether an event is meant for a button, a field or a panel, and so not for the character.
+ * @param {Event} event
+ */
+export function onWidget({ target }) {
+  return target instanceof Element && target.closest("button, input, .popover") !== null;
+}
+
+/**
+ * Gives a canvas one pixel for each of the screen's, and returns its pen, cleared, in units that make it `width` wide.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} width
+ */
+export function freshPen(canvas, width) {
+  const [columns, rows] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== columns || canvas.height !== rows) Object.assign(canvas, { width: columns, height: rows });
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.resetTransform();
+  pen.clearRect(0, 0, columns, rows);
+  pen.scale(columns / width, columns / width);
+  return pen;
+}

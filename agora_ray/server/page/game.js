@@ -1,13 +1,36 @@
 /** All that a player sees, hears and touches during one connection. It knows nothing of the transport. */
 
+import { Atlas } from "./atlas.js";
+import { Blueprint } from "./blueprint.js";
 import { Controls } from "./controls.js";
 import { byId } from "./dom.js";
+import { Hint } from "./hint.js";
+import { Hud } from "./hud.js";
+import { Menu } from "./menu.js";
+import { Meters } from "./meters.js";
+import { Minimap } from "./minimap.js";
+import { newsOf } from "./news.js";
+import { Notices, tell } from "./notices.js";
+import { Overlay } from "./overlay.js";
 import { GameScreen } from "./screen.js";
+import { Sound } from "./sound.js";
 
+/** @import { Option } from "./menu.js" */
 /** @import { Figures, Input, State, World } from "./wire.js" */
 
 export class Game {
+  #lastEvent = -1;
+  #onFirstFrame;
+  #atlas;
   #screen;
+  #overlay;
+  #hud;
+  #minimap;
+  #blueprint;
+  #notices;
+  #meters;
+  #sound;
+  #hint;
   #controls;
 
   /**
@@ -18,20 +41,28 @@ export class Game {
    * @param {() => Promise<Figures> | undefined} options.figures
    * @param {AbortSignal} options.signal Stops everything, and leaves the last picture up.
    */
-  constructor({ world, send, onFirstFrame, signal }) {
-    const screen = (this.#screen = new GameScreen(world, onFirstFrame, signal));
-    this.#controls =
-      send &&
-      new Controls({
-        buttons: world.buttons,
-        surface: byId("game"),
-        origin: () => screen.origin(),
-        send: (input) => {
-          send(input);
-          screen.hud.showHeld(input.buttons);
-        },
-        signal,
-      });
+  constructor({ world, send, onFirstFrame, figures, signal }) {
+    byId("game").classList.toggle("playing", Boolean(send));
+    this.#onFirstFrame = onFirstFrame;
+    const atlas = (this.#atlas = new Atlas(world));
+    const screen = (this.#screen = new GameScreen(world, (state, before) => this.#draw(state, before), signal));
+    this.#overlay = new Overlay(world, atlas);
+    this.#hud = new Hud(world, !send, signal);
+    this.#minimap = new Minimap(atlas);
+    this.#blueprint = new Blueprint(world, atlas);
+    this.#notices = new Notices(!send);
+    this.#meters = new Meters(figures, signal);
+    this.#sound = new Sound(world, signal);
+    if (send) {
+      this.#hint = new Hint(world, signal);
+      /** @param {Input} input */
+      const sendAndShow = (input) => {
+        send(input);
+        this.#hud.showHeld(input.buttons);
+      };
+      this.#controls = new Controls({ world, screen, atlas, send: sendAndShow, signal });
+    }
+    new Menu(this.#options(), signal);
   }
 
   /** @param {MediaStream} media */
@@ -41,7 +72,71 @@ export class Game {
 
   /** @param {State} state */
   take(state) {
-    this.#screen.take(state);
-    this.#controls?.beat();
+    if (!this.#screen.timeline.add(state)) return;
+    this.#atlas.take(state);
+    this.#controls?.take(state);
+  }
+
+  /**
+   * @param {State} state
+   * @param {State | undefined} before
+   */
+  #draw(state, before) {
+    // A world that is restored after a failure goes back, and so do the numbers of its events.
+    const continues = before && state.tick >= before.tick;
+    const events = continues ? state.events.filter(({ number }) => number > this.#lastEvent) : [];
+    this.#lastEvent = Math.max(continues ? this.#lastEvent : -1, ...state.events.map(({ number }) => number));
+    this.#overlay.draw(state, events, this.#controls?.walker.destination);
+    this.#blueprint.draw(state);
+    if (state.tick === before?.tick) return;
+    const news = newsOf(before, state);
+    this.#hud.draw(state);
+    this.#minimap.draw(state);
+    this.#hint?.draw(state);
+    this.#notices.draw(state, news);
+    this.#sound.play(state, events, news);
+    if (!before) this.#onFirstFrame();
+  }
+
+  /** @returns {Option[]} Those that this browser and this player can use. */
+  #options() {
+    const [sound, screen, hint] = [this.#sound, this.#screen, this.#hint];
+    /** @type {(Option | false | undefined)[]} */
+    const options = [
+      {
+        label: "Sound",
+        shortcut: "sound",
+        get: () => sound.on,
+        set: (on) => tell((sound.on = on) ? "Sound on" : "Sound off"),
+      },
+      document.fullscreenEnabled && {
+        label: "Full screen",
+        shortcut: "fullscreen",
+        get: () => Boolean(document.fullscreenElement),
+        set: (on) => (on ? document.documentElement.requestFullscreen() : document.exitFullscreen()).catch(() => {}),
+      },
+      screen.upscaler.available && {
+        label: "Sharp picture",
+        get: () => screen.sharp,
+        set: (on) => (screen.sharp = on),
+      },
+      hint && { label: "Controls", shortcut: "hint", get: () => hint.open, set: (on) => hint.show(on) },
+      {
+        label: "Connection figures",
+        shortcut: "meters",
+        get: () => !byId("meters").hidden,
+        set: (on) => {
+          byId("meters").hidden = !on;
+          this.#meters.refresh();
+        },
+      },
+      {
+        label: "World state",
+        shortcut: "blueprint",
+        get: () => !byId("blueprint").hidden,
+        set: (on) => byId("game").classList.toggle("split", !(byId("blueprint").hidden = !on)),
+      },
+    ];
+    return options.flatMap((option) => option || []);
   }
 }

@@ -1,40 +1,44 @@
-/** The panels around the picture: health, abilities, party, goal and the controls hint. */
+/** The panels around the picture: health, abilities, party and objective. */
 
-import { BUTTONS } from "./bindings.js";
 import { crest, hueOf } from "./crest.js";
-import { byId, make, setBar, setText, spoken } from "./dom.js";
+import { device } from "./device.js";
+import { byId, make, setBar, setText, spoken, typed } from "./dom.js";
 
-/** @import { Ability, Member, State, World } from "./wire.js" */
+/** @import { Ability, Goal, Member, State, World } from "./wire.js" */
 
-const HINT_MS = 15_000;
 const LOW_HEALTH = 0.3;
 
 export class Hud {
   #world;
+  #watching;
   #kind = "";
   #roster = "";
-  /** @type {{ability: Ability, slot: HTMLElement, wait: HTMLElement}[]} */
+  /** @type {{ability: Ability, slot: HTMLElement, key: HTMLElement, wait: HTMLElement}[]} */
   #slots = [];
   /** @type {{row: HTMLElement, bar: HTMLElement}[]} */
   #members = [];
-  #hintUntil = Infinity;
 
-  /** @param {World} world */
-  constructor(world) {
+  /**
+   * @param {World} world
+   * @param {boolean} watching Whether the states are of someone else.
+   * @param {AbortSignal} signal
+   */
+  constructor(world, watching, signal) {
     this.#world = world;
-    byId("help").onclick = () => (this.#hintUntil = byId("hint").hidden ? Infinity : 0);
+    this.#watching = watching;
+    byId("watching").hidden = !watching;
+    device.addEventListener("change", () => this.#label(), { signal });
   }
 
   /** @param {State} state */
   draw({ you, party, goal, environment }) {
     if (you.kind !== this.#kind) this.#setKind(you.kind);
-    byId("hint").hidden = performance.now() > this.#hintUntil;
     setText(byId("place"), spoken(environment));
 
-    const health = byId("health");
+    const [health, low] = [byId("health"), you.alive && you.health < LOW_HEALTH];
     setBar(health, you.health);
-    setText(health.children[0], `${health.ariaValueNow}%`);
-    health.classList.toggle("low", you.health < LOW_HEALTH);
+    setText(health.children[0], `${low ? "Low health · " : ""}${health.ariaValueNow}%`);
+    health.classList.toggle("low", low);
 
     for (const { ability, slot, wait } of this.#slots) {
       const share = you.cooldowns[ability.button] ?? 0;
@@ -42,15 +46,8 @@ export class Hud {
       slot.classList.toggle("waiting", share > 0 && ability.cooldown > 1);
       setText(wait, (share * ability.cooldown).toFixed(1));
     }
-
     this.#drawParty(party, you.seat);
-    byId("goal").hidden = !goal;
-    if (goal) {
-      const health = goal.health ?? null;
-      setText(byId("goal-name"), `${health === null ? "Reach" : "Defeat"} the ${spoken(goal.name)}`);
-      byId("goal-health").hidden = health === null;
-      setBar(byId("goal-health"), health ?? 0);
-    }
+    drawGoal(goal);
   }
 
   /** @param {string[]} buttons Those held, shown at once without waiting for the server. */
@@ -62,18 +59,23 @@ export class Hud {
   #setKind(kind) {
     this.#kind = kind;
     const abilities = this.#world.kinds.find(({ name }) => name === kind)?.abilities ?? [];
-    const hints = [hint("Move", "W A S D", "Arrows"), hint("Aim", "Mouse")];
     this.#slots = abilities.map((ability) => {
-      const { key, click } = BUTTONS[this.#world.buttons.indexOf(ability.button)];
-      const [name, wait] = [spoken(ability.name), make("span", "wait")];
-      const face = make("div", "face", make("span", key.length > 1 ? "key long" : "key", key), wait);
-      hints.push(click ? hint(name, click, key) : hint(name, key));
-      return { ability, wait, slot: make("div", "ability", face, make("span", "named", name)) };
+      const [key, wait] = [make("span", "key"), make("span", "wait")];
+      const slot = make("div", "ability", make("div", "face", key, wait), make("span", "named", spoken(ability.name)));
+      slot.dataset.button = String(this.#world.buttons.indexOf(ability.button));
+      return { ability, slot, key, wait };
     });
     byId("abilities").style.setProperty("--hue", hueOf(this.#world, kind));
     byId("abilities").replaceChildren(...this.#slots.map(({ slot }) => slot));
-    byId("hint").replaceChildren(...hints.flat());
-    this.#hintUntil = performance.now() + HINT_MS;
+    this.#label();
+  }
+
+  #label() {
+    for (const { slot, key } of this.#slots) {
+      const label = this.#watching ? "" : device.buttonLabel(Number(slot.dataset.button));
+      setText(key, label);
+      key.classList.toggle("long", label.length > 2);
+    }
   }
 
   /**
@@ -81,13 +83,14 @@ export class Hud {
    * @param {number} ownSeat
    */
   #drawParty(party, ownSeat) {
-    const roster = JSON.stringify(party.map(({ seat, name, kind }) => [seat, name, kind]));
+    const roster = JSON.stringify([ownSeat, party.map(({ seat, name, kind }) => [seat, name, kind])]);
     if (roster !== this.#roster) {
       this.#roster = roster;
       this.#members = party.map(({ seat, name, kind }) => {
-        const bar = make("div", "bar");
-        const parts = [crest(this.#world, kind), make("bdi", "", name), make("small", "named", spoken(kind)), bar];
-        return { row: make("li", seat === ownSeat ? "own" : "", ...parts), bar };
+        const [bar, own] = [make("div", "bar"), seat === ownSeat];
+        const note = make("small", "named", own && !this.#watching ? "you" : spoken(kind));
+        if (own && this.#watching) byId("watching").replaceChildren("Watching ", typed(name));
+        return { row: make("li", own ? "own" : "", crest(this.#world, kind), typed(name), note, bar), bar };
       });
       byId("party").replaceChildren(...this.#members.map(({ row }) => row));
     }
@@ -98,10 +101,14 @@ export class Hud {
   }
 }
 
-/**
- * @param {string} action
- * @param {...string} keys
- */
-function hint(action, ...keys) {
-  return [make("dt", "named", action), make("dd", "", ...keys.map((key) => make("kbd", "", key)))];
+/** @param {Goal | null} goal */
+function drawGoal(goal) {
+  byId("goal").hidden = !goal;
+  if (!goal) return;
+  const [bar, boss] = [byId("goal-health"), goal.health !== undefined];
+  byId("goal").className = boss ? "boss" : "exit";
+  setText(byId("goal-name"), `${boss ? "Defeat" : "Enter"} the ${spoken(goal.name)}`);
+  bar.hidden = !boss;
+  setBar(bar, goal.health ?? 0);
+  setText(bar.children[0], `${bar.ariaValueNow}%`);
 }

@@ -1,13 +1,15 @@
-/** The first screen: a name and a class, both remembered. */
+/** The first screen: a class, an environment and a name, all remembered, and a room. */
 
-import { BUTTONS } from "./bindings.js";
 import { crest, hueOf } from "./crest.js";
+import { device } from "./device.js";
 import { byId, make, setText, spoken } from "./dom.js";
 import { invitedRoom } from "./invite.js";
+import { recall, remember } from "./memory.js";
+import { showRoom } from "./room.js";
 
-/** @import { Kind, TicketRequest, World } from "./wire.js" */
+/** @import { Kind, TicketRequest, Wish, World } from "./wire.js" */
 
-const STORAGE_KEY = "agora.player";
+device.addEventListener("change", labelKeys);
 
 /**
  * @param {World} world
@@ -16,25 +18,43 @@ const STORAGE_KEY = "agora.player";
 export function showLobby(world, onPlay) {
   const form = /** @type {HTMLFormElement} */ (byId("lobby"));
   const name = /** @type {HTMLInputElement} */ (byId("name"));
-  const [saved, room] = [recall(), invitedRoom()];
-  const chosen = world.kinds.find((kind) => kind.name === saved.kind) ?? world.kinds[0];
+  const saved = recall("player", /** @type {Wish} */ ({}));
   document.title = spoken(world.name).replace(/^./, (letter) => letter.toUpperCase());
   setText(byId("title"), spoken(world.name));
-  const places = world.environments.length;
-  const about = [`Up to ${world.seats} players`, ...(places > 1 ? [`${places} lands`] : []), "Keyboard and mouse"];
-  setText(byId("company"), room ? "You were invited: Play takes you to your friends." : about.join("  ·  "));
-  byId("company").classList.toggle("invited", Boolean(room));
-  byId("kinds").replaceChildren(...world.kinds.map((kind) => card(world, kind, kind === chosen)));
+
+  const kind = world.kinds.find(({ name }) => name === saved.kind) ?? world.kinds[0];
+  byId("kinds").replaceChildren(...world.kinds.map((each) => card(world, each, each === kind)));
+  labelKeys();
+  const environment = world.environments.find((each) => each === saved.environment) ?? "";
+  const chips = ["", ...world.environments].map((each) =>
+    make(
+      "label",
+      "chip",
+      radio("environment", each, each === environment),
+      make("span", "named", spoken(each || "any")),
+    ),
+  );
+  byId("environments").replaceChildren(...chips);
+  byId("start").hidden = world.environments.length < 2;
   name.value = saved.name ?? "";
+  showRoom(world);
+
+  /** @param {TicketRequest} wish */
+  const go = (wish) => {
+    form.hidden = true;
+    onPlay({ ...wish, room: invitedRoom() });
+  };
   form.onsubmit = (event) => {
     event.preventDefault();
-    const choice = { name: name.value.trim() || undefined, kind: String(new FormData(form).get("kind")) };
-    remember(choice);
-    form.hidden = true;
-    onPlay({ ...choice, room });
+    const chosen = (/** @type {string} */ key) => String(new FormData(form).get(key)) || undefined;
+    const choice = { name: name.value.trim() || undefined, kind: chosen("kind"), environment: chosen("environment") };
+    remember("player", choice);
+    go(choice);
   };
+  byId("watch").onclick = () => go({ spectate: true });
   form.hidden = false;
-  (name.value ? byId("play") : name).focus();
+  // On a phone, the keyboard would come up and cover the page.
+  if (device.name !== "touch") (name.value ? byId("play") : name).focus();
 }
 
 /**
@@ -43,31 +63,26 @@ export function showLobby(world, onPlay) {
  * @param {boolean} checked
  */
 function card(world, kind, checked) {
-  const radio = Object.assign(make("input", ""), { type: "radio", name: "kind", value: kind.name, checked });
   const abilities = kind.abilities.map(({ button, name }) => {
-    const { key } = BUTTONS[world.buttons.indexOf(button)];
-    return make("span", "move", make("span", "named", spoken(name)), make("kbd", "", key));
+    const key = make("kbd", "");
+    key.dataset.button = String(world.buttons.indexOf(button));
+    return make("span", "move", make("span", "named", spoken(name)), key);
   });
   const title = make("strong", "named", spoken(kind.name));
-  const label = make("label", "kind", radio, crest(world, kind.name), title, ...abilities);
+  const label = make("label", "kind", radio("kind", kind.name, checked), crest(world, kind.name), title, ...abilities);
   label.style.setProperty("--hue", hueOf(world, kind.name));
   return label;
 }
 
-/** @returns {TicketRequest} */
-function recall() {
-  try {
-    return JSON.parse(localStorage.getItem(STORAGE_KEY) ?? "{}") ?? {};
-  } catch {
-    return {};
-  }
+/**
+ * @param {string} name
+ * @param {string} value
+ * @param {boolean} checked
+ */
+function radio(name, value, checked) {
+  return Object.assign(make("input", ""), { type: "radio", name, value, checked });
 }
 
-/** @param {TicketRequest} choice */
-function remember(choice) {
-  try {
-    localStorage.setItem(STORAGE_KEY, JSON.stringify(choice));
-  } catch {
-    // Storage may be turned off, which costs only the remembering.
-  }
+function labelKeys() {
+  for (const key of byId("kinds").querySelectorAll("kbd")) setText(key, device.buttonLabel(Number(key.dataset.button)));
 }

@@ -1,73 +1,70 @@
-/** Announces what has changed: a death, a return, a new environment or goal, people coming and going. */
+/** Puts the news into words: a banner for what concerns the player, and a line in the feed for the rest. */
 
-import { byId, make, setText, spoken } from "./dom.js";
+import { byId, make, setText, spoken, typed } from "./dom.js";
 
-/** @import { Member, State } from "./wire.js" */
+/** @import { News } from "./news.js" */
+/** @import { State } from "./wire.js" */
 
 const FEED_LINES = 4;
+const BANNER_MS = { arrival: 3000, portal: 4500, victory: 5500, rise: 2000 };
+const DOINGS = { joined: "joined", left: "left", "friend fell": "has fallen" };
 
-/** Compares states rather than reading events, so that no lost message can hide a change. */
 export class Notices {
-  /** @type {State | null} */
-  #before = null;
+  #watching;
+  /** @type {string | undefined} Whose name the notice of death has. */
+  #subject;
 
-  constructor() {
+  /** @param {boolean} watching Whether the states are of someone else. */
+  constructor(watching) {
+    this.#watching = watching;
     byId("banner").hidden = true;
     byId("feed").replaceChildren();
+    if (!watching) setText(byId("fallen"), "You have fallen");
   }
 
-  /** @param {State} state */
-  draw(state) {
-    const [{ you, goal }, before] = [state, this.#before];
-    this.#before = state;
+  /**
+   * @param {State} state
+   * @param {News[]} news
+   */
+  draw({ you, party, stage }, news) {
+    const own = party.find(({ seat }) => seat === you.seat)?.name ?? "";
+    if (this.#watching && own !== this.#subject)
+      byId("fallen").replaceChildren(typed((this.#subject = own)), " has fallen");
     byId("death").hidden = you.alive;
     byId("game").classList.toggle("dead", !you.alive);
     setText(byId("respawn"), you.respawn > 0 ? `Back in ${Math.ceil(you.respawn)}` : "");
 
-    if (state.environment !== before?.environment) {
-      banner(spoken(state.environment), before ? "Your party has travelled on" : "");
-    } else if (before.goal?.health && !goal?.health) {
-      banner(`${spoken(before.goal.name)} defeated`, "");
-    } else if (you.alive && !before.you.alive) {
-      banner("You rise again", "");
+    for (const { type, name } of news) {
+      if (type === "arrival") banner(type, spoken(name), "");
+      else if (type === "portal") banner(type, spoken(name), `Your party went through the portal to land ${stage + 1}`);
+      else if (type === "victory") banner(type, "Victory", `The ${spoken(name)} is defeated`);
+      else if (type === "rise") banner(type, this.#watching ? "Risen again" : "You rise again", "");
+      else if (type !== "fall") tell(typed(name), ` ${DOINGS[type]}`);
+      if (type === "portal") byId("flash").animate({ opacity: [1, 0] }, { duration: 1200, easing: "ease-out" });
     }
-    if (!before) return;
-    for (const member of state.party.filter(({ seat }) => seat !== you.seat)) {
-      const was = find(before.party, member);
-      if (!was) tell(member, "joined");
-      else if (was.alive && !member.alive) tell(member, "has fallen");
-    }
-    for (const member of before.party) if (!find(state.party, member)) tell(member, "left");
   }
 }
 
 /**
- * @param {Member[]} party
- * @param {Member} member
- */
-function find(party, member) {
-  return party.find(({ seat, name }) => seat === member.seat && name === member.name);
-}
-
-/**
+ * @param {keyof typeof BANNER_MS} mood
  * @param {string} title
  * @param {string} detail
  */
-function banner(title, detail) {
+function banner(mood, title, detail) {
   const element = byId("banner");
+  if (mood === "rise" && !element.hidden && element.className === "victory") return;
   setText(element.children[0], title);
   setText(element.children[1], detail);
+  element.className = mood;
   element.hidden = false;
   for (const running of element.getAnimations()) running.cancel();
-  element.animate({ opacity: [0, 1, 1, 0], offset: [0, 0.1, 0.75, 1] }, 3000).onfinish = () => (element.hidden = true);
+  const showing = element.animate({ opacity: [0, 1, 1, 0], offset: [0, 0.06, 0.8, 1] }, BANNER_MS[mood]);
+  showing.onfinish = () => (element.hidden = true);
 }
 
-/**
- * @param {Member} member
- * @param {string} news
- */
-function tell(member, news) {
-  const [feed, line] = [byId("feed"), make("li", "", make("bdi", "", member.name), ` ${news}`)];
+/** @param {...(Node | string)} words A line for the feed. */
+export function tell(...words) {
+  const [feed, line] = [byId("feed"), make("li", "", ...words)];
   line.onanimationend = () => line.remove();
   feed.append(line);
   if (feed.children.length > FEED_LINES) feed.children[0].remove();

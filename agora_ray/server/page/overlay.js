@@ -1,11 +1,12 @@
-/** What is pinned to the picture: names, health bars, damage, and the pointer to the goal. */
+/** What is pinned to the picture: names, health bars, damage, the way to the goal, and where a click leads. */
 
-import { byId, make, setBar, setText, spoken } from "./dom.js";
+import { byId, make, setBar, setText, spoken, typed } from "./dom.js";
 
+/** @import { Atlas } from "./atlas.js" */
 /** @import { Entity, Goal, Point, State, World, WorldEvent } from "./wire.js" */
 
 const GOAL_IN_SIGHT = 2.5; // Tiles.
-const POINTER_REACH = [0.42, 0.23]; // Shares of the view, from its centre. Its label must clear the abilities.
+const POINTER_REACH = [0.39, 0.23]; // Shares of the view, from its centre. Its label must clear the abilities.
 
 export class Overlay {
   #layer = byId("tags");
@@ -15,10 +16,15 @@ export class Overlay {
   /** @type {Map<number, Entity>} By slot. Keeps the fallen, since a killing blow is shown where they stood. */
   #lastSeen = new Map();
   #view;
+  #atlas;
 
-  /** @param {World} world */
-  constructor(world) {
+  /**
+   * @param {World} world
+   * @param {Atlas} atlas
+   */
+  constructor(world, atlas) {
     this.#view = world.view;
+    this.#atlas = atlas;
     this.#layer.replaceChildren();
     this.#pointer.hidden = true;
   }
@@ -26,8 +32,9 @@ export class Overlay {
   /**
    * @param {State} state
    * @param {WorldEvent[]} events Those not shown before.
+   * @param {Point | undefined} destination Of a walk.
    */
-  draw(state, events) {
+  draw(state, events, destination) {
     for (const entity of state.entities) this.#lastSeen.set(entity.slot, entity);
     for (const event of events) this.#drawEvent(event, state);
     this.#lastSeen = new Map(state.entities.map((entity) => [entity.slot, entity]));
@@ -37,7 +44,21 @@ export class Overlay {
       tag.remove();
       this.#tags.delete(id);
     }
-    this.#drawPointer(state.you.alive ? state.goal : null);
+    const goal = state.you.alive ? state.goal : null;
+    this.#drawPointer(goal);
+    const exit = goal?.health === undefined && this.#pointer.hidden ? goal?.position : undefined;
+    this.#drawSpot(byId("beacon"), state, exit);
+    this.#drawSpot(byId("destination"), state, destination);
+  }
+
+  /**
+   * @param {HTMLElement} element
+   * @param {State} state
+   * @param {Point | undefined} point On the ground.
+   */
+  #drawSpot(element, state, point) {
+    element.hidden = !point;
+    if (point) pin(element, this.#atlas.toView(state, point));
   }
 
   /**
@@ -57,7 +78,7 @@ export class Overlay {
    * @param {State} state
    */
   #addTag(entity, state) {
-    const [name, bar] = [make("bdi", ""), make("div", "bar")];
+    const [name, bar] = [typed(""), make("div", "bar")];
     const side = entity.slot === state.you.seat ? "own" : entity.friendly ? "friend" : "foe";
     const parts = { tag: make("div", `tag ${side}`, name, bar), name, bar };
     this.#layer.append(parts.tag);

@@ -1,5 +1,7 @@
 /** Recent states by RTP timestamp. They arrive before their frames, and overlays must wait for those. */
 
+import { between, distance } from "./points.js";
+
 /** @import { Entity, State } from "./wire.js" */
 
 const KEPT = 45;
@@ -9,11 +11,15 @@ export class Timeline {
   /** @type {State[]} Oldest first. */
   #states = [];
 
-  /** @param {State} state */
+  /**
+   * @param {State} state
+   * @returns {boolean} False if it came late, as it may on an unordered channel.
+   */
   add(state) {
     const newest = this.#states.at(-1);
-    if (newest && ahead(state.rtp, newest.rtp) < 0) return; // The channel is unordered.
+    if (newest && ahead(state.rtp, newest.rtp) < 0) return false;
     if (this.#states.push(state) > KEPT) this.#states.shift();
+    return true;
   }
 
   /**
@@ -27,7 +33,9 @@ export class Timeline {
     if (index <= 0) return this.#states.at(index);
     const [before, after] = this.#states.slice(index - 1);
     const back = ahead(after.rtp, rtp) / ahead(after.rtp, before.rtp);
-    return { ...after, entities: after.entities.map((entity) => rewound(entity, before, back)) };
+    const [here, there] = [after.you.position, before.you.position];
+    const you = { ...after.you, position: distance(here, there) < 1 ? between(here, there, back) : here };
+    return { ...after, you, entities: after.entities.map((entity) => rewound(entity, before, back)) };
   }
 }
 
@@ -47,8 +55,6 @@ function ahead(later, earlier) {
  * @returns {Entity}
  */
 function rewound(entity, before, share) {
-  const [x, y] = entity.screen;
-  const [oldX, oldY] = before.entities.find(({ id }) => id === entity.id)?.screen ?? entity.screen;
-  if (Math.hypot(oldX - x, oldY - y) > JUMP) return entity;
-  return { ...entity, screen: [x + (oldX - x) * share, y + (oldY - y) * share] };
+  const old = before.entities.find(({ id }) => id === entity.id)?.screen ?? entity.screen;
+  return distance(old, entity.screen) > JUMP ? entity : { ...entity, screen: between(entity.screen, old, share) };
 }

@@ -2,8 +2,9 @@
 
 /**
  * @typedef {[number, number]} Point
- * @typedef {{button: string, name: string, cooldown: number}} Ability
+ * @typedef {{button: string, name: string, cooldown: number, range: number}} Ability In seconds, and tiles.
  * @typedef {{name: string, abilities: Ability[]}} Kind
+ * @typedef {{name: string, colour: string, half: number}} Tile `half` is half the side of its obstacle, or 0.
  *
  * @typedef {object} World
  * @property {string} name
@@ -11,7 +12,9 @@
  * @property {string[]} buttons
  * @property {string[]} environments
  * @property {Point} view
+ * @property {{size: number, projection: [Point, Point], tiles: Tile[]}} map
  * @property {number} seats
+ * @property {number} tick_rate
  * @property {string | null} public_url
  *
  * @typedef {{name?: string, kind?: string, environment?: string, room?: string, spectate?: boolean}} Wish
@@ -52,8 +55,8 @@
  * @property {Point} screen Its feet, in the view's pixels.
  * @property {number} height
  *
- * @typedef {{seat: number, name: string, kind: string, alive: boolean, health: number}} Member
- * @typedef {{name: string, direction: Point, distance: number, health?: number | null}} Goal
+ * @typedef {{seat: number, name: string, kind: string, alive: boolean, health: number, position: Point}} Member
+ * @typedef {{name: string, direction: Point, distance: number, position: Point, health?: number}} Goal
  * @typedef {{number: number, tick: number, type: string, slot: number, by: number, value: number}} WorldEvent
  *
  * @typedef {object} State
@@ -62,6 +65,8 @@
  * @property {boolean} [reconnect] The server asks for a new connection.
  * @property {number} rtp The RTP timestamp of the update's second frame.
  * @property {string} environment
+ * @property {number} stage Portals taken.
+ * @property {{start: number, tiles: string}} map A slice of the rows laid end to end, a byte a tile, in base64.
  * @property {You} you
  * @property {Member[]} party
  * @property {Entity[]} entities

@@ -1,0 +1,66 @@
+/** The level's tiles, pieced together from the slice in each state, and the way between tiles and pixels. */
+
+import { minus, plus } from "./points.js";
+
+/** @import { Point, State, Tile, World } from "./wire.js" */
+
+const UNKNOWN = -1;
+
+export class Atlas {
+  /** Rises whenever a tile changes. */
+  version = 0;
+  #stage = -1;
+  #cells;
+  #tiles;
+
+  /** @param {World} world */
+  constructor({ map }) {
+    this.size = map.size;
+    this.projection = map.projection;
+    this.#tiles = map.tiles;
+    this.#cells = new Int16Array(map.size ** 2).fill(UNKNOWN);
+  }
+
+  /** @param {State} state */
+  take({ stage, map }) {
+    if (stage !== this.#stage) this.#cells.fill(UNKNOWN);
+    this.#stage = stage;
+    [...atob(map.tiles)].forEach((byte, index) => {
+      const [cell, tile] = [(map.start + index) % this.#cells.length, byte.charCodeAt(0)];
+      if (this.#cells[cell] !== tile) this.version++;
+      this.#cells[cell] = tile;
+    });
+  }
+
+  /**
+   * The tile under a point, if it has come yet. The map's rim repeats for ever.
+   * @param {Point} point
+   * @returns {Tile | undefined}
+   */
+  at(point) {
+    const [x, y] = point.map((along) => Math.min(Math.max(Math.floor(along), 0), this.size - 1));
+    return this.#tiles[this.#cells[y * this.size + x]];
+  }
+
+  /** @type {(step: Point) => Point} From tiles to the view's pixels. */
+  project([x, y]) {
+    const [[a, b], [c, d]] = this.projection;
+    return [x * a + y * c, x * b + y * d];
+  }
+
+  /** @type {(step: Point) => Point} */
+  unproject([x, y]) {
+    const [[a, b], [c, d]] = this.projection;
+    return [(x * d - y * c) / (a * d - b * c), (y * a - x * b) / (a * d - b * c)];
+  }
+
+  /** @type {(state: State, point: Point) => Point} Where a point on the ground is in a state's picture. */
+  toView({ you }, point) {
+    return plus(you.screen, this.project(minus(point, you.position)));
+  }
+
+  /** @type {(state: State, pixel: Point) => Point} */
+  toGround({ you }, pixel) {
+    return plus(you.position, this.unproject(minus(pixel, you.screen)));
+  }
+}

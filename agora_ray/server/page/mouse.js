@@ -1,0 +1,126 @@
+/** The mouse aims. Its left button walks to the ground or strikes a foe, and its right uses the first ability. */
+
+import { byId, onWidget } from "./dom.js";
+import { distance, least, minus, unit } from "./points.js";
+
+/** @import { Intent, Wiring } from "./controls.js" */
+/** @import { Walker } from "./walker.js" */
+/** @import { Entity, Point, State } from "./wire.js" */
+
+const [LEFT, RIGHT] = [1, 2];
+const REST_MS = 2000; // After this, a mouse that has not moved is taken to have been let go.
+const STEERING_MS = 2000; // Someone who has just moved by other means wants a click to strike, wherever it points.
+const ARMS_LENGTH = 0.8; // Tiles.
+
+export class Mouse {
+  /** @type {Point | null} In the window, while the mouse is in use. */
+  #pointer = null;
+  #pointedAt = -Infinity;
+  #steeredAt = -Infinity;
+  #buttons = 0;
+  /** @type {{walk: boolean, foe?: number} | null} What the left button is doing, and to whom, by id. */
+  #deed = null;
+  #wiring;
+  #walker;
+
+  /**
+   * @param {Wiring} wiring
+   * @param {Walker} walker
+   */
+  constructor(wiring, walker) {
+    this.#wiring = wiring;
+    this.#walker = walker;
+    const { signal } = wiring;
+    // Pointer events, since a touch also makes mouse events. A second button comes as a move.
+    for (const type of /** @type {const} */ (["pointerdown", "pointermove", "pointerup"]))
+      addEventListener(type, (event) => event.pointerType === "mouse" && this.#take(event), { signal });
+    byId("game").addEventListener("contextmenu", (event) => onWidget(event) || event.preventDefault(), { signal });
+  }
+
+  /** @returns {Intent} */
+  read() {
+    const held = [this.#deed && !this.#deed.walk ? [0] : [], this.#buttons & RIGHT ? [1] : []].flat();
+    const { screen } = this.#wiring;
+    if (!this.#pointer || !screen.shown) return { held };
+    const [{ you, entities }, foe] = [screen.shown, this.#foe(screen.shown)];
+    if (foe) return { held, aim: unit(minus(foe.screen, you.screen)) };
+    // People point at bodies rather than at feet, so aim is taken from the chest.
+    const own = entities.find(({ slot }) => slot === you.seat);
+    return { held, aim: unit(minus(screen.toView(this.#pointer), own ? chest(own) : you.screen)) };
+  }
+
+  /** A held button leads on: the ground slides under the pointer, and a foe moves. */
+  lead() {
+    const { world, screen, atlas } = this.#wiring;
+    const state = screen.shown;
+    if (!this.#deed || !this.#pointer || !state) return;
+    const foe = this.#foe(state);
+    if (foe && !this.#steering) {
+      const range = world.kinds.find(({ name }) => name === state.you.kind)?.abilities[0]?.range ?? 0;
+      this.#walker.goTo(atlas.toGround(state, foe.screen), Math.max(range * 0.8, ARMS_LENGTH));
+    } else if (this.#deed.walk) this.#walker.goTo(atlas.toGround(state, screen.toView(this.#pointer)));
+  }
+
+  /** Something else has moved the character. */
+  yieldSteering() {
+    this.#steeredAt = performance.now();
+    if (this.#deed) this.#deed.walk = false;
+  }
+
+  /** Something else has struck. */
+  yieldAim() {
+    if (!this.#buttons && performance.now() - this.#pointedAt > REST_MS) this.#pointer = null;
+  }
+
+  release() {
+    this.#buttons = 0;
+    this.#pointer = this.#deed = null;
+  }
+
+  get #steering() {
+    return performance.now() - this.#steeredAt < STEERING_MS;
+  }
+
+  /** @param {State} state */
+  #foe({ entities }) {
+    return entities.find(({ id }) => id === this.#deed?.foe);
+  }
+
+  /** @param {PointerEvent} event */
+  #take(event) {
+    const inGame = event.target instanceof Node && byId("game").contains(event.target) && !onWidget(event);
+    const buttons = inGame && event.button >= 0 ? event.buttons : this.#buttons & event.buttons;
+    const pressed = buttons & ~this.#buttons;
+    // Browsers also report a mouse at rest when the page changes under it.
+    if (pressed || event.movementX || event.movementY) {
+      this.#pointer = [event.clientX, event.clientY];
+      this.#pointedAt = performance.now();
+    }
+    if (buttons === this.#buttons) return;
+    this.#buttons = buttons;
+    if (!(buttons & LEFT)) this.#deed = null;
+    if (pressed & LEFT) {
+      const foe = event.shiftKey ? undefined : this.#foeAt([event.clientX, event.clientY]);
+      this.#deed = { walk: !foe && !event.shiftKey && !this.#steering, foe: foe?.id };
+      this.#walker.stop();
+      this.lead();
+    }
+    this.#wiring.onChange();
+  }
+
+  /** @param {Point} pointer */
+  #foeAt(pointer) {
+    const { screen } = this.#wiring;
+    const pixel = screen.toView(pointer);
+    const miss = (/** @type {Entity} */ body) => distance(chest(body), pixel) / body.height;
+    return least(screen.shown?.entities.filter((body) => !body.friendly && miss(body) < 0.6) ?? [], miss);
+  }
+}
+
+/**
+ * @param {Entity} body
+ * @returns {Point}
+ */
+function chest({ screen: [x, y], height }) {
+  return [x, y - height / 2];
+}

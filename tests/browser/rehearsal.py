@@ -1,0 +1,63 @@
+"""The real page on a staged world that moves only when stepped, for moments that a live game cannot be made to have."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from playwright.sync_api import expect
+
+from agora_ray.games.cinderkeep import physics
+from agora_ray.games.cinderkeep.spec import SPEC
+from agora_ray.protocol import parse_input
+from agora_ray.sessions.hud import MAP_SLICE, describe_view
+from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
+from agora_ray.world.rules import Rules
+from agora_ray.world.state import State
+from tests.browser.tab import Tab
+
+SCRIPT = Path(__file__).with_name("rehearsal.js").read_text().rstrip().removesuffix(";")
+
+
+class Rehearsal:
+    """Seat 0 is the page's. Agents stand still."""
+
+    def __init__(
+        self, tab: Tab, url: str, world: tuple[Rules, State], name: str = "Ada", watching: bool = False
+    ) -> None:
+        self.tab, (self.rules, self.state), self.names = tab, world, {0: name}
+        self.editor = self.rules.editor(self.state)
+        tab.page.goto(url)
+        expect(tab.page.locator("#lobby")).to_be_visible()
+        tab.page.evaluate(SCRIPT, watching)
+        whole_map = [self._update() for _ in range(SPEC.map_size**2 // MAP_SLICE)]
+        tab.page.evaluate("states => states.forEach(spy.take)", whole_map)
+        self.show()
+
+    def show(self, updates: int = 1) -> None:
+        """Lets time pass with nobody at the controls, and waits until the page has drawn the last update."""
+        *_, last = (self._update() for _ in range(updates))
+        self.tab.page.evaluate("spy.show", last)
+
+    def obey(self, most: int) -> None:
+        """Follows the page's inputs for as long as they move the character."""
+        held = self.tab.last_input
+        for _ in range(most):
+            self.state.move[0, 0] = SPEC.from_screen(*parse_input(json.dumps(held | {"seq": 0}), SPEC).move)
+            if not self.state.move[0, 0]:
+                return self.show()
+            held = self.tab.page.evaluate("state => (spy.take(state), spy.nextInput())", self._update())
+        raise AssertionError(f"still walking after {most} updates")
+
+    def pixel(self, point: complex, above: float = 0) -> tuple[float, float]:
+        """Where a point on the ground is in the window, or one that is some of the view's pixels above it."""
+        you, box = self.tab.state["you"], self.tab.page.locator("video").bounding_box()
+        x, y = np.subtract((point.real, point.imag), you["position"]) @ SPEC.projection + you["screen"]
+        return box["x"] + x * box["width"] / VIEW[0], box["y"] + (y - above) * box["width"] / VIEW[0]
+
+    def _update(self) -> dict[str, Any]:
+        ticks = []
+        for _ in range(TICKS_PER_UPDATE):
+            self.rules.apply(self.state, physics.resolve(self.state))
+            ticks.append(self.state.copy())
+        return describe_view(self.rules.t, State.join(ticks), 0, self.names) | {"rtp": 3000 * int(self.state.tick[0])}
