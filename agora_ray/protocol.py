@@ -3,6 +3,7 @@
 import json
 import math
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from agora_ray.world.state import SEATS
 MAX_TICKET_BYTES = 4096
 MAX_OFFER_BYTES = 65536
 MAX_INPUT_BYTES = 1024
+FLOOD_RATE, FLOOD_BURST = 240, 1200  # Messages a second, and beyond those, at which a connection is closed.
 MAX_EXPECTED = 1_000_000
 MAX_NAME = 32
 MAX_ROOM = 64
@@ -55,6 +57,7 @@ class Input:
     aim: tuple[float, float] = (0.0, 0.0)
     buttons: int = 0  # A bit for each of the spec's buttons.
     presses: tuple[tuple[int, int], ...] = ()  # Pairs of a button and how often it has been pressed.
+    watch: int | None = None  # The seat that a spectator asks for.
 
 
 def parse_ticket(body: bytes, spec: Spec) -> TicketRequest:
@@ -69,10 +72,10 @@ def parse_ticket(body: bytes, spec: Spec) -> TicketRequest:
         party = _label("party", request.party, MAX_ROOM)
         if (party or request.party_size is not None) and not (party and 1 <= (request.party_size or 0) <= SEATS):
             raise AgoraError(f"party and party_size go together: a code that its members share, and 1 to {SEATS}")
+        if party and request.spectate:
+            raise AgoraError("a spectator cannot be in a party: give its room instead")
     except AgoraError as error:
         raise Refusal(400, "bad_ticket", str(error)) from None
-    if request.spectate:
-        raise Refusal(400, "no_spectators", "this server takes no spectators: ask for a ticket without `spectate`")
     return replace(request, name=name, room=room, party=party)
 
 
@@ -84,6 +87,15 @@ def parse_scale(body: bytes) -> int:
     except AgoraError as error:
         raise Refusal(400, "bad_scale", str(error)) from None
     return players
+
+
+def parse_greeting(message: str | bytes) -> tuple[str, str]:
+    """A WebSocket's first message, as its token and its codec."""
+    with suppress(AgoraError):
+        match _load(message):
+            case {"token": str(token), "codec": "h264" | "vp8" | "jpeg" as codec}:
+                return token, codec
+    raise Refusal(400, "bad_greeting", 'start with {"token": the ticket\'s, "codec": "h264", "vp8" or "jpeg"}')
 
 
 def parse_input(message: str | bytes, spec: Spec) -> Input:
@@ -102,6 +114,7 @@ def parse_input(message: str | bytes, spec: Spec) -> Input:
             parse_direction("aim", data.get("aim", (0, 0))),
             parse_buttons(data.get("buttons", ()), spec),
             tuple((spec.index("buttons", name), _count(f"presses.{name}", n)) for name, n in presses.items()),
+            None if data.get("watch") is None else _count("watch", data["watch"]),
         )
     except AgoraError as error:
         raise Refusal(400, "bad_input", str(error)) from None

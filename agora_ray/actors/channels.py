@@ -24,7 +24,7 @@ class Feed:
         self._task: asyncio.Task[None] | None = None
 
     def offer(self, ticks: Any, order: Order) -> None:
-        self._next = (ticks, order) if order.viewers else None
+        self._next = (ticks, order) if order.audiences else None
         if self._next and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._send())
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from typing import Any, Literal
 
 from agora_ray.actors.calls import ask
 from agora_ray.actors.crew import Crew
@@ -35,18 +36,19 @@ class Connections:
             each.player: each.idle for present in self._present.values() for each in present if each.idle is not None
         }
 
-    async def connect(self, crew: Crew, ticket: Ticket, offer: str) -> str:
-        """Returns the SDP answer."""
+    async def connect(self, crew: Crew, ticket: Ticket, method: Literal["accept", "tunnel"], offer: str) -> Any:
+        """Has a gateway make the connection, and returns its answer."""
         assert ticket.claim
         if not self._offers.setdefault(ticket.id, Allowance(1, OFFERS)).spend(time.monotonic()):
             raise Refusal(429, "too_many", "this seat has made too many offers: try again in a second")
         player, router = ticket.claim.player, Router(self._census, self._lobby.tables.values())
-        router.render(self._lobby.tables[ticket.claim.session], ticket)
+        if not ticket.request.spectate:
+            router.render(self._lobby.tables[ticket.claim.session], ticket)
         if (gateway := router.gateway(ticket)) is None:
             raise Refusal(503, "unavailable", "no gateway is ready: try again shortly")
         self._connecting[player] += 1
         try:
-            connection, answer = await ask(crew.handles[gateway.name].accept.remote(ticket.claim, offer), 10)
+            connection, answer = await ask(getattr(crew.handles[gateway.name], method).remote(ticket.claim, offer), 10)
         finally:
             self._connecting -= Counter([player])
         ticket.gateway, ticket.connection = gateway.name, connection
@@ -54,9 +56,9 @@ class Connections:
 
     def reconcile(self, crew: Crew, router: Router) -> None:
         """Acts on each gateway's report once."""
-        seated = self._lobby.seated
-        tickets = {ticket.claim.player: ticket for ticket in seated.values() if ticket.claim}
-        self._offers = {key: allowance for key, allowance in self._offers.items() if key in seated}
+        placed = self._lobby.placed
+        tickets = {ticket.claim.player: ticket for ticket in placed.values() if ticket.claim}
+        self._offers = {key: allowance for key, allowance in self._offers.items() if key in placed}
         unread, self._unread = self._unread, set()
         for gateway in unread & crew.handles.keys():
             dropped, evicted = [], []

@@ -1,18 +1,22 @@
-"""The actor that holds a node's WebRTC peers."""
+"""The actor that holds a node's connections to players."""
 
 import asyncio
 import os
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import ray
 
 from agora_ray.actors.worker import Worker
 from agora_ray.fleet.events import Figures
 from agora_ray.fleet.spot import spot_notice
-from agora_ray.media.video import STAGE_BOUNDS, Update, Video
+from agora_ray.media.outlet import Outlet
+from agora_ray.media.tunnel import Tunnel
+from agora_ray.media.video import STAGE_BOUNDS, Codec, Update, Video
 from agora_ray.protocol import Refusal
 from agora_ray.sessions.inputs import InputReader
 from agora_ray.sessions.seats import Link
@@ -22,7 +26,6 @@ from agora_ray.world.spec import Spec
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
-    from agora_ray.media.peer import Peer
 
 EVICTION_SECONDS = 10  # A client that is told to reconnect is cut off after this long.
 
@@ -42,14 +45,14 @@ class GatewayNews(NamedTuple):
 @dataclass
 class _Line:
     claim: Claim
-    peer: "Peer"
+    outlet: Outlet
     reader: InputReader
     tick: int | None = None  # Of the last update delivered.
     evicted: float | None = None
 
 
 class GatewayActor(Worker[Spec]):
-    """It calls no actor. Sessions ask it for controls once an update, so no client can add to the cluster's traffic."""
+    """It calls no actor. Sessions ask it for controls once an update, so no client can add to their work."""
 
     def __init__(self, detached: bool, video: Video, addresses: Sequence[str] | None, spot_url: str | None) -> None:
         super().__init__(detached)
@@ -65,40 +68,39 @@ class GatewayActor(Worker[Spec]):
         """Returns a new connection's id and the SDP answer. Only a good offer replaces the player's connection."""
         from agora_ray.media.peer import Peer
 
-        spec = next(iter(self._loaded.values()))  # All of a server's bundles have the same.
-        reader = InputReader(spec, time.monotonic())
-
-        def read(message: str | bytes) -> None:
-            try:
-                reader.read(message, time.monotonic())
-            except Refusal:
-                self._figures["inputs_refused",] += 1
-                raise
-
+        reader, read = self._new_reader()
         async with self._negotiating:
-            peer = Peer(spec.tick_rate, self._video, self._addresses, read)
+            peer = Peer(self._spec.tick_rate, self._video, self._addresses, read)
             try:
                 answer = await peer.answer(offer)
             except BaseException:
                 self._close(peer)
                 raise
-            self._drop([key for key, line in self._lines.items() if line.claim.player == claim.player])
-            connection = secrets.token_urlsafe(12)
-            self._lines[connection] = _Line(claim, peer, reader)
-        return connection, answer
+            return self._add(_Line(claim, peer, reader)), answer
+
+    async def tunnel(self, claim: Claim, codec: Codec) -> tuple[str, Any]:
+        """Returns a new connection's id, and this actor, to `pull` from and `push` to."""
+        reader, read = self._new_reader()
+        line = _Line(claim, Tunnel(self._spec.tick_rate, self._video, codec, read), reader)
+        return self._add(line), ray.get_runtime_context().current_actor
+
+    async def pull(self, connection: str) -> list[str | bytes] | None:
+        """None once the connection has ended."""
+        line = self._lines.get(connection)
+        return await line.outlet.pull() if line and isinstance(line.outlet, Tunnel) else None
+
+    async def push(self, connection: str, message: str | bytes) -> None:
+        if (line := self._lines.get(connection)) and isinstance(line.outlet, Tunnel):
+            line.outlet.push(message)
 
     async def links(self, session: str) -> dict[int, Link]:
         now = time.monotonic()
         return {
             line.claim.seat: Link(
-                line.claim.player,
-                key,
-                line.reader.controls(now),
-                line.peer.pacer.key_frames(now),
-                (line.reader.heard, now),
+                line.claim.player, key, line.reader.controls(now), line.outlet.demand(now), (line.reader.heard, now)
             )
             for key, line in self._lines.items()
-            if line.claim.session == session and line.peer.connected
+            if line.claim.session == session and line.outlet.connected
         }
 
     async def deliver(self, updates: list[Update]) -> None:
@@ -106,7 +108,7 @@ class GatewayActor(Worker[Spec]):
             if line := self._lines.get(update.connection):
                 if line.evicted is not None:
                     update.state["reconnect"] = True
-                if stages := line.peer.send(update):
+                if stages := line.outlet.send(update):
                     self._count(line, update, stages)
 
     async def dismiss(self, dropped: list[str], evicted: list[str]) -> None:
@@ -121,6 +123,27 @@ class GatewayActor(Worker[Spec]):
 
         self._video = replace(self._video, announce=os.environ.get("AGORA_ANNOUNCE") or self._video.announce)
         return bundle.spec
+
+    @property
+    def _spec(self) -> Spec:
+        return next(iter(self._loaded.values()))  # All of a server's bundles have the same.
+
+    def _new_reader(self) -> tuple[InputReader, Callable[[str | bytes], None]]:
+        reader = InputReader(self._spec, time.monotonic())
+
+        def read(message: str | bytes) -> None:
+            try:
+                reader.read(message, time.monotonic())
+            except Refusal:
+                self._figures["inputs_refused",] += 1
+                raise
+
+        return reader, read
+
+    def _add(self, line: _Line) -> str:
+        self._drop([key for key, other in self._lines.items() if other.claim.player == line.claim.player])
+        self._lines[connection := secrets.token_urlsafe(12)] = line
+        return connection
 
     def _count(self, line: _Line, update: Update, stages: dict[str, float]) -> None:
         figures, tick = self._figures, update.state["tick"]
@@ -137,13 +160,13 @@ class GatewayActor(Worker[Spec]):
     def _tell(self) -> GatewayNews:
         now, present = time.monotonic(), []
         for key, line in list(self._lines.items()):
-            self._figures["datagrams_dropped",] += line.peer.dropped
-            line.peer.dropped = 0
-            if line.peer.gone(now) or (line.evicted is not None and now - line.evicted > EVICTION_SECONDS):
+            self._figures["datagrams_dropped",] += line.outlet.dropped
+            line.outlet.dropped = 0
+            if line.outlet.gone(now) or (line.evicted is not None and now - line.evicted > EVICTION_SECONDS):
                 self._drop([key])
             else:
                 present.append(
-                    Presence(key, line.claim.player, now - line.reader.touched if line.peer.connected else None)
+                    Presence(key, line.claim.player, now - line.reader.touched if line.outlet.connected else None)
                 )
                 self._figures["player_milliseconds",] += round(1000 * (now - self._told)) * (line.tick is not None)
         figures, self._figures, self._told = self._figures, Counter(), now
@@ -152,9 +175,9 @@ class GatewayActor(Worker[Spec]):
     def _drop(self, connections: list[str]) -> None:
         for key in connections:
             if line := self._lines.pop(key, None):
-                self._close(line.peer)
+                self._close(line.outlet)
 
-    def _close(self, peer: "Peer") -> None:
-        task = asyncio.create_task(peer.close())
+    def _close(self, outlet: Outlet) -> None:
+        task = asyncio.create_task(outlet.close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)

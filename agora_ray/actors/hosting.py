@@ -108,7 +108,8 @@ class Hosting:
 
     def _wire(self, crew: Crew, table: Table, host: Member) -> None:
         live, seats = crew.handles, table.seats.items()
-        gateways = {crew.address(t.gateway): live[t.gateway] for _, t in seats if t.gateway and t.gateway in live}
+        used = (ticket.gateway for ticket in table.places.values())
+        gateways = {crew.address(name): live[name] for name in used if name and name in live}
         wiring = Wiring(
             {seat: player for seat, ticket in seats if (player := ticket.player)},
             table.simulation if table.simulation in live else None,

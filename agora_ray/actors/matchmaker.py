@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import ray
 from ray.actor import ActorHandle
@@ -117,12 +117,11 @@ class MatchmakerActor:
 
     async def connect(self, token: str, session: str, seat: int, offer: str) -> tuple[str, str]:
         """Returns the connection's id and the SDP answer."""
-        foreman, seating = self._serving(), (token, session, seat)
-        answer = await foreman.connections.connect(foreman.crew, foreman.lobby.holder(*seating, time.time()), offer)
-        ticket = foreman.lobby.holder(*seating, time.time())  # The seat may have been given up meanwhile.
-        foreman.lobby.connect(ticket, time.time())
-        foreman.stir()
-        return ticket.connection, answer
+        return await self._connect((token, session, seat), "accept", offer)
+
+    async def tunnel(self, token: str, session: str, seat: int, codec: str) -> tuple[str, ActorHandle]:
+        """Returns the connection's id and its gateway."""
+        return await self._connect((token, session, seat), "tunnel", codec)
 
     async def leave(self, token: str, session: str, seat: int, connection: str) -> None:
         foreman = self._serving()
@@ -202,6 +201,16 @@ class MatchmakerActor:
             with suppress(Refusal):
                 await foreman.ledger.saved()
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+    async def _connect(
+        self, seating: tuple[str, str, int], method: Literal["accept", "tunnel"], offer: str
+    ) -> tuple[str, Any]:
+        foreman = self._serving()
+        ticket = foreman.lobby.holder(*seating, time.time())
+        answer = await foreman.connections.connect(foreman.crew, ticket, method, offer)
+        foreman.lobby.connect(foreman.lobby.holder(*seating, time.time()), time.time())  # It may have left meanwhile.
+        foreman.stir()
+        return ticket.connection, answer
 
     async def _roll_out(self, foreman: Foreman, shelf: Shelf, packed: bytes | None) -> str:
         try:

@@ -15,7 +15,7 @@ from agora_ray.actors.batcher import Batcher
 from agora_ray.actors.cluster import NAMESPACE
 from agora_ray.actors.simulation import Ticks
 from agora_ray.actors.worker import Worker
-from agora_ray.media.video import Update, Video
+from agora_ray.media.video import Demand, Update, Video
 from agora_ray.sessions.hud import describe_view
 from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
 from agora_ray.world.rules import Rules
@@ -24,7 +24,7 @@ from agora_ray.world.state import SEATS, State
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
     from agora_ray.inference.painter import Job, Painter, View
-    from agora_ray.media.encoder import Encoder
+    from agora_ray.media.broadcast import Broadcast
 
 IDLE_SECONDS = 10  # A stream that nobody has asked for in this time is forgotten.
 _SMOOTHING = 0.01  # The weight of each batch in the measured time of a view.
@@ -35,18 +35,27 @@ class Viewer(NamedTuple):
     gateway: str
     connection: str
     feed: int
-    seat: int
-    key_frames: int  # When this changes, the next frame is a key frame.
+    demand: Demand
     ack: int | None
     times: tuple[float, float]
 
 
-class Order(NamedTuple):
-    """One update of one session, for the viewers that this renderer serves."""
+class Audience(NamedTuple):
+    """Those who get one seat's view."""
 
+    seat: int
+    feed: int
+    player: str | None  # Which of their connections is the player's.
+    viewers: list[Viewer]
+
+
+class Order(NamedTuple):
+    """One update of one session, for the seats that this renderer serves."""
+
+    session: str
     beat: int
     names: dict[int, str]
-    viewers: list[Viewer]
+    audiences: list[Audience]
 
 
 class RendererNews(NamedTuple):
@@ -57,8 +66,7 @@ class RendererNews(NamedTuple):
 @dataclass
 class _Stream:
     view: "View"
-    encoder: "Encoder"
-    key_frames: int = 0
+    broadcast: "Broadcast"
     used: float = 0.0
 
 
@@ -68,13 +76,13 @@ class _Live(NamedTuple):
 
 
 class RendererActor(Worker["Painter"]):
-    """Holds the renderer and the codec's decoder, and for each view its history and video encoder."""
+    """Holds the renderer and the codec's decoder, and for each view its history and video encoders."""
 
     def __init__(self, detached: bool, threads: int, video: Video) -> None:
         super().__init__(detached)
         self._threads, self._video = threads, video
         self._view_seconds = 0.0
-        self._streams: dict[tuple[str, int], _Stream] = {}
+        self._streams: dict[tuple[str, int, int], _Stream] = {}
         self._scripted: dict[str, dict[int, View]] = {}
         self._batcher = Batcher(self._work)
         self._gateway = lru_cache(1024)(partial(ray.get_actor, namespace=NAMESPACE))
@@ -111,11 +119,12 @@ class RendererActor(Worker["Painter"]):
         for seat in range(SEATS):
             rules.join(world, seat, None)
         ticks, count = State.join([world] * TICKS_PER_UPDATE), painter.backend.batch
+        demands = {"": Demand("h264", self._video.max_kbps)}
         for trial in range(_TRIALS):
             clock, own = time.monotonic(), time.process_time()
             clips = painter.film([(type(stream.view)(), ticks, 0) for _ in range(count)])
-            for number, picture in enumerate(picture for clip in clips for picture in clip):
-                stream.encoder.encode(picture, trial * count * TICKS_PER_UPDATE + number)
+            for number, clip in enumerate(clips, trial * count):
+                stream.broadcast.encode(clip, number * TICKS_PER_UPDATE, demands, None, clock)
             # Other workers are starting on the same cores, and their time is not this one's cost.
             times.append(min(time.monotonic() - clock, time.process_time() - own) / count)
         return min(times)
@@ -132,10 +141,11 @@ class RendererActor(Worker["Painter"]):
 
     def _new_stream(self, painter: "Painter") -> _Stream:
         from agora_ray.inference.painter import View
+        from agora_ray.media.broadcast import Broadcast
         from agora_ray.media.encoder import open_encoder
 
-        encoder = open_encoder(painter.size, painter.t.spec.tick_rate, self._video, painter.device.type == "cuda")
-        return _Stream(View(), encoder, used=time.monotonic())
+        fixed = painter.size, painter.t.spec.tick_rate, self._video, painter.device.type == "cuda"
+        return _Stream(View(), Broadcast(partial(open_encoder, *fixed)), used=time.monotonic())
 
     def _work(self, batch: "list[tuple[Painter, _Live | list[Job]]]") -> list[list[np.ndarray]]:
         """Players come first."""
@@ -154,21 +164,21 @@ class RendererActor(Worker["Painter"]):
         began, shots = time.monotonic(), []
         for live in batch:
             states = State.from_bytes(painter.t.spec, live.ticks.states)
-            for viewer in live.order.viewers:
-                name = viewer.connection, viewer.feed
+            for audience in live.order.audiences:
+                name = live.order.session, audience.seat, audience.feed
                 stream = self._streams[name] = self._streams.get(name) or self._new_stream(painter)
                 stream.used = began
-                shots.append((stream, states, viewer, live))
-        clips = painter.film([(stream.view, states, viewer.seat) for stream, states, viewer, _ in shots])
+                shots.append((stream, states, audience, live))
+        clips = painter.film([(stream.view, states, audience.seat) for stream, states, audience, _ in shots])
         painted, updates = time.monotonic(), defaultdict[str, list[Update]](list)
-        for (stream, states, viewer, (ticks, order)), clip in zip(shots, clips, strict=True):
-            key, stream.key_frames = viewer.key_frames != stream.key_frames, viewer.key_frames
-            first = order.beat * TICKS_PER_UPDATE
-            frames = [stream.encoder.encode(picture, first + i, key and i == 0) for i, picture in enumerate(clip)]
-            state = describe_view(painter.t, states, viewer.seat, order.names, painter.size[0] / VIEW[0])
+        for (stream, states, audience, (ticks, order)), clip in zip(shots, clips, strict=True):
+            demands = {viewer.connection: viewer.demand for viewer in audience.viewers}
+            sent = stream.broadcast.encode(clip, order.beat * TICKS_PER_UPDATE, demands, audience.player, began)
+            state = describe_view(painter.t, states, audience.seat, order.names, painter.size[0] / VIEW[0])
             spent = {"simulate": ticks.seconds, "paint": painted - began}
-            update = Update(viewer.connection, frames, state | {"ack": viewer.ack}, viewer.times, spent, viewer.feed)
-            updates[viewer.gateway].append(update)
+            for gateway, connection, feed, _, ack, times in audience.viewers:
+                if frames := sent.get(connection):
+                    updates[gateway].append(Update(connection, frames, state | {"ack": ack}, times, spent, feed))
         done = time.monotonic()
         # One stall, however long, must not close the server to newcomers.
         self._view_seconds += _SMOOTHING * min((done - began) / len(shots) - self._view_seconds, self._view_seconds)
@@ -176,5 +186,5 @@ class RendererActor(Worker["Painter"]):
             for update in own:
                 update.stages["encode"] = done - painted
             with suppress(ValueError):  # That gateway has ended.
-                gateway: ActorHandle = self._gateway(address)
-                gateway.deliver.remote(own)
+                handle: ActorHandle = self._gateway(address)
+                handle.deliver.remote(own)

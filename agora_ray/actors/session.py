@@ -5,6 +5,7 @@ import copy
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,16 +15,17 @@ from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
 from agora_ray.actors.channels import Feed, Line
-from agora_ray.actors.renderer import Order, Viewer
+from agora_ray.actors.renderer import Audience, Order, Viewer
 from agora_ray.actors.simulation import Ticks
 from agora_ray.actors.worker import Worker
 from agora_ray.sessions.clock import Clock
+from agora_ray.sessions.gallery import Gallery
 from agora_ray.sessions.inputs import SILENCE, Controls
 from agora_ray.sessions.saves import open_world, save_world
 from agora_ray.sessions.seats import Link, Player, Seats
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import State
+from agora_ray.world.state import SEATS, State
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
@@ -51,6 +53,7 @@ class SessionActor(Worker[Rules]):
         self._actors: Mapping[str, ActorHandle] = {}
         self._feeds: dict[str, Feed] = {}
         self._feed_numbers: dict[int, int] = {}
+        self._gallery = Gallery()
         self._lines: dict[str, Line] = {}
         self._stepping = asyncio.Lock()
         self._running: asyncio.Task[None] | None = None
@@ -133,10 +136,10 @@ class SessionActor(Worker[Rules]):
                 seat: (name, link)
                 for name, line in self._lines.items()
                 for seat, link in line.links(time.monotonic()).items()
-                if seat in roster and roster[seat].id == link.player
+                if seat >= SEATS or (seat in roster and roster[seat].id == link.player)
             }
-            # With nobody connected, the world waits for them.
-            if self._wiring.simulation and (links or self._wiring.gateways is None):
+            # With no player connected, the world waits for them.
+            if self._wiring.simulation and (links.keys() & roster or self._wiring.gateways is None):
                 try:
                     async with self._stepping:
                         await self._update(beat, links)
@@ -147,26 +150,29 @@ class SessionActor(Worker[Rules]):
     async def _update(self, beat: int, links: dict[int, tuple[str, Link]]) -> None:
         wiring = self._wiring
         self._seats.fill(self._state, wiring.roster)
-        self._seats.steer(self._state, {seat: link for seat, (_, link) in links.items()})
+        self._seats.steer(self._state, {seat: link for seat, (_, link) in links.items() if seat < SEATS})
 
         # Renderers get the reference, not the result: Ray starts them the moment that the simulation has it.
         ticks, names = self._advance(), {seat: player.name for seat, player in wiring.roster.items()}
+        audiences = self._audiences(links)
         for name, feed in self._feeds.items():
-            viewers = [
-                Viewer(
-                    gateway,
-                    link.connection,
-                    self._feed_numbers[seat],
-                    seat,
-                    link.key_frames,
-                    link.controls.seq,
-                    link.times,
-                )
-                for seat, (gateway, link) in links.items()
-                if wiring.renderers.get(seat) == name
-            ]
-            feed.offer(ticks, Order(beat, names, viewers))
+            own = [audience for audience in audiences if wiring.renderers[audience.seat] == name]
+            feed.offer(ticks, Order(self._id, beat, names, own))
         self._commit(await ticks)
+
+    def _audiences(self, links: dict[int, tuple[str, Link]]) -> list[Audience]:
+        """A connection whose link is full sits the update out, and a view that nobody wants is not painted."""
+        feeds = {seat: self._feed_numbers[seat] for seat in self._wiring.renderers.keys() & self._wiring.roster}
+        wishes = {link.connection: link.controls.watch for place, (_, link) in links.items() if place >= SEATS}
+        following, viewers = self._gallery.follow(wishes, feeds), defaultdict[int, list[Viewer]](list)
+        for place, (gateway, link) in links.items():
+            seat, _, feed = following.get(link.connection) or (place, 0, feeds.get(place, 0))
+            if seat in feeds and link.demand.kbps:
+                viewers[seat].append(Viewer(gateway, link.connection, feed, link.demand, link.controls.seq, link.times))
+        return [
+            Audience(seat, feeds[seat], links[seat][1].connection if seat in links else None, own)
+            for seat, own in viewers.items()
+        ]
 
     def _advance(self) -> Any:
         assert self._wiring.simulation

@@ -104,7 +104,8 @@ def _models(folder: Path | None) -> str:
     painter, simulator = Painter(bundle, "auto"), Simulator(bundle, "auto")
     simulator.engine.rules.join(world := simulator.engine.rules.new_world(0), 0, None)
     (pictures,) = painter.film([(View(), simulator.advance([world])[0], 0)])
-    encoder = open_encoder(painter.size, bundle.spec.tick_rate, Video(), painter.device.type == "cuda")
+    on_gpu = painter.device.type == "cuda"
+    encoder = open_encoder(painter.size, bundle.spec.tick_rate, Video(), on_gpu, "h264", Video().max_kbps)
     encoder.encode(np.asarray(pictures[0]), 0)
     return f"bundle {bundle.id} simulates and draws on {painter.device.type}, and {encoder.name} encodes it"
 

@@ -13,11 +13,14 @@ from typing import Annotated
 
 import typer
 
+from agora_ray.errors import AgoraError
+
 Host = Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets other machines in.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The HTTP port.")]
 PublicUrl = Annotated[str | None, typer.Option(help="Where others reach this server, for invitations.")]
 BundleFolder = Annotated[Path | None, typer.Option(help="A bundle's folder.", show_default="the shipped bundle")]
 ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
+Lan = Annotated[bool, typer.Option("--lan", help="Let friends on your network join, by a link or a QR code.")]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster, such as auto.", show_default="an embedded one")]
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -41,8 +44,15 @@ def play(
     public_url: PublicUrl = None,
     bundle: BundleFolder = None,
     config: ConfigFile = None,
+    lan: Lan = False,
 ) -> None:
     """Serve a learned world on this machine, and open it in the browser."""
+    if lan:
+        from agora_ray.server.lan import lan_address
+
+        if host not in ("127.0.0.1", "0.0.0.0"):
+            raise AgoraError("--lan listens on every address: leave out --host, and pick one with --public-url")
+        host, public_url = "0.0.0.0", public_url or f"http://{lan_address()}:{port}"
     _run(host, port, public_url, bundle, config, None, browse=True)
 
 
@@ -72,6 +82,8 @@ def _run(
             _catch_stops()  # Ray has put in its own handler for SIGTERM.
             local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
             url = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
+            if browse and site.public_url:
+                _show_invitation(site.public_url)
             print(f"Serving {bundle.spec.name} at {url} (Ctrl-C stops it)", flush=True)
             if browse:  # A browser for the terminal does not return until it is closed.
                 threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
@@ -84,6 +96,13 @@ def _run(
         print("Stopped.", file=sys.stderr)
     finally:
         held.close()
+
+
+def _show_invitation(url: str) -> None:
+    import segno
+
+    print(f"Friends join at {url}")
+    segno.make_qr(url).terminal(border=2)  # In colours of its own, so that it scans on a dark terminal or a light one.
 
 
 def _catch_stops() -> None:

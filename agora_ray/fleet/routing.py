@@ -15,7 +15,7 @@ class Router:
         self.load: Counter[str | None] = Counter()  # By worker: its views, connections or worlds.
         for table in self._tables:
             self.load.update((table.simulation, table.host))
-            for ticket in table.seats.values():
+            for ticket in table.places.values():
                 self.load.update((ticket.renderer, ticket.gateway))
         self._ready = {role: list(census.having(role, "ready")) for role in ("renderer", "simulation")}
         self._node_views: Counter[str | None] = Counter()

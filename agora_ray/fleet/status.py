@@ -21,6 +21,7 @@ def describe_sessions(
             "tick": saves[table.id]["tick"] if table.id in saves else 0,
             "host": table.host,
             "simulation": table.simulation,
+            "spectators": len(table.gallery),
             "players": [
                 {
                     "seat": seat,
@@ -55,7 +56,8 @@ def gauges(census: Census, lobby: Lobby, connected: Set[str], now: float) -> dic
         ("sessions",): len(lobby.tables),
         ("seats",): lobby.capacity,
         ("seats_taken",): len(lobby.seated),
-        ("players",): len(connected),
+        ("players",): sum(bool(each.claim and each.claim.player in connected) for each in lobby.seated.values()),
+        ("spectators",): len(lobby.watching),
         ("queued",): len(lobby.queue),
         ("queue_wait_seconds",): max((now - ticket.since for ticket in lobby.queue.values()), default=0),
         ("view_seconds",): max((renderer.view_seconds for renderer in census.having("renderer")), default=0),

@@ -4,13 +4,14 @@ import asyncio
 import random
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any
 
-from aioice import ice
+from aioice import ice, stun
 from aioice.candidate import Candidate, candidate_foundation, candidate_priority
 from aiortc import RTCPeerConnection, RTCRtpSender, rtp
 from aiortc.codecs import HEADER_EXTENSIONS
@@ -22,6 +23,7 @@ from agora_ray.media.video import Video
 PLAYOUT_DELAY = "http://www.webrtc.org/experiments/rtp-hdrext/playout-delay"
 HEADER_EXTENSIONS["video"].append(RTCRtpHeaderExtensionParameters(id=6, uri=PLAYOUT_DELAY))
 _RESENDS = 300  # Packets a second, for one peer.
+_OPEN_CHECKS = 128
 
 
 def guard_sockets(
@@ -77,8 +79,36 @@ def _candidate(component: int, host: str, port: int) -> Candidate:
     return Candidate(foundation, component, "udp", priority, host, port, "host")
 
 
-def watch_feedback(sender: RTCRtpSender, heard: Callable[[], None], key_frame_wanted: Callable[[], None]) -> None:
-    """Reports RTCP from the receiver. aiortc would pass a PLI or FIR only to an encoder of its own.
+class Echoes:
+    """ICE consent checks, as marks for a `Flow`. Every WebRTC client answers them at once, even in a frozen tab."""
+
+    def __init__(self, sender: RTCRtpSender, confirm: Callable[[bytes], None]) -> None:
+        self._sender, self._confirm = sender, confirm
+        self._open: deque[tuple[ice.StunProtocol, bytes]] = deque()
+
+    def ask(self) -> bytes | None:
+        """Returns the check's name, if there is a route to send it on."""
+        connection = self._sender.transport.transport._connection
+        if not (pair := connection._nominated.get(1)) or pair.protocol.transport.is_closing():
+            return None
+        request = connection.build_request(pair, nominate=False)
+        request.add_message_integrity((connection.remote_password or "").encode())
+        # aioice's own transactions give up after half a second, just when a late answer would tell most.
+        transactions: dict[bytes, Any] = pair.protocol.transactions
+        transactions[request.transaction_id] = self
+        self._open.append((pair.protocol, request.transaction_id))
+        if len(self._open) > _OPEN_CHECKS:
+            protocol, name = self._open.popleft()
+            del protocol.transactions[name]
+        pair.protocol.send_stun(request, pair.remote_addr)
+        return request.transaction_id
+
+    def response_received(self, message: stun.Message, address: tuple[str, int]) -> None:
+        self._confirm(message.transaction_id)
+
+
+def watch_feedback(sender: RTCRtpSender, lost: Callable[[float], None], key_frame_wanted: Callable[[], None]) -> None:
+    """Reports the share of packets lost, and a PLI or FIR, which aiortc would pass only to an encoder of its own.
 
     It would also resend as many packets as it was asked for.
     """
@@ -86,7 +116,10 @@ def watch_feedback(sender: RTCRtpSender, heard: Callable[[], None], key_frame_wa
     handle, resend, resends = private._handle_rtcp_packet, private._retransmit, Allowance(_RESENDS, _RESENDS)
 
     async def handle_and_report(packet: object) -> None:
-        heard()
+        if isinstance(packet, rtp.RtcpRrPacket):
+            for report in packet.reports:
+                if report.ssrc == private._ssrc:
+                    lost(report.fraction_lost / 256)
         await handle(packet)
 
     async def resend_within_limit(number: int) -> None:

@@ -1,7 +1,8 @@
-"""One WebRTC connection: video that is already encoded and `state` go out, `input` comes in."""
+"""One WebRTC connection."""
 
 import asyncio
 import json
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,14 +20,14 @@ from aiortc import (
 )
 
 from agora_ray.allowance import Allowance
-from agora_ray.media.internals import ask_for_no_buffering, guard_sockets, last_timestamp, watch_feedback
-from agora_ray.media.pacing import Pacer
-from agora_ray.media.video import Frame, Update, Video
+from agora_ray.media.internals import Echoes, ask_for_no_buffering, guard_sockets, last_timestamp, watch_feedback
+from agora_ray.media.outlet import RTP_RATE, Outlet
+from agora_ray.media.video import Frame, Video
 from agora_ray.protocol import Refusal
 
-RTP_RATE = 90_000
+_PREFERENCE = ("video/H264", "video/VP8", "video/rtx")
 _MAX_SECTIONS = 4  # Each may open sockets of its own.
-_MAX_UNSENT = 16_384  # Bytes. A reader this far behind gets no more messages until it catches up.
+_MAX_UNSENT = 4096  # Bytes. A reader this far behind gets no more messages until it catches up.
 DATAGRAMS = 500  # Read from a client each second. A larger one than _DATAGRAM_BYTES counts as several.
 _DATAGRAM_BYTES = 256
 FLOOD = 5000  # Datagrams beyond twice that rate, after which the connection is closed.
@@ -43,48 +44,39 @@ class _Track(MediaStreamTrack):
         return await self._next_packet()
 
 
-class Peer:
+class Peer(Outlet):
     def __init__(
         self, rate: int, video: Video, addresses: Sequence[str] | None, on_input: Callable[[str | bytes], None]
     ) -> None:
-        """It binds `addresses`, or all. `on_input` may raise a Refusal, which is passed on to the client."""
-        self.pacer = Pacer(rate)
-        self.dropped = 0  # Datagrams.
-        self._addresses, self._flooded = addresses, False
+        """It binds `addresses`, or all."""
+        super().__init__(rate, video, on_input)
+        self._addresses = addresses
         self._datagrams, self._excess = Allowance(DATAGRAMS, DATAGRAMS), Allowance(DATAGRAMS, FLOOD)
-        self._rate, self._video, self._on_input = rate, video, on_input
         self._connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))  # The default is Google's STUN server.
         self._connection.on("datachannel", self._adopt)
         self._channels: dict[str, RTCDataChannel] = {}
         self._arrived = asyncio.Event()
-        self._created = self._heard = self._streamed = time.monotonic()
-        self._refused = -1.0
         self._sent: Frame | None = None
         self._unsent_state: tuple[int, dict[str, Any]] | None = None
 
-        transceiver = self._connection.addTransceiver(_Track(self._next_packet), "sendonly")
-        codecs = RTCRtpSender.getCapabilities("video").codecs
-        transceiver.setCodecPreferences([codec for codec in codecs if codec.mimeType in ("video/H264", "video/rtx")])
-        self._transceiver = transceiver
-        ask_for_no_buffering(transceiver.sender)
-        watch_feedback(transceiver.sender, self._hear, self.pacer.ask_for_key_frame)
+        self._transceiver = self._connection.addTransceiver(_Track(self._next_packet), "sendonly")
+        sender = self._transceiver.sender
+        self._echoes = Echoes(sender, lambda name: self.flow.confirm(name, time.monotonic()))
+        ask_for_no_buffering(sender)
+        watch_feedback(
+            sender, lambda share: self.flow.report_loss(share, time.monotonic()), self.pacer.ask_for_key_frame
+        )
 
     @property
     def connected(self) -> bool:
         return self._connection.connectionState == "connected"
 
-    def gone(self, now: float) -> bool:
-        """aiortc never gives up on an abandoned offer, and takes half a minute over a vanished peer."""
-        if self._flooded or self._connection.connectionState in ("failed", "closed"):
-            return True
-        if self.connected:
-            # A client that gets no video has nothing to report, so only the time up to the last frame counts.
-            return self._streamed - self._heard > self._video.silence_seconds
-        self._heard = now
-        return now - self._created > self._video.connect_seconds
-
     async def answer(self, offer: str) -> str:
         """Raises a Refusal for an offer that cannot lead to video."""
+        codecs = RTCRtpSender.getCapabilities("video").codecs
+        self._transceiver.setCodecPreferences(
+            [codec for kind in _PREFERENCE for codec in codecs if codec.mimeType == kind]
+        )
         try:
             await self._connection.setRemoteDescription(RTCSessionDescription(_without_candidates(offer), "offer"))
             if self._transceiver.mid is not None:
@@ -95,35 +87,41 @@ class Peer:
         except Exception as error:  # aiortc's parser fails in whatever way the bad line leads it to.
             raise Refusal(400, "bad_offer", f"the SDP offer cannot be used ({error!r:.100})") from None
         if self._transceiver.stopped or self._transceiver.currentDirection != "sendonly":
-            raise Refusal(406, "no_h264", "the offer must receive video as H.264 baseline, packetization mode 1")
+            raise Refusal(
+                406, "no_codec", "the offer must receive video as VP8, or H.264 baseline in packetization mode 1"
+            )
         if "a=candidate" not in (answer := self._connection.localDescription.sdp):
             raise Refusal(503, "no_ports", "the server has no free UDP port: try again shortly")
+        # aiortc sends the first codec of its answer.
+        self.codec = "vp8" if re.findall(r"a=rtpmap:\d+ (H264|VP8)/", answer, re.I)[0].upper() == "VP8" else "h264"
         return answer
-
-    def send(self, update: Update) -> dict[str, float]:
-        """Returns the seconds of each stage, or nothing if the update is of no use."""
-        now = time.monotonic()
-        frames = self.pacer.splice(update.feed, update.frames, now)
-        if not (frames and self.pacer.add(frames, now)):
-            return {}
-        if now - self._streamed > 1:
-            self._heard = now
-        self._streamed, (heard, read) = now, update.times
-        stages = {"wait": read - heard, **update.stages, "relay": now - read - sum(update.stages.values())}
-        spent = {name: round(1000 * seconds, 1) for name, seconds in stages.items()}
-        self._unsent_state = frames[-1].number, update.state | {"stage_ms": spent}
-        self._arrived.set()
-        return stages
 
     async def close(self) -> None:
         await self._connection.close()
 
+    def _ended(self) -> bool:
+        return self._connection.connectionState in ("failed", "closed")
+
+    def _carry(self, frames: list[Frame], state: dict[str, Any]) -> None:
+        self._unsent_state = frames[-1].number, state
+        self._arrived.set()
+
+    def _mark(self, size: int) -> None:
+        if name := self._echoes.ask():
+            self.flow.mark(name, size, time.monotonic())
+
+    def _refuse(self, refusal: Refusal) -> None:
+        self._tell("input", refusal.body())
+
     async def _next_packet(self) -> av.Packet:
         # aiortc asks for a frame as soon as it has sent one, so by now that one's timestamp is known.
-        if self._sent and self._unsent_state:
-            (number, state), self._unsent_state = self._unsent_state, None
-            rtp = last_timestamp(self._transceiver.sender) + self._stamp(number) - self._stamp(self._sent.number)
-            self._tell("state", state | {"rtp": rtp % 2**32})
+        if self._sent:
+            size = len(self._sent.data)
+            if self._unsent_state:
+                (number, state), self._unsent_state = self._unsent_state, None
+                rtp = last_timestamp(self._transceiver.sender) + self._stamp(number) - self._stamp(self._sent.number)
+                size += self._tell("state", state | {"rtp": rtp % 2**32})
+            self._mark(size)
         while (wait := self.pacer.wait(time.monotonic())) != 0:
             self._arrived.clear()
             with suppress(TimeoutError):
@@ -134,14 +132,11 @@ class Peer:
         packet.pts, packet.time_base = self._stamp(self._sent.number), Fraction(1, RTP_RATE)
         return packet
 
-    def _stamp(self, number: int) -> int:
-        return number * RTP_RATE // self._rate
-
     def _adopt(self, channel: RTCDataChannel) -> None:
         if channel.label in ("input", "state"):
             self._channels[channel.label] = channel
         if channel.label == "input":
-            channel.on("message", self._read)
+            channel.on("message", self.read)
 
     def _admit(self, size: int) -> bool:
         """Decrypting and parsing a flood would take the time of every other peer in the process."""
@@ -152,22 +147,13 @@ class Peer:
         self._flooded |= not self._excess.spend(now)
         return False
 
-    def _hear(self) -> None:
-        self._heard = time.monotonic()
-
-    def _read(self, message: str | bytes) -> None:
-        self._hear()
-        try:
-            self._on_input(message)
-        except Refusal as refusal:
-            if self._heard - self._refused >= 1:
-                self._refused = self._heard
-                self._tell("input", refusal.body())
-
-    def _tell(self, label: str, message: dict[str, Any]) -> None:
+    def _tell(self, label: str, message: dict[str, Any]) -> int:
+        """Returns the bytes sent."""
         channel = self._channels.get(label)
-        if channel and channel.readyState == "open" and channel.bufferedAmount < _MAX_UNSENT:
-            channel.send(json.dumps(message, separators=(",", ":")))
+        if not (channel and channel.readyState == "open" and channel.bufferedAmount < _MAX_UNSENT):
+            return 0
+        channel.send(text := json.dumps(message, separators=(",", ":")))
+        return len(text)
 
 
 def _without_candidates(offer: str) -> str:

@@ -2,10 +2,11 @@
 
 import ipaddress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agora_ray.errors import AgoraError
 
+Codec = Literal["h264", "vp8", "jpeg"]
 STAGES = ("wait", "simulate", "paint", "encode", "relay")
 STAGE_BOUNDS = (0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.067, 0.1, 0.2, 0.5, float("inf"))  # Of histograms, in seconds.
 
@@ -15,7 +16,7 @@ class Video:
     crf: int = 18
     max_kbps: int = 4000
     connect_seconds: float = 10  # An answered offer must connect in this time.
-    silence_seconds: float = 10  # A peer that sends neither inputs nor reports for this long has vanished.
+    silence_seconds: float = 15  # A client that confirms nothing for this long has vanished.
     ports: tuple[int, int] | None = None  # The first and the last for UDP. By default the system picks each.
     announce: str | None = None  # An address that leads to these ports from outside.
     turn_urls: tuple[str, ...] = ()
@@ -42,8 +43,16 @@ class Video:
             raise AgoraError("each of video.turn_urls must start with turn: or turns:")
 
 
+class Demand(NamedTuple):
+    """What a connection wants of its next update."""
+
+    codec: Codec
+    kbps: int  # A ceiling. At 0 its link is full, and it wants none.
+    key_frames: int = 0  # How many it has asked for. When this changes, it needs one.
+
+
 class Frame(NamedTuple):
-    data: bytes  # One whole H.264 picture, in Annex B.
+    data: bytes  # One whole picture. H.264 is in Annex B.
     number: int  # In ticks of real time. It leaps where updates were dropped.
     key: bool
 

@@ -17,6 +17,7 @@ _GAUGES = {
     "seats": "Players that the server admits at once.",
     "seats_taken": "Seats held, connected or not.",
     "players": "Players connected.",
+    "spectators": "Spectators with a ticket.",
     "queued": "Tickets waiting for a seat.",
     "queue_wait_seconds": "How long the oldest of them has waited.",
     "workers": "Worker processes.",

@@ -38,11 +38,15 @@ class Throttle:
             )
 
 
+def credential(request: Request) -> str:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
 def bearer(request: Request, what: str) -> str:
-    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not credential.strip():
+    if not (secret := credential(request)):
         raise Refusal(401, "unauthorized", f"send {what} as `Authorization: Bearer ...`")
-    return credential.strip()
+    return secret
 
 
 async def body(request: Request, limit: int) -> bytes:

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response, WebSocket
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -14,12 +14,13 @@ from agora_ray.protocol import MAX_OFFER_BYTES, MAX_TICKET_BYTES, Refusal
 from agora_ray.server.keeper import Keeper
 from agora_ray.server.metrics import exposition
 from agora_ray.server.operating import operator_routes
-from agora_ray.server.requests import SECRET, Throttle, bearer, body, refuse
+from agora_ray.server.requests import SECRET, Throttle, bearer, body, credential, refuse
 from agora_ray.server.site import Site, opens
+from agora_ray.server.sockets import relay
 from agora_ray.sessions.tickets import new_ticket_id
 
 PAGE = Path(__file__).parent / "page"
-WHEP = "/v1/sessions/{session}/seats/{seat}/whep"
+WHEP, SOCKET = (f"/v1/sessions/{{session}}/seats/{{seat}}/{way}" for way in ("whep", "socket"))
 _PROBE_SECONDS = 8
 
 
@@ -43,7 +44,9 @@ def create_api(keeper: Keeper, site: Site) -> FastAPI:
 
     def present(ticket: dict[str, Any], status: int) -> Response:
         if ticket["state"] == "matched":
-            ticket |= {"whep_url": WHEP.format(**ticket), "ice_servers": site.ice_servers(time.time())}
+            place = {"session": ticket["session"], "seat": ticket.pop("place")}
+            ticket |= {"whep_url": WHEP.format(**place), "socket_url": SOCKET.format(**place)}
+            ticket["ice_servers"] = site.ice_servers(time.time())
         return JSONResponse(ticket, status, SECRET)
 
     @api.get("/")
@@ -68,7 +71,7 @@ def create_api(keeper: Keeper, site: Site) -> FastAPI:
     async def submit(request: Request) -> Response:
         if site.ticket_digest is None:
             throttle.admit(request.client.host if request.client else "")
-        elif not opens(request.headers.get("Authorization", "")[len("Bearer ") :].strip(), site.ticket_digest):
+        elif not opens(credential(request), site.ticket_digest):
             raise Refusal(401, "bad_key", "only this server's own site gives out tickets: join from there")
         ticket = await keeper.call("submit", new_ticket_id(), await body(request, MAX_TICKET_BYTES))
         return present(ticket, 201 if ticket["state"] == "matched" else 202)
@@ -91,5 +94,9 @@ def create_api(keeper: Keeper, site: Site) -> FastAPI:
     async def leave(request: Request, session: str, seat: int, connection: str) -> Response:
         await keeper.call("leave", bearer(request, "the ticket's token"), session, seat, connection)
         return Response()
+
+    @api.websocket(SOCKET)
+    async def tunnel(socket: WebSocket, session: str, seat: int) -> None:
+        await relay(socket, keeper, session, seat)
 
     return api

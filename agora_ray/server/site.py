@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 from agora_ray.errors import AgoraError
 from agora_ray.fleet.config import Config
-from agora_ray.sessions.tokens import LIFETIME
+
+TURN_SECONDS = 600  # To open a relay. One that is open outlasts its credentials.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Site:
         """Credentials as coturn's `use-auth-secret` checks them: a name that says when it expires, and its HMAC."""
         if not self.config.video.turn_urls:
             return []
-        name = f"{int(now + LIFETIME)}:{secrets.token_hex(6)}"
+        name = f"{int(now + TURN_SECONDS)}:{secrets.token_hex(6)}"
         password = base64.b64encode(hmac.digest(self.turn_secret, name.encode(), "sha1")).decode()
         return [{"urls": list(self.config.video.turn_urls), "username": name, "credential": password}]
 

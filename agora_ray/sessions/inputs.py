@@ -18,9 +18,10 @@ class Controls(NamedTuple):
     buttons: int = 0  # A bit for each button held.
     taps: tuple[int, ...] = ()  # By button. It rises with each press, however short.
     seq: int | None = None  # Of the newest message.
+    watch: int | None = None
 
     def released(self) -> "Controls":
-        return Controls(taps=self.taps, seq=self.seq)
+        return Controls(taps=self.taps, seq=self.seq, watch=self.watch)
 
 
 class InputReader:
@@ -43,7 +44,7 @@ class InputReader:
             pressed |= (count > self._presses[button]) << button
             self._presses[button] = count
         taps = tuple(count + (pressed >> button & 1) for button, count in enumerate(old.taps))
-        self._controls, self.heard = Controls(new.move, new.aim, new.buttons, taps, new.seq), now
+        self._controls, self.heard = Controls(new.move, new.aim, new.buttons, taps, new.seq, new.watch), now
         if pressed or new.buttons or any(new.move):
             self.touched = now
 

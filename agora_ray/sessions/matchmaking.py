@@ -19,9 +19,10 @@ REMEMBERED = 4096  # How many ended tickets still answer with their fate.
 class Limits:
     max_players: int | None = None  # Whatever the renderers could take.
     max_queue: int = 1000
+    max_spectators: int = 16  # In one session.
     tickets_per_minute: int = 1200  # From one address.
     reserve_seconds: float = 30  # A matched ticket must connect in this time, and a queued one be asked after.
-    reconnect_seconds: float = 15  # A seat outlasts its connection by this long.
+    reconnect_seconds: float = 30  # A seat outlasts its connection by this long.
     idle_seconds: float = 300  # A player who touches no control for this long loses the seat.
     linger_seconds: float = 10  # A world outlasts its last player by this long.
 
@@ -29,7 +30,7 @@ class Limits:
         for key in ("max_players", "tickets_per_minute", "reserve_seconds", "reconnect_seconds", "idle_seconds"):
             if (value := getattr(self, key)) is not None and value <= 0:
                 raise AgoraError(f"matchmaking.{key} must be more than 0")
-        for key in ("max_queue", "linger_seconds"):
+        for key in ("max_queue", "max_spectators", "linger_seconds"):
             if getattr(self, key) < 0:
                 raise AgoraError(f"matchmaking.{key} must be 0 or more")
 
@@ -42,10 +43,15 @@ class Lobby:
         self.tables: dict[str, Table] = {}
         self.queue: dict[str, Ticket] = {}
         self.seated: dict[str, Ticket] = {}
+        self.watching: dict[str, Ticket] = {}
         self.outcomes: Counter[str] = Counter()
         self._limits, self._tokens, self._environment = limits, tokens, environment
         self._ended: dict[str, Ticket] = {}
         self._changed: dict[str, Ticket | Table | None] = {}
+
+    @property
+    def placed(self) -> dict[str, Ticket]:
+        return self.seated | self.watching
 
     def changes(self) -> dict[str, Any]:
         """The records that have changed since the last call. None stands for one that is gone."""
@@ -60,14 +66,15 @@ class Lobby:
         for key, record in records.items():
             if key.startswith("ticket/"):
                 ticket = Ticket.from_record(key[7:], record)
-                {"queued": self.queue, "matched": self.seated}.get(ticket.state, self._ended)[ticket.id] = ticket
                 if ticket.claim:
-                    self.tables[ticket.claim.session].seats[ticket.claim.seat] = ticket
+                    self._place(ticket)
+                else:
+                    (self.queue if ticket.state == "queued" else self._ended)[ticket.id] = ticket
         self.excuse(now)
 
     def excuse(self, now: float, queue: bool = True) -> None:
         """Starts the deadlines again, since it was the server that was away."""
-        for ticket in (*self.seated.values(), *(self.queue.values() if queue else ())):
+        for ticket in (*self.placed.values(), *(self.queue.values() if queue else ())):
             ticket.deadline = now + max(self._limits.reserve_seconds, self._limits.reconnect_seconds)
         for table in self._empty_tables():
             table.emptied = now
@@ -76,6 +83,8 @@ class Lobby:
         """The same id again gives the same ticket, so that a call whose answer was lost can be repeated."""
         if known := self._lookup(ticket_id):
             return known
+        if request.spectate:
+            return self._admit_spectator(Ticket(ticket_id, request, now), now)
         if request.party and any(_at_odds(request, other.request) for other in self.queue.values()):
             raise Refusal(400, "bad_ticket", "a party's tickets must agree on party_size, room and environment")
         ticket = self.queue[ticket_id] = Ticket(ticket_id, request, now, deadline=now + self._limits.reserve_seconds)
@@ -101,7 +110,8 @@ class Lobby:
             answer |= {"position": list(self.queue).index(ticket.id) + 1, "room": ticket.request.room}
         elif ticket.state == "matched" and ticket.claim:
             (session, seat, _), token = ticket.claim, self._tokens.issue(ticket.claim, ticket.since)
-            answer |= {"session": session, "seat": seat, "token": token, "room": self.tables[session].room}
+            answer |= {"session": session, "seat": seat if seat < SEATS else None, "place": seat, "token": token}
+            answer["room"] = self.tables[session].room
         return answer
 
     def holder(self, token: str, session: str, seat: int, now: float) -> Ticket:
@@ -109,7 +119,7 @@ class Lobby:
         claim = self._tokens.read(token, now)
         if (claim.session, claim.seat) != (session, seat):
             raise Refusal(403, "wrong_seat", "the token is for another seat: use the `whep_url` that came with it")
-        ticket = self.tables[session].seats.get(seat) if session in self.tables else None
+        ticket = self.tables[session].places.get(seat) if session in self.tables else None
         if ticket is None or ticket.claim != claim:
             raise Refusal(410, "seat_gone", "this seat was given up: ask for a new ticket")
         return ticket
@@ -130,15 +140,15 @@ class Lobby:
     def sweep(self, capacity: int, idle: Mapping[str, float], now: float) -> None:
         """`idle` has the connected players, with the seconds since each touched a control. Ends what is overdue."""
         self.capacity = min(capacity, self._limits.max_players or capacity)
-        for ticket in [*self.seated.values(), *self.queue.values()]:
+        for ticket in [*self.placed.values(), *self.queue.values()]:
             if ticket.claim and ticket.claim.player in idle:
-                active = idle[ticket.claim.player] < self._limits.idle_seconds
+                active = ticket.request.spectate or idle[ticket.claim.player] < self._limits.idle_seconds
                 ticket.deadline = now + self._limits.reconnect_seconds * active
             if ticket.deadline <= now:
                 self._end(ticket, "expired", now)
         for table in list(self._empty_tables()):
             if now - table.emptied >= self._limits.linger_seconds:
-                self._clear(table)
+                self._clear(table, now)
         self._admit(now)
 
     def demand(self) -> int:
@@ -172,13 +182,43 @@ class Lobby:
                 continue
             if len(party) > free:
                 return
-            table = table or self._new_table(request)
+            table = table or self._new_table(request, now)
             for ticket in party:
-                seat = min(set(range(SEATS)) - table.seats.keys())
-                ticket.state, ticket.since, ticket.deadline = "matched", now, now + self._limits.reserve_seconds
-                ticket.claim = Claim(table.id, seat, secrets.token_hex(6))
-                table.seats[seat] = self.seated[ticket.id] = self.queue.pop(ticket.id)
-                self._note(ticket, "matched")
+                self._match(self.queue.pop(ticket.id), table, min(set(range(SEATS)) - table.seats.keys()), now)
+
+    def _admit_spectator(self, ticket: Ticket, now: float) -> Ticket:
+        """Spectators need no renderer's time, so they pass the queue."""
+        room, environment, most = ticket.request.room, ticket.request.environment, self._limits.max_spectators
+        if not most:
+            raise Refusal(403, "no_spectators", "this server takes no spectators")
+        games = [
+            table
+            for table in self.tables.values()
+            if table.played and table.seats
+            if (table.room == room if room else not table.private and environment in (None, table.environment))
+        ]
+        if not games:
+            raise Refusal(503, "no_game", f"nobody is playing {'in this room' if room else 'an open game'} yet")
+        table = max(games, key=lambda table: (len(table.gallery) < most, len(table.seats)))
+        if len(table.gallery) >= most:
+            raise Refusal(503, "full", f"a game may have {most} spectators, and this one has them")
+        self._note(ticket, "issued")
+        self._match(ticket, table, min(set(range(SEATS, SEATS + most)) - table.gallery.keys()), now)
+        return ticket
+
+    def _match(self, ticket: Ticket, table: Table, place: int, now: float) -> None:
+        ticket.state, ticket.since, ticket.deadline = "matched", now, now + self._limits.reserve_seconds
+        ticket.claim = Claim(table.id, place, secrets.token_hex(6))
+        self._place(ticket)
+        self._note(ticket, "matched")
+
+    def _place(self, ticket: Ticket) -> None:
+        assert ticket.claim
+        table, place = self.tables[ticket.claim.session], ticket.claim.seat
+        if ticket.request.spectate:
+            table.gallery[place] = self.watching[ticket.id] = ticket
+        else:
+            table.seats[place] = self.seated[ticket.id] = ticket
 
     def _table_for(self, request: TicketRequest, size: int) -> Table | None:
         """Strangers are kept from the sessions of an older bundle, so that those come to an end."""
@@ -192,21 +232,23 @@ class Lobby:
         )
         return max(suitable, key=lambda table: len(table.seats), default=None)
 
-    def _new_table(self, request: TicketRequest) -> Table:
+    def _new_table(self, request: TicketRequest, now: float) -> Table:
         if len(self.tables) >= self.capacity:  # Each world is a process, so lingering ones must not pile up.
-            self._clear(min(self._empty_tables(), key=lambda table: table.emptied))
+            self._clear(min(self._empty_tables(), key=lambda table: table.emptied), now)
         room, environment = request.room or secrets.token_urlsafe(12), request.environment or self._environment
         table = Table(secrets.token_hex(6), room, bool(request.room), environment, self.bundle)
         self.tables[table.id] = self._changed[f"table/{table.id}"] = table
         return table
 
     def _end(self, ticket: Ticket, state: Literal["expired", "cancelled"], now: float) -> None:
-        if ticket.claim:
+        if ticket.claim and ticket.request.spectate:
+            del self.tables[ticket.claim.session].gallery[ticket.claim.seat], self.watching[ticket.id]
+        elif ticket.claim:
             table = self.tables[ticket.claim.session]
             del table.seats[ticket.claim.seat], self.seated[ticket.id]
             table.emptied = now
             if not table.seats and not table.played:
-                self._clear(table)
+                self._clear(table, now)
         else:
             del self.queue[ticket.id]
         ticket.state, self._ended[ticket.id] = state, ticket
@@ -214,7 +256,9 @@ class Lobby:
         if len(self._ended) > REMEMBERED:
             self._changed[f"ticket/{self._ended.pop(next(iter(self._ended))).id}"] = None
 
-    def _clear(self, table: Table) -> None:
+    def _clear(self, table: Table, now: float) -> None:
+        for spectator in list(table.gallery.values()):
+            self._end(spectator, "expired", now)
         del self.tables[table.id]
         self._changed[f"table/{table.id}"] = None
 
@@ -223,7 +267,8 @@ class Lobby:
         self.outcomes[outcome] += 1
 
     def _lookup(self, ticket_id: str) -> Ticket | None:
-        return self.queue.get(ticket_id) or self.seated.get(ticket_id) or self._ended.get(ticket_id)
+        kinds = self.queue, self.seated, self.watching, self._ended
+        return next((tickets[ticket_id] for tickets in kinds if ticket_id in tickets), None)
 
     def _empty_tables(self) -> Iterator[Table]:
         return (table for table in self.tables.values() if not table.seats)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from agora_ray.media.video import Demand
 from agora_ray.sessions.inputs import Controls
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import EVENT_TYPES, SEATS, State
@@ -18,12 +19,12 @@ class Player(NamedTuple):
 
 
 class Link(NamedTuple):
-    """What a gateway knows of a connected player."""
+    """What a gateway knows of a connected player or spectator."""
 
     player: str
     connection: str
     controls: Controls
-    key_frames: int = 0  # How many the connection has asked for.
+    demand: Demand = Demand("h264", 0)
     times: tuple[float, float] = (0.0, 0.0)  # When the controls came and when they were read, on the gateway's clock.
 
 

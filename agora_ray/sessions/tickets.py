@@ -35,7 +35,9 @@ class Ticket:
 
     @property
     def player(self) -> Player | None:
-        return Player(self.claim.player, self.name, self.request.kind) if self.claim and self.entered else None
+        if self.claim and self.entered and not self.request.spectate:
+            return Player(self.claim.player, self.name, self.request.kind)
+        return None
 
     def record(self) -> dict[str, Any]:
         if self.state in ("expired", "cancelled"):
@@ -65,9 +67,14 @@ class Table:
 
     # Not stored.
     seats: dict[int, Ticket] = field(default_factory=dict)
+    gallery: dict[int, Ticket] = field(default_factory=dict)
     emptied: float = 0.0
     host: str | None = None
     simulation: str | None = None
+
+    @property
+    def places(self) -> dict[int, Ticket]:
+        return self.seats | self.gallery
 
     def record(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("room", "private", "environment", "bundle", "played")}

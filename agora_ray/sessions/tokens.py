@@ -11,7 +11,7 @@ LIFETIME = 24 * 3600
 
 class Claim(NamedTuple):
     session: str
-    seat: int
+    seat: int  # Spectators have the numbers after the seats.
     player: str
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from agora_ray.actors.batcher import HOPELESS, Batcher
 from agora_ray.actors.channels import Feed
-from agora_ray.actors.renderer import Order, Viewer
+from agora_ray.actors.renderer import Audience, Order
 
 
 def test_jobs_that_come_while_the_model_is_busy_make_one_batch():
@@ -52,7 +52,7 @@ def test_a_busy_renderer_gets_only_the_newest_update_next():
 
         feed = Feed(SimpleNamespace(stream=SimpleNamespace(remote=stream)))
         for beat in range(5):
-            feed.offer(b"", Order(beat, {}, [Viewer("g", "c", 0, 0, 0, None, (0, 0))]))
+            feed.offer(b"", Order("s", beat, {}, [Audience(0, 0, None, [])]))
             await asyncio.sleep(0)
         free.set()
         await feed._task

@@ -43,7 +43,8 @@ def new_tab(browser: Browser) -> Iterator[Callable[[], Tab]]:
 
     yield new
     for tab in tabs:
-        tab.page.goto("about:blank")  # Frees the seat for the next test.
+        tab.page.evaluate("document.getElementById('leave')?.click()")  # Frees the seat for the next test.
+        tab.page.goto("about:blank")
         tab.page.context.close()
     assert [error for tab in tabs for error in tab.errors] == []
 

@@ -13,6 +13,7 @@ from tests.browser.tab import Sight, Tab
 
 KEYS = {"KeyD": (1, 0), "ArrowLeft": (-1, 0), "KeyS": (0, 1), "ArrowUp": (0, -1)}
 MARKUP = "<img src=x onerror=alert(1)>🐉"
+RIGHT_TO_LEFT = "שלום! 👩‍👩‍👧"
 
 
 def travelled(before: Sight, after: Sight) -> np.ndarray:
@@ -63,7 +64,7 @@ def test_a_key_moves_the_character_and_scrolls_the_picture(tab: Tab, link: str) 
 
 def test_an_invited_friend_and_the_host_see_each_other(new_tab: Callable[[], Tab], server) -> None:
     host, friend = new_tab(), new_tab()
-    ours = host.join(server.url, "Ada", SPEC.playable[0])
+    ours = host.join(server.url, RIGHT_TO_LEFT, SPEC.playable[0])
     host.click("Invite a friend")
     expect(host.page.locator("#invitation")).to_contain_text("agora play --lan")
     expect(host.page.get_by_label("Invitation link")).to_be_hidden()
@@ -71,14 +72,14 @@ def test_an_invited_friend_and_the_host_see_each_other(new_tab: Callable[[], Tab
     assert theirs["session"] == ours["session"]
 
     for tab in (host, friend):
-        expect(tab.page.locator("#party bdi")).to_have_text(["Ada", MARKUP])
+        expect(tab.page.locator("#party bdi")).to_have_text([RIGHT_TO_LEFT, MARKUP])
         assert tab.page.locator("img").count() == 0
     assert_sees(host, friend, theirs["seat"], MARKUP, SPEC.playable[-1])
-    assert_sees(friend, host, ours["seat"], "Ada", SPEC.playable[0])
+    assert_sees(friend, host, ours["seat"], RIGHT_TO_LEFT, SPEC.playable[0])
 
     friend.click("Leave")
     expect(host.page.locator("#feed")).to_contain_text(f"{MARKUP} left")
-    expect(host.page.locator("#party bdi")).to_have_text(["Ada"])
+    expect(host.page.locator("#party bdi")).to_have_text([RIGHT_TO_LEFT])
     assert host.page.locator("img").count() == 0
 
 

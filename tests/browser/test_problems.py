@@ -42,19 +42,39 @@ def full_room(api: httpx.Client, room: str) -> Iterator[list[str]]:
         api.delete(path)
 
 
+NO_WEBRTC = "delete window.RTCPeerConnection;"
+ONLY_VP8 = """
+const add = RTCPeerConnection.prototype.addTransceiver;
+RTCPeerConnection.prototype.addTransceiver = function (...options) {
+  const transceiver = add.apply(this, options);
+  transceiver.setCodecPreferences(RTCRtpReceiver.getCapabilities("video").codecs.filter((c) => /VP8/.test(c.mimeType)));
+  return transceiver;
+};
+"""
+
+
+def expect_link(tab: Tab, codec: str, transport: str) -> None:
+    """The figures name them, and an input has been answered."""
+    tab.expect_game()
+    tab.page.locator("#options > *", has_text="figures").dispatch_event("click")
+    expect(tab.page.locator("#meters")).to_contain_text(re.compile(rf"Latency\d+ ms.*Codec{codec}Link{transport}$"))
+    colours = """() => {
+      const pen = new OffscreenCanvas(32, 32).getContext("2d");
+      pen.drawImage(document.querySelector("video"), 0, 0, 32, 32);
+      return new Set(new Uint32Array(pen.getImageData(0, 0, 32, 32).data.buffer)).size;
+    }"""
+    assert tab.page.evaluate(colours) > 50
+
+
 @pytest.mark.parametrize(
-    ("script", "message"),
-    [
-        ("delete window.RTCPeerConnection", "no WebRTC"),
-        ("RTCRtpReceiver.getCapabilities = () => ({ codecs: [{ mimeType: 'video/VP8' }] })", "cannot play H.264"),
-    ],
-    ids=["no WebRTC", "no H.264"],
+    ("script", "codec", "transport"),
+    [(ONLY_VP8, "VP8", "WebRTC"), (NO_WEBRTC + "delete window.VideoDecoder", "JPEG", "WebSocket")],
+    ids=["no H.264", "no WebRTC and no decoder"],
 )
-def test_an_unfit_browser_is_told_before_the_lobby(tab: Tab, link: str, script: str, message: str) -> None:
+def test_a_lesser_browser_plays_too(tab: Tab, link: str, script: str, codec: str, transport: str) -> None:
     tab.page.add_init_script(script)
-    tab.page.goto(link)
-    tab.expect_message(message)
-    expect(tab.page.get_by_role("button")).to_have_count(0)
+    tab.play(link)
+    expect_link(tab, codec, transport)
 
 
 def test_an_unreachable_server_then_a_warming_one(tab: Tab, link: str) -> None:
@@ -107,16 +127,40 @@ def test_a_link_with_a_ticket_leads_straight_to_its_seat(tab: Tab, server, api: 
     assert ([member["name"] for member in tab.state["party"]], tab.page.url) == (["Ada"], f"{server.url}/")
 
 
-def test_blocked_udp_then_a_retry_in_the_same_seat(tab: Tab, link: str) -> None:
+def test_with_udp_blocked_the_page_takes_a_websocket_by_itself(tab: Tab, link: str) -> None:
     def hide_candidates(route: Route) -> None:
         answer = route.fetch()
         route.fulfill(response=answer, body=re.sub(r"a=candidate.*\n", "", answer.text()))
 
-    tab.page.route(re.compile("whep"), hide_candidates, times=1)
+    tab.page.route(re.compile("whep"), hide_candidates)
+    tab.play(link)
+    expect_link(tab, "(H.264|VP8)", "WebSocket")
+
+
+def test_with_no_way_through_the_page_says_so_and_keeps_the_seat(tab: Tab, link: str) -> None:
+    tab.page.add_init_script(NO_WEBRTC + "window.Real = WebSocket; WebSocket = function () { return new Real('/no') }")
     tab.play(link)
     tab.expect_message("could not connect")
+    tab.page.evaluate("() => { WebSocket = Real }")
     tab.click("Try again")
     tab.expect_game()
+    assert sum(url.endswith("/v1/tickets") for url in tab.requests) == 1
+
+
+def test_a_reload_keeps_the_character_and_leaving_gives_it_up(tab: Tab, link: str, api: httpx.Client) -> None:
+    def body() -> int:
+        tab.until("spy.state?.you.alive")
+        return next(each["id"] for each in tab.state["entities"] if each["slot"] == 0)
+
+    ticket, before = tab.join(link, "Ada"), body()
+    tab.page.reload()
+    tab.expect_game()
+    assert (body(), tab.state["party"][0]["name"]) == (before, "Ada")
+    with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
+        tab.click("Leave")
+    tab.page.reload()
+    expect(tab.page.get_by_role("button", name="Play")).to_be_visible()
+    assert api.get(f"/v1/tickets/{ticket['ticket']}").json()["state"] == "cancelled"
 
 
 def test_frozen_video_then_a_lost_connection(tab: Tab, link: str, api: httpx.Client) -> None:

@@ -50,6 +50,10 @@ def test_death_respawn_victory_and_the_portal_are_each_told(tab: Tab, server) ->
     expect(shown("#banner")).to_have_text("VictoryThe tyrant is defeated")
     expect(shown("#goal-name")).to_have_text("Enter the portal")
     expect(shown("#beacon")).to_be_visible()
+    expect(shown("#pointer")).to_be_hidden()
+    stage.editor.place(0, BOSS[1] - 5)
+    stage.show()
+    expect(shown("#pointer:visible")).to_have_text("portal · 5")
     stage.editor.place(0, BOSS[1])
     stage.show()
     expect(shown("#banner")).to_contain_text("cryptYour party went through the portal")
@@ -58,6 +62,7 @@ def test_death_respawn_victory_and_the_portal_are_each_told(tab: Tab, server) ->
 
 def test_names_show_as_typed_to_a_spectator_who_has_no_controls(tab: Tab, server) -> None:
     stage, shown = Rehearsal(tab, server.url, arena(), NAMES[0], watching=True), tab.page.locator
+    tab.page.set_viewport_size({"width": 960, "height": 600})  # A smaller window shows less of the feed.
     tab.page.add_style_tag(content="#feed li { animation: none !important; }")
     for seat in (1, 2, 3):
         stage.rules.join(stage.state, seat)

@@ -14,8 +14,8 @@ def picture(shift):
     return (128 + 100 * np.sin(np.stack([(x + shift) / 20, y / 15, (x + y) / 30], -1))).astype(np.uint8)
 
 
-def decode(frames):
-    decoder = av.CodecContext.create("h264", "r")
+def decode(frames, name="h264"):
+    decoder = av.CodecContext.create(name, "r")
     return [decoder.decode(av.Packet(frame.data))[0].to_ndarray(format="rgb24") for frame in frames]
 
 
@@ -50,7 +50,7 @@ def test_planes_made_in_torch_give_the_same_video():
 
 
 def test_a_gpu_s_stream_plays_whether_or_not_nvenc_opens():
-    encoder = open_encoder(VIEW, 30, Video(), on_gpu=True)
+    encoder = open_encoder(VIEW, 30, Video(), True, "h264", Video().max_kbps)
     frames = [encoder.encode(picture(number), number, key=number == 2) for number in range(3)]
     assert [frame.key for frame in frames] == [True, False, True]
     assert np.abs(decode(frames[2:])[0] - picture(2).astype(int)).mean() < 3
@@ -60,5 +60,15 @@ def test_a_gpu_s_stream_plays_whether_or_not_nvenc_opens():
 def test_ffmpeg_knows_every_setting_given_to_nvenc():
     options = av.CodecContext.create(NVENC, "w").supported_options
     known = {option.name: [choice.name for choice in option.choices] for option in (*options.generic, *options.private)}
-    for name, value in _options(NVENC, Video()).items():
+    for name, value in _options(NVENC, Video(), 4000).items():
         assert value in known[name] or value.isdigit()
+
+
+@pytest.mark.parametrize(("codec", "decoder"), [("h264", "h264"), ("vp8", "vp8"), ("jpeg", "mjpeg")])
+@pytest.mark.parametrize("planes", [False, True])
+def test_every_codec_keeps_the_colours_and_starts_again_at_a_key_frame(codec, decoder, planes):
+    encoder = open_encoder(VIEW, 30, Video(), False, codec, 900)
+    pictures = np.stack([picture(number) for number in range(4)])
+    given = to_yuv420(torch.from_numpy(pictures)).numpy() if planes else pictures
+    frames = [encoder.encode(each, number, key=number == 2) for number, each in enumerate(given)]
+    assert np.abs(np.stack(decode(frames[2:], decoder)) - pictures[2:].astype(int)).mean() < 4

@@ -9,16 +9,17 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 import pytest
-from aiortc import RTCSessionDescription
+from aiortc import RTCRtpReceiver, RTCSessionDescription
 from aiortc.rtp import unpack_header_extensions
 
 from agora_ray.bench.aiortc_private import offer_only
 from agora_ray.bench.client import Player
-from agora_ray.media.encoder import Encoder
+from agora_ray.media.encoder import open_encoder
 from agora_ray.media.internals import PLAYOUT_DELAY
 from agora_ray.media.peer import FLOOD, Peer
+from agora_ray.media.tunnel import Tunnel
 from agora_ray.media.video import Update, Video
-from agora_ray.protocol import Refusal
+from agora_ray.protocol import FLOOD_BURST, Refusal
 from tests.servers import free_port
 
 VIDEO = Video(connect_seconds=100, silence_seconds=200)
@@ -46,7 +47,7 @@ async def connect(peer, client):
 
 def streamer(peer):
     """Each call sends an update, with a gap before it. A frame's brightness tells its number."""
-    encoder, numbers = Encoder((64, 48), 30, VIDEO), itertools.count(0, 5)
+    encoder, numbers = open_encoder((64, 48), 30, VIDEO, False, peer.codec, 4000), itertools.count(0, 5)
 
     def send():
         first = next(numbers)
@@ -99,7 +100,7 @@ def test_packets_ask_for_no_playout_delay_if_the_offer_allows(offered):
     assert asyncio.run(extensions()).get(6) == (bytes(3) if offered else None)
 
 
-def test_a_receivers_reports_keep_it_alive_and_can_ask_for_a_key_frame():
+def test_a_receivers_reports_can_ask_for_a_key_frame():
     async def watch():
         async with pair() as (peer, client):
             await connect(peer, client)
@@ -108,20 +109,39 @@ def test_a_receivers_reports_keep_it_alive_and_can_ask_for_a_key_frame():
             assert peer.pacer.key_frames(began) == 0
             await client._receiver._send_rtcp_pli(client._receiver.getSynchronizationSources()[0].source)
             await client.until(lambda: peer.pacer.key_frames(began) == 1)
-            assert peer._heard > began
 
     asyncio.run(watch())
 
 
-def test_silence_counts_only_while_there_is_video_to_report_on():
+def test_a_client_is_kept_for_as_long_as_it_answers_checks():
     async def watch():
-        async with pair(video=Video(silence_seconds=0.05)) as (peer, client):
+        async with pair() as (peer, client):
             await connect(peer, client)
-            assert not peer.gone(time.monotonic() + 1000)
-            send = streamer(peer)
-            await client.until(lambda: send() or peer.gone(time.monotonic()))
+            peer.demand(time.monotonic())
+            assert peer.gone(time.monotonic() + VIDEO.silence_seconds + 1), "its answer has not come yet"
+            await client.until(lambda: peer.flow.round_trip < 100 and not peer.flow.unanswered(time.monotonic()))
+            return peer.flow.unanswered(time.monotonic() + 1000)
 
-    asyncio.run(watch())
+    assert asyncio.run(watch()) == 0
+
+
+def test_a_client_without_h264_gets_vp8():
+    async def watch():
+        async with pair() as (peer, client):
+            client.peer.getTransceivers()[0].setCodecPreferences(RTCRtpReceiver.getCapabilities("video").codecs[:2])
+            await client.peer.setLocalDescription()
+            await connect(peer, client)
+            send = streamer(peer)
+            await client.until(lambda: send() or client.frames > 2)
+            return peer.codec
+
+    assert asyncio.run(watch()) == "vp8"
+
+
+def test_a_flood_of_messages_is_cut_off():
+    peer = Tunnel(30, VIDEO, "h264", lambda message: None)
+    assert [(peer.read("{}"), peer.gone(time.monotonic()))[1] for _ in range(FLOOD_BURST)][-1] is False
+    assert any((peer.read("{}"), peer.gone(time.monotonic()))[1] for _ in range(10 * FLOOD_BURST))
 
 
 def test_ports_come_from_the_range_and_are_offered_at_the_announced_address_too():
@@ -187,8 +207,8 @@ def test_an_abandoned_offer_is_given_up_and_its_candidates_are_never_called():
         ("a=ice-ufrag", "a=x", "bad_offer"),
         ("a=fingerprint", "a=x", "bad_offer"),
         ("m=video 9", "m=video x", "bad_offer"),
-        ("H264", "H263", "no_h264"),
-        ("a=recvonly", "a=sendonly", "no_h264"),
+        ("H264", "H263", "no_codec"),
+        ("a=recvonly", "a=sendonly", "no_codec"),
     ],
     ids=["not SDP", "many sections", "no ICE", "no DTLS", "bad line", "other codec", "sends"],
 )

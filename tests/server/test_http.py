@@ -86,7 +86,7 @@ def test_a_room_takes_no_strangers_and_queues_a_fifth_friend(server, take, room)
         (b"{", (400, "bad_ticket")),
         (b'{"kind": "dragon"}', (400, "bad_ticket")),
         (b'{"\\ud800": 1}', (400, "bad_ticket")),
-        (b'{"spectate": true}', (400, "no_spectators")),
+        (b'{"spectate": true, "room": "empty"}', (503, "no_game")),
         (b" " * (MAX_TICKET_BYTES + 1), (413, "too_large")),
     ],
     ids=["not JSON", "unknown kind", "half a character", "spectator", "too large"],

@@ -75,7 +75,7 @@ def test_bad_requests_and_inputs_cost_nobody_their_video(server, room):
                 (good.ticket["whep_url"], token, offer, 403),
                 (whep, token, b"\xff\x00", 400),
                 (whep, token, offer[: len(offer) // 3], 400),
-                (whep, token, offer.replace("H264", "H263"), 406),
+                (whep, token, offer.replace("H264", "H263").replace("VP8", "VP7"), 406),
             ]:
                 answer = await http.post(url, content=body, headers=SDP | bearer(secret))
                 assert (answer.status_code, bool(answer.json()["error"]["message"])) == (status, True), answer.text
@@ -179,3 +179,26 @@ def test_a_stock_whep_player_gets_video(server, room):
     assert {(frame.width, frame.height) for frame in frames} == {VIEW}
     assert server.http.delete(location, headers=token).status_code == 200
     assert server.http.get(f"/v1/tickets/{ticket['ticket']}").json()["state"] == "cancelled"
+
+
+def test_a_spectator_gets_a_players_frames_moves_nobody_and_can_change_player(server, room):
+    def keep(player):
+        player.on_frame = lambda frame, rtp: seen.setdefault(player, set()).add(frame.to_ndarray().tobytes())
+
+    async def play():
+        async with (
+            Player(server.url, room=room, name="Ada") as ada,
+            Player(server.url, room=room, name="Bo"),
+            Player(server.url, room=room, spectate=True) as fan,
+        ):
+            assert (fan.ticket["seat"], fan.state["you"]["seat"], party(fan)) == (None, 0, ["Ada", "Bo"])
+            assert server.sessions()[fan.ticket["session"]]["spectators"] == 1
+            keep(ada), keep(fan)
+            await fan.until(lambda: len(seen.get(ada, set()) & seen.get(fan, set())) > 3, "the very same pictures")
+            ask = json.dumps({"seq": 1, "watch": 1, "buttons": ["attack"]})
+            await fan.until(lambda: fan.input.send(ask) or fan.state["you"]["seat"] == 1, "the other view")
+            assert not any(fan.state["you"]["cooldowns"].values())
+            await more_video(fan, ada)
+
+    seen = {}
+    asyncio.run(play())

@@ -169,3 +169,25 @@ def test_whatever_happens_seats_are_held_once_nobody_waits_in_vain_and_the_recor
     heir.restore(records, now)
     assert [heir.describe(heir.find(each.id, now)) for each in tickets] == [lobby.describe(each) for each in tickets]
     assert {each.player for each in heir.seated.values()} == {each.player for each in lobby.seated.values()}
+
+
+def test_spectators_pass_a_full_server_keep_out_of_private_rooms_and_end_with_the_game():
+    lobby = new_lobby(capacity=1, max_spectators=2, linger_seconds=0, idle_seconds=5)
+    lobby.connect(host := submit(lobby, room="ours"), 0)
+    for request in ({}, {"room": "theirs"}):
+        with pytest.raises(Refusal, match="nobody is playing"):
+            submit(lobby, spectate=True, **request)
+    fans = [submit(lobby, spectate=True, room="ours") for _ in range(2)]
+    with pytest.raises(Refusal, match="may have 2 spectators"):
+        submit(lobby, spectate=True, room="ours")
+    assert [(lobby.describe(fan)["seat"], fan.claim.session) for fan in fans] == [(None, host.claim.session)] * 2
+    assert lobby.demand() == 1
+
+    heir = new_lobby(capacity=1, linger_seconds=0, idle_seconds=5)
+    heir.restore(json.loads(json.dumps(lobby.changes())), 0)
+    fan = heir.holder(lobby.describe(fans[0])["token"], *fans[0].claim[:2], 0)
+    heir.sweep(1, {host.claim.player: 0, fan.claim.player: 999}, 100)
+    assert list(heir.watching) == [fan.id], "one that is connected is never idle, and the other never came"
+    heir.cancel(heir.find(host.id, 100), 100)
+    heir.sweep(1, {fan.claim.player: 999}, 101)
+    assert (fan.state, heir.tables, heir.watching) == ("expired", {}, {})

@@ -6,6 +6,7 @@ import { Problem } from "./problems.js";
 
 const TIMEOUT_MS = 30_000;
 const POLL_MS = 1000;
+const [RENEW_MS, RENEW_TIMEOUT_MS] = [700, 4000]; // A browser keeps six requests open to one host.
 const GONE = ["no_ticket", "seat_gone", "bad_token", "wrong_seat"];
 
 /**
@@ -36,7 +37,7 @@ export async function takeSeat(wish, waiting) {
   /** @type {Ticket} */
   let ticket = await (await whenReady(take, waiting)).json();
   const path = ticketPath(ticket);
-  const cancel = () => discard(path);
+  const cancel = () => freeSeat(ticket);
   if (waiting.signal.aborted) cancel();
   waiting.signal.throwIfAborted();
   waiting.signal.addEventListener("abort", cancel);
@@ -58,25 +59,54 @@ export async function takeSeat(wish, waiting) {
 }
 
 /**
- * WHEP: trades an offer for an answer and the address of the connection.
+ * The seat as it is now, with fresh TURN credentials. It keeps asking while there is no answer. Each request starts
+ * beside the earlier ones, since one that was made during an outage may wait for seconds after it.
+ * @param {{ticket: string}} seat
+ * @param {AbortSignal} signal
+ * @returns {Promise<Seat>}
+ */
+export async function renewSeat(seat, signal) {
+  const done = new AbortController();
+  const asking = new Promise((resolve, reject) => {
+    const ask = () =>
+      request(ticketPath(seat), { cache: "no-store" }, true, RENEW_TIMEOUT_MS)
+        .then((response) => response.json())
+        .then(resolve, (error) => ["unreachable", "busy"].includes(error.code) || reject(error));
+    const timer = setInterval(ask, RENEW_MS);
+    done.signal.onabort = () => clearInterval(timer);
+    signal.addEventListener("abort", () => reject(signal.reason), { signal: done.signal });
+    ask();
+  });
+  /** @type {Ticket} */
+  const ticket = await asking.finally(() => done.abort());
+  if (ticket.state !== "matched") throw new Problem("expired");
+  return ticket;
+}
+
+/**
+ * WHEP: trades an offer for an answer.
  * @param {Seat} seat
  * @param {string} offer
  */
 export async function sendOffer(seat, offer) {
-  const headers = { ...authorization(seat), "Content-Type": "application/sdp" };
-  const response = await request(seat.whep_url, { method: "POST", headers, body: offer }, true);
-  const location = response.headers.get("Location");
-  return { answer: await response.text(), location: location && new URL(location, response.url).href };
+  const headers = { Authorization: `Bearer ${seat.token}`, "Content-Type": "application/sdp" };
+  return (await request(seat.whep_url, { method: "POST", headers, body: offer }, true)).text();
 }
 
 /**
- * Frees a seat at once, even while the page is closing.
- * @param {Seat} seat
- * @param {string | null} location Of its connection, if it has had one.
+ * Frees a seat or a place in the queue, even while the page is closing. If that fails, it lapses by itself.
+ * @param {{ticket: string}} ticket
  */
-export function freeSeat(seat, location) {
-  if (location) discard(location, authorization(seat));
-  else discard(ticketPath(seat));
+export function freeSeat(ticket) {
+  fetch(ticketPath(ticket), { method: "DELETE", keepalive: true }).catch(() => {});
+}
+
+/**
+ * What an error on a WebSocket means for its seat.
+ * @param {{error: {code: string}}} body
+ */
+export function refusalOf({ error }) {
+  return new Problem(GONE.includes(error.code) ? "expired" : "lost");
 }
 
 /** @param {{ticket: string}} ticket */
@@ -84,31 +114,19 @@ function ticketPath(ticket) {
   return `v1/tickets/${encodeURIComponent(ticket.ticket)}`;
 }
 
-/** @param {Seat} seat */
-function authorization(seat) {
-  return { Authorization: `Bearer ${seat.token}` };
-}
-
-/**
- * A DELETE that may fail unheard, since the server reclaims silent seats and tickets by itself.
- * @param {string} url
- * @param {HeadersInit} [headers]
- */
-function discard(url, headers) {
-  fetch(url, { method: "DELETE", headers, keepalive: true }).catch(() => {});
-}
-
 /**
  * @param {string} url
  * @param {RequestInit} [options]
  * @param {boolean} [held] Whether it is about a ticket, which the server may no longer know.
+ * @param {number} [timeoutMs]
  */
-async function request(url, options = {}, held = false) {
-  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => null);
+async function request(url, options = {}, held = false, timeoutMs = TIMEOUT_MS) {
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeoutMs) }).catch(() => null);
   if (!response || response.status === 502 || response.status === 504) throw new Problem("unreachable");
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
   if (held && GONE.includes(body?.error?.code)) throw new Problem("expired");
+  if (["no_codec", "no_ports"].includes(body?.error?.code)) throw new Problem("failed");
   const reason = sentence(body?.error?.message ?? `it answered with status ${response.status}`);
   // A 404 that is not ours comes from a server that is starting.
   const busy = [429, 503].includes(response.status) || (response.status === 404 && !body?.error);

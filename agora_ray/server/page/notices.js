@@ -36,7 +36,7 @@ export class Notices {
 
     for (const { type, name } of news) {
       if (type === "arrival") banner(type, spoken(name), "");
-      else if (type === "portal") banner(type, spoken(name), `Your party went through the portal to land ${stage + 1}`);
+      else if (type === "portal") banner(type, spoken(name), `Your party went through the portal to level ${stage + 1}`);
       else if (type === "victory") banner(type, "Victory", `The ${spoken(name)} is defeated`);
       else if (type === "rise") banner(type, this.#watching ? "Risen again" : "You rise again", "");
       else if (type !== "fall") tell(typed(name), ` ${DOINGS[type]}`);

@@ -5,7 +5,6 @@ import { byId, make, setBar, setText, spoken, typed } from "./dom.js";
 /** @import { Atlas } from "./atlas.js" */
 /** @import { Entity, Goal, Point, State, World, WorldEvent } from "./wire.js" */
 
-const GOAL_IN_SIGHT = 2.5; // Tiles.
 const POINTER_REACH = [0.39, 0.23]; // Shares of the view, from its centre. Its label must clear the abilities.
 
 export class Overlay {
@@ -45,7 +44,7 @@ export class Overlay {
       this.#tags.delete(id);
     }
     const goal = state.you.alive ? state.goal : null;
-    this.#drawPointer(goal);
+    this.#drawPointer(goal && !this.#inSight(state, goal.position) ? goal : null);
     const exit = goal?.health === undefined && this.#pointer.hidden ? goal?.position : undefined;
     this.#drawSpot(byId("beacon"), state, exit);
     this.#drawSpot(byId("destination"), state, destination);
@@ -102,9 +101,14 @@ export class Overlay {
     if (hurt) byId("wound").animate({ opacity: [1, 0] }, 350);
   }
 
+  /** @type {(state: State, point: Point) => boolean} */
+  #inSight(state, point) {
+    return this.#atlas.toView(state, point).every((along, axis) => along > 0 && along < this.#view[axis]);
+  }
+
   /** @param {Goal | null} goal */
   #drawPointer(goal) {
-    this.#pointer.hidden = !goal || goal.distance < GOAL_IN_SIGHT;
+    this.#pointer.hidden = !goal;
     if (!goal) return;
     const [[x, y], [width, height]] = [goal.direction, this.#view];
     const reach = 1 / (Math.hypot(x / (POINTER_REACH[0] * width), y / (POINTER_REACH[1] * height)) || 1);

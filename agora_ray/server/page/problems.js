@@ -13,19 +13,9 @@ const PROBLEMS = {
     detail: "Your place was held for a while and then given up.",
     retry: "Get a new ticket",
   },
-  "no-webrtc": {
-    title: "This browser has no WebRTC",
-    detail: "The game's video needs it. Turn it on, or turn off the extension that blocks it, or use another browser.",
-    retry: null,
-  },
-  "no-h264": {
-    title: "This browser cannot play H.264",
-    detail: "The game's video is H.264 over WebRTC. Use a browser that has it, such as Chrome or Edge.",
-    retry: null,
-  },
   failed: {
     title: "The video could not connect",
-    detail: "The server answered, but the video needs UDP. A firewall, VPN or tunnel may be blocking it.",
+    detail: "The server answered, but neither WebRTC nor a WebSocket got through. A proxy may be blocking them.",
     retry: "Try again",
   },
   lost: {
@@ -33,9 +23,10 @@ const PROBLEMS = {
     detail: "Your seat was given up, because you were away or idle for too long, or the game has ended.",
     retry: "Reconnect",
   },
+  over: { title: "The game has ended", detail: "Its players have left, or you were away for long.", retry: "Watch again" },
   frozen: {
     title: "The video has frozen",
-    detail: "No new picture is arriving. This message goes away as soon as one does.",
+    detail: "No new picture is arriving. If none comes in a few seconds, the page reconnects by itself.",
     retry: "Reconnect",
   },
   unexpected: { title: "Something went wrong", detail: "", retry: "Try again" },

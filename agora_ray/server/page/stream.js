@@ -1,132 +1,173 @@
-/** One WebRTC connection to a seat: video and state in, input out. Reconnecting takes a new Stream. */
+/** One connection to a seat, by any transport: it numbers inputs, and notices what has stopped. */
 
-import { sendOffer } from "./api.js";
+import { Peer } from "./peer.js";
 import { Problem } from "./problems.js";
+import { decodableCodecs } from "./projector.js";
+import { Tunnel } from "./tunnel.js";
 
-/** @import { Input, Seat, State } from "./wire.js" */
-
-const GATHER_MS = 1000;
-const CHECK_MS = 500;
-// Counted in checks rather than by the clock, so that a stall of the page itself is not blamed on the network.
-const CHECKS_WITHOUT_STATE = { connecting: 24, starting: 120, playing: 6 };
-const CHECKS_TO_FREEZE = 6;
+/** @import { Figures, Input, Seat, State, World } from "./wire.js" */
 
 /**
+ * @typedef {object} Hearing What a transport tells its Stream.
+ * @property {(media: MediaStream) => void} onMedia
+ * @property {() => void} onOpen
+ * @property {(state: State) => void} onState
+ * @property {(problem?: Problem) => void} onClose
+ *
+ * @typedef {Record<"frames" | "bytes" | "packets" | "lost", number>} Totals
+ * @typedef {Pick<Figures, "transport" | "codec" | "roundTripMs"> & Totals} Counts
+ * @typedef {(hearing: Hearing) => Peer | Tunnel} Way
+ * @typedef {"silent" | "frozen" | null} Trouble Nothing comes; or states come, but no picture.
+ *
  * @typedef {object} Listener
  * @property {(media: MediaStream) => void} onMedia
  * @property {(state: State) => void} onState
- * @property {(frozen: boolean) => void} onFrozen
+ * @property {(trouble: Trouble) => void} onTrouble Called when it changes.
  * @property {(problem: Problem) => void} onEnd Not called after `close`.
  */
 
-/** Throws if this browser cannot play the game at all. */
-export function checkBrowser() {
-  if (!window.RTCPeerConnection || !window.RTCRtpReceiver) throw new Problem("no-webrtc");
-  const codecs = RTCRtpReceiver.getCapabilities?.("video")?.codecs;
-  if (codecs && !codecs.some((codec) => codec.mimeType.toLowerCase() === "video/h264")) throw new Problem("no-h264");
+const CHECK_MS = 250;
+const START_MS = 60_000; // For the server to make a world.
+const SILENT_MS = 1500;
+const DEAF_MS = 1500; // After an outage, a data channel may wait for seconds more before it sends again.
+const [FROZEN_MS, BROKEN_MS] = [1500, 5000];
+const KEPT = 8; // Checks that the figures span.
+const REMEMBERED = 200; // Inputs.
+
+/**
+ * The ways in which this browser can connect, best first.
+ * @param {World} world
+ * @returns {Promise<Way[]>}
+ */
+export async function findWays(world) {
+  /** @type {Way[]} */
+  const tunnels = (await decodableCodecs()).map((codec) => (hearing) => new Tunnel(hearing, world, codec));
+  return Peer.available() ? [(hearing) => new Peer(hearing), ...tunnels] : tunnels;
 }
 
 export class Stream {
-  #peer = new RTCPeerConnection({ bundlePolicy: "max-bundle" });
-  #receiver = this.#peer.addTransceiver("video", { direction: "recvonly" }).receiver;
-  #input = this.#channel("input");
-  #listener;
+  /** @type {"connecting" | "starting" | "playing" | "closed"} It is `starting` while the server makes its world. */
+  #phase = "connecting";
+  /** Milliseconds without each. They grow by checks, so that a stall of the page is not blamed on the network. */
+  #without = { state: 0, frame: 0, ack: 0 };
+  /** @type {Trouble} */
+  #trouble = null;
+  /** @type {(Counts & {time: number})[]} */
+  #counts = [];
+  /** @type {Map<number, number>} When each unacknowledged input was sent. */
+  #sent = new Map();
+  /** @type {number | null} */
+  #inputMs = null;
   #seq = 0;
   #timer = 0;
-  /** @type {keyof typeof CHECKS_WITHOUT_STATE} A connection is `starting` while the server makes its world. */
-  #phase = "connecting";
-  #frames = 0;
-  #checksWithoutFrame = 0;
-  #checksWithoutState = 0;
-
-  /** @param {Listener} listener */
-  constructor(listener) {
-    this.#listener = listener;
-    // The second name is the one that older Chromium knows.
-    Object.assign(this.#receiver, { jitterBufferTarget: 0, playoutDelayHint: 0 });
-    this.#channel("state").onmessage = ({ data }) => {
-      this.#phase = "playing";
-      this.#checksWithoutState = 0;
-      const state = JSON.parse(data);
-      if (state.reconnect) this.#end();
-      else listener.onState(state);
-    };
-    this.#input.onopen = () => {
-      if (this.#phase === "connecting") this.#phase = "starting";
-    };
-    this.#input.onclose = () => this.#end();
-    this.#peer.onconnectionstatechange = () => this.#peer.connectionState === "failed" && this.#end();
-  }
+  #listener;
+  #transport;
 
   /**
-   * @param {Seat} seat
-   * @returns {Promise<string | null>} The connection's address, even if the stream was closed meanwhile.
+   * @param {Way} way
+   * @param {Listener} listener
    */
-  async open(seat) {
-    this.#peer.setConfiguration({ ...this.#peer.getConfiguration(), iceServers: seat.ice_servers });
-    const gathered = new Promise((resolve) => {
-      this.#peer.onicecandidate = ({ candidate }) => candidate || resolve(null);
-      setTimeout(resolve, GATHER_MS);
+  constructor(way, listener) {
+    this.#listener = listener;
+    this.#transport = way({
+      onMedia: listener.onMedia,
+      onOpen: () => this.#phase === "connecting" && (this.#phase = "starting"),
+      onState: (state) => this.#take(state),
+      onClose: (problem) => this.#end(problem),
     });
-    await this.#peer.setLocalDescription();
-    await gathered;
-    if (this.#closed) return null;
-    const { answer, location } = await sendOffer(seat, this.#peer.localDescription?.sdp ?? "");
-    if (this.#closed) return location;
-    await this.#peer.setRemoteDescription({ type: "answer", sdp: alsoAt(window.location.hostname, answer) });
-    this.#listener.onMedia(new MediaStream([this.#receiver.track]));
-    this.#timer = setInterval(() => this.#check(), CHECK_MS);
-    return location;
   }
 
-  /** @param {Input} input */
+  get silentMs() {
+    return this.#without.state;
+  }
+
+  /** @param {Seat} seat */
+  async open(seat) {
+    await this.#transport.open(seat);
+    if (this.#phase !== "closed") this.#timer = setInterval(() => this.#check(), CHECK_MS);
+  }
+
+  /** @param {Partial<Input> & {watch?: number}} input */
   send(input) {
-    if (this.#input.readyState === "open") this.#input.send(JSON.stringify({ seq: ++this.#seq, ...input }));
+    this.#transport.send(JSON.stringify({ seq: ++this.#seq, ...input }));
+    this.#sent.set(this.#seq, performance.now());
+    this.#sent.delete(this.#seq - REMEMBERED);
   }
 
   close() {
+    this.#phase = "closed";
     clearInterval(this.#timer);
-    this.#peer.close();
+    this.#transport.close();
   }
 
-  get #closed() {
-    return this.#peer.signalingState === "closed";
+  /** @returns {Promise<Figures>} */
+  async figures() {
+    const last = { ...(await this.#transport.count()), time: performance.now() };
+    const first = this.#counts[0] ?? last;
+    const gained = (/** @type {keyof Totals | "time"} */ key) => last[key] - first[key];
+    const share = (/** @type {number} */ part, /** @type {number} */ whole) => (whole > 0 ? part / whole : null);
+    return {
+      transport: last.transport,
+      codec: last.codec,
+      fps: share(1000 * gained("frames"), gained("time")),
+      kbps: share(8 * gained("bytes"), gained("time")),
+      loss: share(Math.max(gained("lost"), 0), gained("packets")),
+      roundTripMs: last.roundTripMs,
+      inputMs: this.#inputMs,
+    };
   }
 
-  /** @param {string} label */
-  #channel(label) {
-    return this.#peer.createDataChannel(label, { ordered: false, maxRetransmits: 0 });
+  /** @param {State} state */
+  #take(state) {
+    if (this.#phase === "closed") return;
+    this.#phase = "playing";
+    this.#without.state = 0;
+    if (this.#trouble === "silent") this.#report(null);
+    const sent = this.#sent.get(state.ack);
+    if (sent !== undefined) {
+      const took = performance.now() - sent;
+      this.#inputMs = 0.9 * (this.#inputMs ?? took) + 0.1 * took;
+      this.#without.ack = 0;
+      for (const seq of this.#sent.keys()) if (seq <= state.ack) this.#sent.delete(seq);
+    }
+    if (state.reconnect) this.#end(new Problem("lost"));
+    else this.#listener.onState(state);
   }
 
-  #end() {
-    if (this.#closed) return;
+  /** @param {Problem} [problem] By default it depends on whether this way has shown that it works. */
+  #end(problem) {
+    if (this.#phase === "closed") return;
+    const blind = this.#trouble === "frozen" && !this.#counts.at(-1)?.frames;
+    const worked = this.#phase !== "connecting" && !blind;
     this.close();
-    this.#listener.onEnd(new Problem(this.#phase === "connecting" ? "failed" : "lost"));
+    this.#listener.onEnd(problem ?? new Problem(worked ? "lost" : "failed"));
+  }
+
+  /** @param {Trouble} trouble */
+  #report(trouble) {
+    if (trouble !== this.#trouble) this.#listener.onTrouble((this.#trouble = trouble));
   }
 
   async #check() {
-    if (++this.#checksWithoutState > CHECKS_WITHOUT_STATE[this.#phase]) return this.#end();
-    if (this.#phase !== "playing") return;
-    // Decoded frames rather than shown ones, since a hidden tab shows none.
-    let frames = 0;
-    (await this.#receiver.getStats()).forEach((report) => (frames += report.framesDecoded ?? 0));
-    if (this.#closed) return;
-    const wasFrozen = this.#checksWithoutFrame >= CHECKS_TO_FREEZE;
-    this.#checksWithoutFrame = frames > this.#frames ? 0 : this.#checksWithoutFrame + 1;
-    this.#frames = frames;
-    const frozen = this.#checksWithoutFrame >= CHECKS_TO_FREEZE;
-    if (frozen !== wasFrozen) this.#listener.onFrozen(frozen);
+    const without = this.#without;
+    without.state += CHECK_MS;
+    if (this.#phase !== "playing") {
+      if (without.state > (this.#phase === "starting" ? START_MS : this.#transport.patienceMs)) this.#end();
+      return;
+    }
+    if (without.state >= SILENT_MS) {
+      without.frame = without.ack = 0;
+      return this.#report("silent");
+    }
+    const counts = await this.#transport.count().catch(() => null); // It fails if the transport closes meanwhile.
+    if (!counts || this.#phase !== "playing") return;
+    const moved = counts.frames > (this.#counts.at(-1)?.frames ?? 0);
+    if (this.#counts.push({ ...counts, time: performance.now() }) > KEPT) this.#counts.shift();
+    // Only time in which states came counts against the rest. A hidden tab need not decode.
+    const passed = without.state <= CHECK_MS ? CHECK_MS : 0;
+    without.frame = moved || document.hidden ? 0 : without.frame + passed;
+    without.ack = this.#sent.size > 1 ? without.ack + passed : 0;
+    if (without.frame >= BROKEN_MS || without.ack >= DEAF_MS) this.#end();
+    else this.#report(without.frame >= FROZEN_MS ? "frozen" : null);
   }
-}
-
-/**
- * A cloud machine knows only its private address. So each of its ports is also tried at the address of this page.
- * @param {string} host
- * @param {string} answer
- */
-function alsoAt(host, answer) {
-  if (!/^\d+(\.\d+){3}$/.test(host)) return answer;
-  return answer.replace(/^a=candidate:(\S+) (1 udp \d+) ([\d.]+) (\d+ typ host)\r\n/gm, (line, id, rank, address, port) =>
-    address === host ? line : `${line}a=candidate:${id.slice(1)} ${rank} ${host} ${port}\r\n`,
-  );
 }

@@ -1,0 +1,113 @@
+"""How much video a client's link can take, judged by how soon the client confirms what was sent."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+# A change of rate takes a new encoder and so a key frame. With few rates, changes are rare and viewers can share one.
+LADDER = (80, 130, 190, 260, 350, 470, 620, 820, 1100, 1500)  # In kbit/s.
+QUEUE = 0.09  # Seconds. While more than this waits on the way, updates are skipped.
+HEAVY_LOSS = 0.12  # A link that loses this share of packets is taken to be full, though nothing queues on it.
+PATIENCE = (1.5, 16.0)  # The least and the most seconds of calm before the next rate up is tried.
+_OTHER_KBPS = 190  # State messages and headers.
+_USED = 0.85  # Of a link's measured rate. The rest drains its queue.
+_RUN, _GROWTH = 0.15, 0.04  # A run of confirmations measures the link once it is this long and this much slowed.
+_SETTLE = 0.15  # Seconds until a new rate has come out of the encoder.
+_MEMORY = 5  # A round trip counts as the shortest for one or two such spans, in seconds, since routes change.
+_MARKS = 1024
+
+
+class _Mark(NamedTuple):
+    name: bytes
+    time: float
+    total: int  # Bytes, up to here.
+
+
+class Flow:
+    """The sender puts named marks between its frames. The client's echo of one confirms all that went before."""
+
+    def __init__(self, max_kbps: int, now: float) -> None:
+        self._rates = [*(rate for rate in LADDER if rate < max_kbps), max_kbps]
+        self._level, self._changed, self._calm = len(self._rates) - 1, now, now
+        self._full = False
+        self._trial = now  # Until then, a link that fills lowers the rate. At other times it may only have stalled.
+        self._window = 0.0, now  # The bytes that a measured link holds with hardly a queue, and until when that counts.
+        self._patience = [PATIENCE[0]] * len(self._rates)  # Before each level. It doubles each time that one fails.
+        self._marks: deque[_Mark] = deque(maxlen=_MARKS)
+        self._total = self._confirmed = 0
+        self._shortest, self._span = [math.inf, math.inf], now
+        self._run: deque[tuple[_Mark, float]] = deque(
+            maxlen=30
+        )  # Marks that queued behind each other, and their echoes.
+        self.marked = -math.inf  # When the newest mark was sent.
+
+    @property
+    def round_trip(self) -> float:
+        """In seconds, with no queue. Infinite until the first echo."""
+        return min(self._shortest)
+
+    def mark(self, name: bytes, size: int, now: float) -> None:
+        """`size` is the bytes sent since the last mark."""
+        self._total, self.marked = self._total + size, now
+        self._marks.append(_Mark(name, now, self._total))
+
+    def confirm(self, name: bytes, now: float) -> None:
+        if all(mark.name != name for mark in self._marks):
+            return
+        while (mark := self._marks.popleft()).name != name:
+            pass
+        carried, self._confirmed = mark.total > self._confirmed, mark.total
+        if now - self._span > _MEMORY:
+            self._shortest, self._span = [self._shortest[1], math.inf], now
+        self._shortest[1] = min(self._shortest[1], now - mark.time)
+        if self._run and mark.time + self.round_trip > self._run[-1][1]:
+            self._run.clear()
+        if carried and mark.time > self._changed + _SETTLE:
+            self._run.append((mark, now))
+
+    def report_loss(self, share: float, now: float) -> None:
+        # The first report after a change, or after an outage, is about what went before.
+        if share > HEAVY_LOSS and now - self._calm > 1:
+            self._fall(math.inf, now)
+
+    def unanswered(self, now: float) -> float:
+        """The age of the oldest mark that has no echo yet."""
+        return now - self._marks[0].time if self._marks else 0.0
+
+    def kbps(self, now: float) -> int:
+        """The ceiling for the next update, or 0 if it should be skipped."""
+        self._measure(now)
+        waiting = next((now - mark.time for mark in self._marks if mark.total > self._confirmed), 0.0)
+        # Waiting for the last echo of a backlog would leave the link idle for a round trip.
+        nearly_drained = now < self._window[1] and self._total - self._confirmed < self._window[0]
+        was_full, self._full = self._full, waiting > min(self.round_trip, 1) + QUEUE and not nearly_drained
+        if self._full:
+            if not was_full and now < self._trial:
+                self._fall(math.inf, now)
+            self._calm = now
+            return 0
+        if was_full and now - self._changed > 1:
+            self._trial = now + PATIENCE[0]
+        calm, higher = now - self._calm, self._level + 1
+        if higher < len(self._rates) and calm > self._patience[higher]:
+            self._level, self._changed, self._calm = higher, now, now
+            self._trial = now + PATIENCE[0]
+        elif calm > 2 * PATIENCE[0]:
+            self._patience[self._level] = PATIENCE[0]
+        return self._rates[self._level]
+
+    def _measure(self, now: float) -> None:
+        """After a mere stall the echoes come in a burst, which shows no slowing."""
+        if len(self._run) > 2:
+            (first, began), (last, ended) = self._run[0], self._run[-1]
+            if ended - began > max(_RUN, last.time - first.time + _GROWTH):
+                rate = (last.total - first.total) / (ended - began)
+                self._window = rate * (self.round_trip + QUEUE), now + 1
+                self._fall(_USED * rate / 125 - _OTHER_KBPS, now)
+
+    def _fall(self, kbps: float, now: float) -> None:
+        self._patience[self._level] = min(2 * self._patience[self._level], PATIENCE[1])
+        fitting = sum(rate <= kbps for rate in self._rates) - 1
+        self._level, self._changed, self._calm = max(min(self._level - 1, fitting), 0), now, now
+        self._trial = now
+        self._run.clear()

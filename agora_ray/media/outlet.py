@@ -1,0 +1,90 @@
+"""One client's connection, whatever carries it: video that is already encoded and `state` go out, `input` comes in."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from agora_ray.allowance import Allowance
+from agora_ray.media.flow import Flow
+from agora_ray.media.pacing import Pacer
+from agora_ray.media.video import Codec, Demand, Frame, Update, Video
+from agora_ray.protocol import FLOOD_BURST, FLOOD_RATE, Refusal
+
+RTP_RATE = 90_000
+_PROBE_SECONDS = 0.1  # With no frame for this long, a mark goes out alone.
+
+
+class Outlet(ABC):
+    codec: Codec = "h264"
+
+    def __init__(self, rate: int, video: Video, on_input: Callable[[str | bytes], None]) -> None:
+        """`on_input` may raise a Refusal, which is passed on to the client."""
+        self._created = time.monotonic()
+        self.pacer, self.flow = Pacer(rate), Flow(video.max_kbps, self._created)
+        self.dropped = 0  # Datagrams.
+        self._rate, self._video, self._on_input = rate, video, on_input
+        self._messages, self._flooded = Allowance(FLOOD_RATE, FLOOD_BURST), False
+        self._refused = -1.0
+
+    @property
+    @abstractmethod
+    def connected(self) -> bool: ...
+
+    def gone(self, now: float) -> bool:
+        if self._flooded or self._ended():
+            return True
+        if not self.connected:
+            return now - self._created > self._video.connect_seconds
+        self._probe(now)
+        return self.flow.unanswered(now) > self._video.silence_seconds
+
+    def demand(self, now: float) -> Demand:
+        self._probe(now)
+        return Demand(self.codec, self.flow.kbps(now), self.pacer.key_frames(now))
+
+    def send(self, update: Update) -> dict[str, float]:
+        """Returns the seconds of each stage, or nothing if the update is of no use."""
+        now = time.monotonic()
+        frames = self.pacer.splice(update.feed, update.frames, now)
+        if not (frames and self.pacer.add(frames, now)):
+            return {}
+        heard, read = update.times
+        stages = {"wait": read - heard, **update.stages, "relay": now - read - sum(update.stages.values())}
+        spent = {name: round(1000 * seconds, 1) for name, seconds in stages.items()}
+        self._carry(frames, update.state | {"stage_ms": spent})
+        return stages
+
+    def read(self, message: str | bytes) -> None:
+        now = time.monotonic()
+        self._flooded |= not self._messages.spend(now)
+        try:
+            self._on_input(message)
+        except Refusal as refusal:
+            if now - self._refused >= 1:
+                self._refused = now
+                self._refuse(refusal)
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    def _ended(self) -> bool: ...
+
+    @abstractmethod
+    def _carry(self, frames: list[Frame], state: dict[str, Any]) -> None:
+        """The frames are in the pacer."""
+
+    @abstractmethod
+    def _mark(self, size: int) -> None:
+        """Sends a mark, after `size` bytes, for `flow`."""
+
+    @abstractmethod
+    def _refuse(self, refusal: Refusal) -> None: ...
+
+    def _probe(self, now: float) -> None:
+        if now - self.flow.marked > _PROBE_SECONDS:
+            self._mark(0)
+
+    def _stamp(self, number: int) -> int:
+        return number * RTP_RATE // self._rate

@@ -1,0 +1,28 @@
+"""The address at which others on this machine's network reach it."""
+
+import ipaddress
+import socket
+from contextlib import suppress
+
+import psutil
+
+from agora_ray.errors import AgoraError
+
+
+def lan_address() -> str:
+    """The one that the default route leaves from, unless that is a VPN's tunnel. Nothing is sent."""
+    links = psutil.net_if_stats()
+    found = [
+        address.address
+        for name, addresses in psutil.net_if_addrs().items()
+        if name in links and links[name].isup and not {"loopback", "pointopoint"} & set(links[name].flags.split(","))
+        for address in addresses
+        if address.family == socket.AF_INET
+    ]
+    if not found:
+        raise AgoraError("--lan needs a network, and this machine is on none: join one, or leave the flag out")
+    with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect(("192.0.2.1", 9))  # For UDP this only looks the route up.
+        if (routed := probe.getsockname()[0]) in found:
+            return routed
+    return min(found, key=lambda address: ipaddress.ip_address(address).is_link_local)
