@@ -83,6 +83,20 @@ def test_an_invited_friend_and_the_host_see_each_other(new_tab: Callable[[], Tab
     assert host.page.locator("img").count() == 0
 
 
+def test_a_spectator_goes_from_one_player_s_view_to_the_next(new_tab: Callable[[], Tab], link: str) -> None:
+    first, second, spectator = new_tab(), new_tab(), new_tab()
+    first.join(link, "Ada")
+    spectator.page.goto(link)
+    spectator.click("Watch")
+    expect(spectator.page.locator("#watching")).to_have_text("Watching Ada")
+    expect(spectator.page.locator("#next-player")).to_be_hidden()
+    second.join(link, MARKUP)
+    for seat, name in ((1, MARKUP), (0, "Ada")):
+        spectator.click("Next player")
+        expect(spectator.page.locator("#watching")).to_have_text(f"Watching {name}")
+        assert spectator.look().state["you"]["seat"] == seat
+
+
 def assert_sees(watcher: Tab, walker: Tab, seat: int, name: str, kind: str) -> None:
     """The walker steps onto ground that the watcher saw bare. The picture must change there, under the right name."""
     for key in [*KEYS, *KEYS, *KEYS]:

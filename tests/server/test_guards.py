@@ -19,7 +19,7 @@ from tests.servers import bearer
 
 class Seating:
     async def call(self, method, *arguments):
-        return {"state": "matched", "session": "s", "seat": 0}
+        return {"state": "matched", "session": "s", "seat": 0, "place": 0}
 
 
 def client(**config):

@@ -1,8 +1,10 @@
 """Starts of `agora serve` that must not get as far as serving."""
 
+import os
 import shutil
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -42,6 +44,30 @@ def test_a_port_that_another_start_has_claimed():
 
 def test_an_address_with_no_cluster():
     assert "cannot join a Ray cluster" in complaint("--address", f"127.0.0.1:{free_port()}")
+
+
+def test_lan_with_a_host_of_its_own():
+    done = subprocess.run([AGORA, "play", "--lan", "--host", "10.1.2.3"], capture_output=True, text=True)
+    assert (done.returncode, "leave out --host" in done.stderr) == (1, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="makes network namespaces")
+@pytest.mark.parametrize(
+    ("addresses", "routed", "said"),
+    [
+        ([], None, "this machine is on none"),
+        (["169.254.3.4", "10.1.0.5"], None, "10.1.0.5"),
+        (["172.17.0.1", "192.168.1.20"], "192.168.1.1", "192.168.1.20"),
+    ],
+)
+def test_lan_picks_the_address_that_friends_can_reach(addresses, routed, said):
+    steps = ["ip link set lo up"]
+    for n, address in enumerate(addresses):
+        steps += [f"ip link add a{n} up type veth peer b{n}", f"ip link set b{n} up", f"ip a add {address}/24 dev a{n}"]
+    steps += [f"ip route add default via {routed}"] * bool(routed)
+    script = "from agora_ray.server.addresses import lan_address; print(lan_address())"
+    command = ["unshare", "--net", "sh", "-ec", "; ".join([*steps, '"$0" -c "$1"']), sys.executable, script]
+    assert said in subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
 
 
 def test_a_bad_config(tmp_path):

@@ -4,6 +4,7 @@ import { Atlas } from "./atlas.js";
 import { Blueprint } from "./blueprint.js";
 import { Controls } from "./controls.js";
 import { byId } from "./dom.js";
+import { Gallery } from "./gallery.js";
 import { Hint } from "./hint.js";
 import { Hud } from "./hud.js";
 import { Menu } from "./menu.js";
@@ -32,16 +33,18 @@ export class Game {
   #sound;
   #hint;
   #controls;
+  #gallery;
 
   /**
    * @param {object} options
    * @param {World} options.world
    * @param {((input: Input) => void) | null} options.send Null for a spectator.
+   * @param {(seat: number) => void} options.watch
    * @param {() => void} options.onFirstFrame
    * @param {() => Promise<Figures> | undefined} options.figures
    * @param {AbortSignal} options.signal Stops everything, and leaves the last picture up.
    */
-  constructor({ world, send, onFirstFrame, figures, signal }) {
+  constructor({ world, send, watch, onFirstFrame, figures, signal }) {
     byId("game").classList.toggle("playing", Boolean(send));
     this.#onFirstFrame = onFirstFrame;
     const atlas = (this.#atlas = new Atlas(world));
@@ -61,7 +64,7 @@ export class Game {
         this.#hud.showHeld(input.buttons);
       };
       this.#controls = new Controls({ world, screen, atlas, send: sendAndShow, signal });
-    }
+    } else this.#gallery = new Gallery(watch);
     new Menu(this.#options(), signal);
   }
 
@@ -75,6 +78,7 @@ export class Game {
     if (!this.#screen.timeline.add(state)) return;
     this.#atlas.take(state);
     this.#controls?.take(state);
+    this.#gallery?.take(state);
   }
 
   /**

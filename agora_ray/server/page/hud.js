@@ -26,7 +26,7 @@ export class Hud {
   constructor(world, watching, signal) {
     this.#world = world;
     this.#watching = watching;
-    byId("watching").hidden = !watching;
+    byId("gallery").hidden = !watching;
     device.addEventListener("change", () => this.#label(), { signal });
   }
 

@@ -126,6 +126,7 @@ export class Visit {
     const game = new Game({
       world: this.#world,
       send: seat.seat === null ? null : (input) => stream.send(input),
+      watch: (watch) => stream.send({ watch }),
       onFirstFrame,
       figures: () => stream.figures(),
       signal,

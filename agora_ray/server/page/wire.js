@@ -19,7 +19,7 @@
  *
  * @typedef {{name?: string, kind?: string, environment?: string, room?: string, spectate?: boolean}} Wish
  * @typedef {Wish & {ticket?: string}} TicketRequest With the ticket, if one is issued already.
- * @typedef {{token: string, whep_url: string, ice_servers: RTCIceServer[]}} Access
+ * @typedef {{token: string, whep_url: string, socket_url: string, ice_servers: RTCIceServer[]}} Access
  * @typedef {{ticket: string, state: "matched", seat: number | null, room: string} & Access} Seat
  * @typedef {{ticket: string, state: "queued" | "expired" | "cancelled", position?: number}} Unseated
  * @typedef {Seat | Unseated} Ticket
