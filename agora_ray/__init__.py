@@ -6,27 +6,50 @@ from typing import TYPE_CHECKING, Any
 from agora_ray.errors import AgoraError
 
 if TYPE_CHECKING:
+    from agora_ray.envs.parallel import parallel_env
+    from agora_ray.envs.single import gym_env
+    from agora_ray.sdk.clip import Clip
     from agora_ray.sdk.cluster import Cluster, connect
+    from agora_ray.sdk.recording import Recording
     from agora_ray.sdk.results import Event, Step, WorldState
     from agora_ray.sdk.session import Session
+    from agora_ray.sdk.snapshot import Snapshot
 
-__all__ = ["AgoraError", "Cluster", "Event", "Session", "Step", "WorldState", "connect"]
+__all__ = [
+    "AgoraError",
+    "Clip",
+    "Cluster",
+    "Event",
+    "Recording",
+    "Session",
+    "Snapshot",
+    "Step",
+    "WorldState",
+    "connect",
+    "gym_env",
+    "parallel_env",
+]
 
-# Loaded on first use, because they bring Ray with them.
+# Loaded on first use, because some bring Ray or torch with them.
 _HOMES = {
-    "Cluster": "cluster",
-    "connect": "cluster",
-    "Event": "results",
-    "Step": "results",
-    "WorldState": "results",
-    "Session": "session",
+    "parallel_env": "envs.parallel",
+    "gym_env": "envs.single",
+    "Clip": "sdk.clip",
+    "Cluster": "sdk.cluster",
+    "connect": "sdk.cluster",
+    "Recording": "sdk.recording",
+    "Event": "sdk.results",
+    "Step": "sdk.results",
+    "WorldState": "sdk.results",
+    "Session": "sdk.session",
+    "Snapshot": "sdk.snapshot",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"agora_ray.sdk.{_HOMES[name]}"), name)
+    return getattr(import_module(f"agora_ray.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

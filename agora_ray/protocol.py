@@ -16,6 +16,7 @@ from agora_ray.world.state import SEATS
 MAX_TICKET_BYTES = 4096
 MAX_OFFER_BYTES = 65536
 MAX_INPUT_BYTES = 1024
+MAX_SCRIPT_BYTES = 262144
 FLOOD_RATE, FLOOD_BURST = 240, 1200  # Messages a second, and beyond those, at which a connection is closed.
 MAX_EXPECTED = 1_000_000
 MAX_NAME = 32
@@ -63,7 +64,13 @@ class Input:
 def parse_ticket(body: bytes, spec: Spec) -> TicketRequest:
     """An empty body, a null and an empty name or room all leave the choice to the server."""
     try:
-        request = build(TicketRequest, _load(body) if body.strip() else {}, "ticket")
+        return check_ticket(build(TicketRequest, _load(body) if body.strip() else {}, "ticket"), spec)
+    except AgoraError as error:
+        raise Refusal(400, "bad_ticket", str(error)) from None
+
+
+def check_ticket(request: TicketRequest, spec: Spec) -> TicketRequest:
+    try:
         if request.kind is not None and request.kind not in spec.playable:
             raise AgoraError(f"{request.kind!r} is not a playable kind: choose from {', '.join(spec.playable)}")
         if request.environment is not None:
@@ -87,6 +94,13 @@ def parse_scale(body: bytes) -> int:
     except AgoraError as error:
         raise Refusal(400, "bad_scale", str(error)) from None
     return players
+
+
+def parse_script(body: bytes) -> dict[str, Any]:
+    with suppress(AgoraError):
+        if isinstance(arguments := _load(body), dict):
+            return arguments
+    raise Refusal(400, "bad_script", "send a JSON object")
 
 
 def parse_greeting(message: str | bytes) -> tuple[str, str]:

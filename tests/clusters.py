@@ -34,6 +34,7 @@ class Nodes:
     """
 
     def __init__(self, home):
+        self.wrapper = []  # A command through which nodes are started.
         self.home, self.address, self.leaders = home, f"127.0.0.2:{free_port()}", []
         # With this file, the head does not ask which cloud it is on.
         (home / "ray_bootstrap_config.yaml").write_text("{}")
@@ -118,7 +119,7 @@ class Nodes:
         log = self.home / f"node-{len(self.leaders)}.log"
         with log.open("wb") as output:
             leader = subprocess.Popen(
-                [RAY, "start", *options, *_SMALL, f"--node-ip-address=127.0.0.{len(self.leaders) + 2}"],
+                [*self.wrapper, RAY, "start", *options, *_SMALL, f"--node-ip-address=127.0.0.{len(self.leaders) + 2}"],
                 env=os.environ | self.environment | environment | {"PYTHONUNBUFFERED": "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -17,10 +18,11 @@ Result = TypeVar("Result")
 class Batcher(Generic[Job, Result]):
     """No job waits for company. `run` has a thread of its own, so that the actor keeps taking calls meanwhile."""
 
-    def __init__(self, run: Callable[[list[Job]], Sequence[Result]]) -> None:
+    def __init__(self, run: Callable[[list[Job]], Sequence[Result]], background: bool = False) -> None:
+        """In the `background`, it gets only the processor time that nothing else wants."""
         self._run = run
         self._waiting: deque[tuple[Job, Future[Result]]] = deque()
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = ThreadPoolExecutor(1, initializer=os.nice, initargs=(19 * background,))
         self._began: float | None = None
         self._failures = 0
 

@@ -37,7 +37,9 @@ class Crew:
         events: Events,
         on_news: Callable[[Member, Any], None],
         on_change: Callable[[], None],
+        detached: bool = True,
     ) -> None:
+        self._lifetime = "detached" if detached else None
         self.handles: dict[str, ActorHandle] = {}
         self.failures: dict[str, str] = {}  # By bundle: why a worker could not load it.
         self._prefix, self._census, self._events = f"{name}/", census, events
@@ -66,7 +68,7 @@ class Crew:
 
     def start(self, role: Role, node: str | None) -> None:
         member, census = Member(f"{role}-{secrets.token_hex(4)}", role, node), self._census
-        options = {"name": self.address(member.name), "namespace": NAMESPACE, "lifetime": "detached"}
+        options = {"name": self.address(member.name), "namespace": NAMESPACE, "lifetime": self._lifetime}
         self._enlist(member, spawn(*self._recipes[role], **options, **needs(role, census.sizing, node, census.closed)))
 
     def stop(self, member: Member) -> None:

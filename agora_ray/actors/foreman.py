@@ -40,6 +40,7 @@ class Foreman:
         releases: Releases,
         bundles: dict[str, Bundle],
         events: Events,
+        detached: bool,
     ) -> None:
         """Carries on from the journal's records. `bundles` has those that `releases` and the sessions use."""
         records, self.releases, self.events = dict(journal.records), releases, events
@@ -60,7 +61,7 @@ class Foreman:
         self.view = VIEW  # In pixels, as the renderers give it.
         self.warm = asyncio.Event()
         self._stirred = asyncio.Event()
-        self.crew = Crew(name, config, addresses, self.census, events, self._hear, self.stir)
+        self.crew = Crew(name, config, addresses, self.census, events, self._hear, self.stir, detached)
 
     def stir(self) -> None:
         """Has the next pass come at once."""

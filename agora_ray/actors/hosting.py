@@ -36,7 +36,7 @@ class Hosting:
         if table and table.host is None:  # It has outlived the last matchmaker.
             table.host = member.name
         if table and table.host == member.name and session not in self._moves:
-            self._keep(session, saved)
+            self.keep(session, saved)
 
     def reconcile(self, crew: Crew, router: Router) -> int:
         """Returns how many worlds wait for a spare."""
@@ -97,11 +97,11 @@ class Hosting:
     async def _take_back(self, crew: Crew, table: Table, host: Member) -> bool:
         with suppress(RayError, TimeoutError, KeyError):
             async with asyncio.timeout(_HAND_OVER_SECONDS):
-                self._keep(table.id, await crew.handles[host.name].hand_over.remote())
+                self.keep(table.id, await crew.handles[host.name].hand_over.remote())
             return True
         return False
 
-    def _keep(self, session: str, saved: dict[str, Any]) -> None:
+    def keep(self, session: str, saved: dict[str, Any]) -> None:
         if saved != self.saves.get(session):
             self.saves[session] = saved
             self._ledger.put(f"world/{session}", saved)

@@ -13,6 +13,7 @@ import ray
 from ray.actor import ActorHandle
 
 from agora_ray.actors.cluster import NAMESPACE
+from agora_ray.actors.desk import Desk
 from agora_ray.actors.foreman import Foreman
 from agora_ray.actors.placement import ON_HEAD, settle, spawn
 from agora_ray.bundle.archive import unpack_bundle
@@ -31,19 +32,26 @@ ORPHAN_SECONDS = 120  # It ends the server once no Serve replica has checked on 
 _STARTING = Refusal(503, "starting", "the models are warming up: try again shortly")
 
 
-def start_matchmaker(name: str, config: Config, addresses: Sequence[str] | None) -> ActorHandle:
+def start_matchmaker(name: str, config: Config, addresses: Sequence[str] | None, detached: bool = True) -> ActorHandle:
     """Or finds it. It is detached, since Serve replaces replicas at will. Peers bind `addresses`, or all."""
-    options = {"name": name, "namespace": NAMESPACE, "lifetime": "detached", "get_if_exists": True}
+    options = {
+        "name": name,
+        "namespace": NAMESPACE,
+        "lifetime": "detached" if detached else None,
+        "get_if_exists": True,
+    }
     config = dataclasses.replace(config, pool=settle(config.pool))
-    return spawn(MatchmakerActor, name, config, addresses, resources=ON_HEAD, max_restarts=-1, **options)
+    return spawn(MatchmakerActor, name, config, addresses, detached, resources=ON_HEAD, max_restarts=-1, **options)
 
 
 class MatchmakerActor:
     """Each request changes the lobby, and is answered once that is in the store. Any may be repeated."""
 
-    def __init__(self, name: str, config: Config, addresses: Sequence[str] | None) -> None:
+    def __init__(self, name: str, config: Config, addresses: Sequence[str] | None, detached: bool) -> None:
         context = ray.get_runtime_context()
         self._name, self._config, self._addresses, self._events = name, config, addresses, Events()
+        self._detached = detached
+        self._urls: dict[str, str | None] = dict.fromkeys(("public_url", "local_url"))
         self._scratch = Path(context.get_temp_dir(), context.get_session_name(), name)
         self._cluster = context.get_session_name()
         self._foreman: Foreman | None = None
@@ -79,8 +87,9 @@ class MatchmakerActor:
             await asyncio.sleep(0.05)
         self._serving()
 
-    async def check(self) -> None:
-        self._checked = time.monotonic()
+    async def check(self, public_url: str | None, local_url: str | None) -> None:
+        """Those are where players reach the replica that calls."""
+        self._checked, self._urls = time.monotonic(), {"public_url": public_url, "local_url": local_url}
 
     async def health(self) -> None:
         self._serving()
@@ -130,6 +139,9 @@ class MatchmakerActor:
             raise Refusal(404, "no_connection", "that is not the seat's connection: use the newest `Location`")
         foreman.lobby.cancel(ticket, time.time())
         foreman.stir()
+
+    async def script(self, call: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        return await Desk(self._serving(), self._urls).answer(call, arguments)
 
     async def status(self) -> dict[str, Any]:
         foreman = self._started()
@@ -236,7 +248,9 @@ class MatchmakerActor:
         except AgoraError as error:
             self._finish(Refusal(503, "broken", str(error)))
             return
-        self._foreman = foreman = Foreman(self._name, self._config, self._addresses, *opened, self._events)
+        self._foreman = foreman = Foreman(
+            self._name, self._config, self._addresses, *opened, self._events, self._detached
+        )
         try:
             await foreman.run()
         except Exception as error:  # Ray restarts it, and the games go on meanwhile.

@@ -1,52 +1,76 @@
 """A script's own simulation and renderer. They end with the process that made them."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 import ray
 from ray.actor import ActorHandle
+from ray.exceptions import RayActorError, RayTaskError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from agora_ray.actors.calls import cause_of
 from agora_ray.actors.placement import RENDERER_SHARE, SIMULATION_SHARE, free_gpus, spawn
 from agora_ray.actors.renderer import RendererActor
 from agora_ray.actors.session import SessionActor, Wiring
 from agora_ray.actors.simulation import SimulationActor
 from agora_ray.bundle import Bundle
+from agora_ray.errors import AgoraError
 from agora_ray.media.video import Video
-from agora_ray.sessions.seats import Player
+from agora_ray.sessions.saves import save_world
+from agora_ray.world.prefix import Eye
+from agora_ray.world.rules import Rules
+from agora_ray.world.state import State
 
 
 class Pool:
     def __init__(self, bundle: Bundle) -> None:
         """They share a GPU, if one is free."""
+        self.bundle_id, self.rules, self.broken = bundle.id, Rules(bundle.spec, bundle.levels), False
         self._group = placement_group([{"GPU": 1}]) if free_gpus() else None
-        self._bundle_id, self._bundle = bundle.id, ray.put(bundle)
-        self._actors = {
-            "simulation": spawn(SimulationActor, False, **self._share(SIMULATION_SHARE)),
-            "renderer": spawn(RendererActor, False, 1, Video(), **self._share(RENDERER_SHARE)),
-        }
+        self._bundle = ray.put(bundle)
+        self._simulation = spawn(SimulationActor, False, True, **self._share(SIMULATION_SHARE))
+        self._renderer = spawn(RendererActor, False, 1, Video(), True, **self._share(RENDERER_SHARE))
 
     def warm(self) -> None:
-        ray.get([actor.load.remote(self._bundle) for actor in self._actors.values()])
+        try:
+            ray.get([actor.load.remote(self._bundle) for actor in (self._simulation, self._renderer)])
+        except (RayActorError, RayTaskError) as error:
+            raise AgoraError(f"the models failed to start: {cause_of(error)}") from None
 
-    def open_session(self, session: str, seed: int, environment: str | None, players: int) -> ActorHandle:
-        actor, roster = (
-            spawn(SessionActor, False),
-            {seat: Player(str(seat), f"Player {seat + 1}") for seat in range(players)},
-        )
+    def roll(self, worlds: State, steering: np.ndarray) -> State:
+        ticks = self._get(self._simulation.roll.remote(self.bundle_id, worlds.to_bytes(), steering))
+        return State.from_bytes(self.rules.spec, ticks)
+
+    def draw(self, reel: str, ticks: State, eyes: Sequence[Eye]) -> list[np.ndarray]:
+        return [
+            clip.copy() for clip in self._get(self._renderer.draw.remote(self.bundle_id, ticks.to_bytes(), reel, eyes))
+        ]
+
+    def run(self, session: str, world: State) -> ActorHandle:
+        """An actor that carries the world on in real time, for as long as its handle is held."""
+        actor, wiring = spawn(SessionActor, False), Wiring({}, "simulation", {}, None)
         ray.get(actor.load.remote(self._bundle))
-        ray.get(actor.open.remote(session, self._bundle_id, seed, environment))
-        ray.get(
-            actor.wire.remote(0, Wiring(roster, "simulation", dict.fromkeys(roster, "renderer"), None), self._actors)
-        )
+        ray.get(actor.open.remote(session, self.bundle_id, 0, None, save_world(world, {})))
+        ray.get(actor.wire.remote(0, wiring, {"simulation": self._simulation}))
+        ray.get(actor.run.remote())
         return actor
 
-    def forget(self, session: str) -> None:
-        ray.wait([self._actors["renderer"].forget.remote(session)], timeout=5)
-
     def close(self) -> None:
-        for actor in self._actors.values():
-            ray.kill(actor)
+        ray.kill(self._simulation)
+        ray.kill(self._renderer)
         if self._group:
             remove_placement_group(self._group)
+
+    def _get(self, reference: Any) -> Any:
+        try:
+            return ray.get(reference)
+        except RayActorError:
+            self.broken = True
+            raise AgoraError(
+                "a model's process has died: connect again, and restore a snapshot of this session"
+            ) from None
 
     def _share(self, share: float) -> dict[str, object]:
         if self._group is None:

@@ -2,9 +2,10 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,13 +18,14 @@ from agora_ray.actors.simulation import Ticks
 from agora_ray.actors.worker import Worker
 from agora_ray.media.video import Demand, Update, Video
 from agora_ray.sessions.hud import describe_view
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
+from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, Eye
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import SEATS, State
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
     from agora_ray.inference.painter import Job, Painter, View
+    from agora_ray.inference.reels import Reels
     from agora_ray.media.broadcast import Broadcast
 
 IDLE_SECONDS = 10  # A stream that nobody has asked for in this time is forgotten.
@@ -78,30 +80,30 @@ class _Live(NamedTuple):
 class RendererActor(Worker["Painter"]):
     """Holds the renderer and the codec's decoder, and for each view its history and video encoders."""
 
-    def __init__(self, detached: bool, threads: int, video: Video) -> None:
+    def __init__(self, detached: bool, threads: int, video: Video, background: bool = False) -> None:
         super().__init__(detached)
         self._threads, self._video = threads, video
         self._view_seconds = 0.0
         self._streams: dict[tuple[str, int, int], _Stream] = {}
-        self._scripted: dict[str, dict[int, View]] = {}
-        self._batcher = Batcher(self._work)
+        self._batcher = Batcher(self._work, background)
         self._gateway = lru_cache(1024)(partial(ray.get_actor, namespace=NAMESPACE))
 
     async def stream(self, ticks: Ticks, order: Order) -> None:
         """Sends each viewer's encoded frames and `state` message to its gateway."""
         await self._batcher.submit((self._loaded[ticks.bundle], _Live(ticks, order)))
 
-    async def draw(self, ticks: Ticks, session: str, seats: list[int]) -> list[np.ndarray]:
-        """The frames of these seats as arrays. Their histories stay until `forget`."""
-        from agora_ray.inference.painter import View
+    async def draw(self, bundle: str, ticks: bytes, reel: str, eyes: Sequence[Eye]) -> list[np.ndarray]:
+        """For a script: each camera's frames, over any number of updates."""
+        painter = self._loaded[bundle]
+        jobs = self._reels.jobs(reel, State.from_bytes(painter.t.spec, ticks), eyes)
+        updates = [await self._batcher.submit((painter, own)) for own in jobs]
+        return [np.concatenate(clips) for clips in zip(*updates, strict=True)]
 
-        painter, held = self._loaded[ticks.bundle], self._scripted.setdefault(session, {})
-        states = State.from_bytes(painter.t.spec, ticks.states)
-        held |= {seat: View() for seat in seats if seat not in held}
-        return await self._batcher.submit((painter, [(held[seat], states, seat) for seat in seats]))
+    @cached_property
+    def _reels(self) -> "Reels":
+        from agora_ray.inference.reels import Reels
 
-    async def forget(self, session: str) -> None:
-        self._scripted.pop(session, None)
+        return Reels()
 
     def _prepare(self, bundle: "Bundle") -> "Painter":
         device = self._claim_device(self._threads)
@@ -109,7 +111,7 @@ class RendererActor(Worker["Painter"]):
 
         painter = Painter(bundle, device)
         painter.warm()
-        if self._reaper and not self._view_seconds:
+        if not self._view_seconds:
             self._view_seconds = self._time_a_view(painter, Rules(bundle.spec, bundle.levels))
         return painter
 
@@ -148,7 +150,6 @@ class RendererActor(Worker["Painter"]):
         return _Stream(View(), Broadcast(partial(open_encoder, *fixed)), used=time.monotonic())
 
     def _work(self, batch: "list[tuple[Painter, _Live | list[Job]]]") -> list[list[np.ndarray]]:
-        """Players come first."""
         results: list[list[np.ndarray]] = [[] for _ in batch]
         for painter in {painter for painter, _ in batch}:
             own = {index: work for index, (each, work) in enumerate(batch) if each is painter}

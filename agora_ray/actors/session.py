@@ -6,8 +6,8 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,16 +16,20 @@ from ray.exceptions import RayError
 
 from agora_ray.actors.channels import Feed, Line
 from agora_ray.actors.renderer import Audience, Order, Viewer
-from agora_ray.actors.simulation import Ticks
 from agora_ray.actors.worker import Worker
+from agora_ray.errors import AgoraError
+from agora_ray.protocol import Refusal
+from agora_ray.sessions.backstage import Backstage, Passage
 from agora_ray.sessions.clock import Clock
 from agora_ray.sessions.gallery import Gallery
-from agora_ray.sessions.inputs import SILENCE, Controls
+from agora_ray.sessions.inputs import SILENCE, check_slot, parse_action
 from agora_ray.sessions.saves import open_world, save_world
 from agora_ray.sessions.seats import Link, Player, Seats
+from agora_ray.world.directing import edited
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import SEATS, State
+from agora_ray.world.state import BODIES, SEATS, State
+from agora_ray.world.steering import steering_of
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
@@ -45,7 +49,7 @@ class Wiring(NamedTuple):
 
 
 class SessionActor(Worker[Rules]):
-    """It starts blank, so that a spare can be kept ready. After `open` and `wire`, either `run` it or `step` it."""
+    """It starts blank, so that a spare can be kept ready. Then `open`, `wire` and `run` it."""
 
     def __init__(self, detached: bool) -> None:
         super().__init__(detached)
@@ -53,7 +57,7 @@ class SessionActor(Worker[Rules]):
         self._actors: Mapping[str, ActorHandle] = {}
         self._feeds: dict[str, Feed] = {}
         self._feed_numbers: dict[int, int] = {}
-        self._gallery = Gallery()
+        self._gallery, self._backstage, self._updated = Gallery(), Backstage(), asyncio.Event()
         self._lines: dict[str, Line] = {}
         self._stepping = asyncio.Lock()
         self._running: asyncio.Task[None] | None = None
@@ -80,11 +84,6 @@ class SessionActor(Worker[Rules]):
                 self._running = asyncio.create_task(self._run())
         self._feeds = {name: self._feeds.get(name) or Feed(actors[name]) for name in set(wiring.renderers.values())}
         self._lines = {name: self._lines.get(name) or Line(actors[name], self._id) for name in wiring.gateways or ()}
-        if wiring.gateways is None:
-            self._seats.fill(self._state, wiring.roster)
-
-    async def state(self) -> bytes:
-        return self._state.to_bytes()
 
     async def run(self) -> None:
         """Starts the clock."""
@@ -100,21 +99,36 @@ class SessionActor(Worker[Rules]):
             self._running = None
         return save_world(self._state, self._seats.players)
 
-    async def step(self, controls: dict[int, Controls], render: bool) -> tuple[bytes, int, dict[int, np.ndarray]]:
-        """One update. Returns the new world, the number of its first new event, and each seat's frames."""
+    async def attend(
+        self, session: str, drives: bool, script: str, actions: list[Any], since: int | None, wait: bool
+    ) -> dict[str, Any]:
+        """Takes a script's actions by slot. Gives the world as it is, or if it may `wait`, the updates after a tick."""
+        with self._scripted(session):
+            controls = {check_slot(slot): parse_action(action, self._rules.spec) for slot, action in actions}
+        self._backstage.hear(script, controls, drives, time.monotonic())
+        if not wait:
+            names = [[seat, player.name] for seat, player in self._seats.players.items()]
+            return {"world": save_world(self._state, {}), "names": names}
+        if not self._backstage.since(since):
+            self._updated.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._updated.wait(), SILENCE / 2)
+        return {"passages": [passage.pack() for passage in self._backstage.since(since)]}
+
+    async def edit(self, session: str, edit: str, arguments: list[Any]) -> dict[str, Any]:
         async with self._stepping:
-            first_event, renderers = int(self._state.event_count[0]), self._wiring.renderers
-            self._seats.hold(self._state, controls)
-            ticks = self._advance()
-            groups = {name: [seat for seat in renderers if renderers[seat] == name] for name in renderers.values()}
-            drawing: list[tuple[list[int], Any]] = [
-                (seats, self._actors[name].draw.remote(ticks, self._id, seats))
-                for name, seats in groups.items()
-                if render
-            ]
-            self._commit(await ticks)
-            frames = {seat: clip for seats, clips in drawing for seat, clip in zip(seats, await clips, strict=True)}
-            return self._state.to_bytes(), first_event, frames
+            with self._scripted(session):
+                self._state, slot = edited(self._rules, self._state, edit, arguments)
+        return {"slot": slot}
+
+    @contextmanager
+    def _scripted(self, session: str) -> Iterator[None]:
+        if session != self._id or not self._running:
+            raise Refusal(503, "unavailable", "this session is being moved: try again shortly")
+        try:
+            yield
+        except (AgoraError, TypeError, ValueError) as error:
+            raise Refusal(400, "bad_script", str(error)) from None
 
     def _prepare(self, bundle: "Bundle") -> Rules:
         return Rules(bundle.spec, copy.deepcopy(bundle.levels))  # Or they would pin the weights in Ray's store.
@@ -139,7 +153,8 @@ class SessionActor(Worker[Rules]):
                 if seat >= SEATS or (seat in roster and roster[seat].id == link.player)
             }
             # With no player connected, the world waits for them.
-            if self._wiring.simulation and (links.keys() & roster or self._wiring.gateways is None):
+            scripted = self._wiring.gateways is None or self._backstage.driven(time.monotonic())
+            if self._wiring.simulation and (links.keys() & roster or scripted):
                 try:
                     async with self._stepping:
                         await self._update(beat, links)
@@ -148,17 +163,26 @@ class SessionActor(Worker[Rules]):
                     await asyncio.sleep(SILENCE)
 
     async def _update(self, beat: int, links: dict[int, tuple[str, Link]]) -> None:
-        wiring = self._wiring
+        wiring, now = self._wiring, time.monotonic()
+        assert wiring.simulation
         self._seats.fill(self._state, wiring.roster)
+        before = self._state.copy() if self._backstage.attended(now) else None
         self._seats.steer(self._state, {seat: link for seat, (_, link) in links.items() if seat < SEATS})
+        held = {slot: each for slot, each in self._backstage.held(now).items() if slot >= SEATS or slot not in links}
+        self._seats.hold(self._state, held)
 
         # Renderers get the reference, not the result: Ray starts them the moment that the simulation has it.
-        ticks, names = self._advance(), {seat: player.name for seat, player in wiring.roster.items()}
-        audiences = self._audiences(links)
+        ticks: Any = self._actors[wiring.simulation].advance.remote(self._bundle, self._state.to_bytes(), tuple(held))
+        names, audiences = {seat: player.name for seat, player in wiring.roster.items()}, self._audiences(links)
         for name, feed in self._feeds.items():
             own = [audience for audience in audiences if wiring.renderers[audience.seat] == name]
             feed.offer(ticks, Order(self._id, beat, names, own))
-        self._commit(await ticks)
+        states = State.from_bytes(self._rules.spec, (await ticks).states)
+        if before is not None:
+            steered = np.isin(np.arange(BODIES), [*range(SEATS), *held])[None]
+            self._backstage.note(Passage(before, steering_of(self._state, steered), states.copy()))
+            self._updated.set()
+        self._state = states[TICKS_PER_UPDATE - 1]
 
     def _audiences(self, links: dict[int, tuple[str, Link]]) -> list[Audience]:
         """A connection whose link is full sits the update out, and a view that nobody wants is not painted."""
@@ -173,10 +197,3 @@ class SessionActor(Worker[Rules]):
             Audience(seat, feeds[seat], links[seat][1].connection if seat in links else None, own)
             for seat, own in viewers.items()
         ]
-
-    def _advance(self) -> Any:
-        assert self._wiring.simulation
-        return self._actors[self._wiring.simulation].advance.remote(self._bundle, self._state.to_bytes())
-
-    def _commit(self, ticks: Ticks) -> None:
-        self._state = State.from_bytes(self._rules.spec, ticks.states)[TICKS_PER_UPDATE - 1]

@@ -48,7 +48,7 @@ def play(
 ) -> None:
     """Serve a learned world on this machine, and open it in the browser."""
     if lan:
-        from agora_ray.server.lan import lan_address
+        from agora_ray.server.addresses import lan_address
 
         if host not in ("127.0.0.1", "0.0.0.0"):
             raise AgoraError("--lan listens on every address: leave out --host, and pick one with --public-url")
@@ -70,6 +70,7 @@ def _run(
         _catch_stops()
         from agora_ray.bundle import load_bundle
         from agora_ray.fleet.config import Config, read_config
+        from agora_ray.server.addresses import local_url
         from agora_ray.server.launch import claim_port, running
         from agora_ray.server.site import describe_site
 
@@ -80,8 +81,7 @@ def _run(
         print("Starting Ray and warming the models...", file=sys.stderr)
         with running(bundle, site, host, port, address) as news:
             _catch_stops()  # Ray has put in its own handler for SIGTERM.
-            local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-            url = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
+            url = local_url(host, port)
             if browse and site.public_url:
                 _show_invitation(site.public_url)
             print(f"Serving {bundle.spec.name} at {url} (Ctrl-C stops it)", flush=True)

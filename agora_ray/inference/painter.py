@@ -17,10 +17,10 @@ from agora_ray.models.codec import Codec
 from agora_ray.models.device import fast_dtype, find_device
 from agora_ray.models.renderer import Renderer
 from agora_ray.models.stamps import FrozenStamps
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, WINDOW, Camera, build_prefix, follow
+from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, WINDOW, Camera, Eye, build_prefix, follow
 from agora_ray.world.state import State
 
-Job = tuple[View, State, int]  # With two ticks and a seat.
+Job = tuple[View, State, Eye]  # With two ticks.
 
 
 class Pipeline:
@@ -77,10 +77,10 @@ class Pipeline:
 
     def look(self, jobs: Sequence[Job]) -> tuple[np.ndarray, list[Camera]]:
         prefixes, cameras = [], []
-        for view, ticks, seat in jobs:
-            cameras.append(follow(self.t, ticks, seat))
-            view.move(ticks, seat, cameras[-1].origin)
-            prefixes.append(build_prefix(self.t, ticks, seat, view.origin))
+        for view, ticks, eye in jobs:
+            cameras.append(follow(self.t, ticks, eye))
+            view.move(ticks, eye, cameras[-1].origin)
+            prefixes.append(build_prefix(self.t, ticks, eye, view.origin))
         return np.stack(prefixes), cameras
 
     def lay(self, prefix: np.ndarray) -> Tensor:

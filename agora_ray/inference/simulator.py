@@ -1,6 +1,9 @@
 """The learned world: policies, then the simulation model, then the rules."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
 
 from agora_ray.bundle import Bundle
 from agora_ray.inference.networks import load_network
@@ -22,10 +25,8 @@ class Simulator:
         minds = {role: policy.decide for role, policy in zip(bundle.spec.roles, policies, strict=True)}
         self.engine = Engine(Rules(bundle.spec, bundle.levels), physics.resolve, minds)
 
-    def advance(self, states: Sequence[State]) -> list[State]:
-        """For each single world, its next two ticks as the rows of one state. The inputs are left as they are."""
-        worlds, ticks = State.join(states), []
-        for _ in range(TICKS_PER_UPDATE):
-            self.engine.tick(worlds)
-            ticks.append(worlds.copy())
-        return [State.join([tick[world] for tick in ticks]) for world in range(len(worlds))]
+    def advance(self, states: Sequence[State], held: np.ndarray | None = None) -> list[State]:
+        """For each state, the next two ticks of each of its worlds in turn. The inputs are left as they are."""
+        ticks = self.engine.update(State.join(states), held)
+        bounds = accumulate((TICKS_PER_UPDATE * len(state) for state in states), initial=0)
+        return [ticks[start:stop] for start, stop in pairwise(bounds)]

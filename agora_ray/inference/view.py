@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from agora_ray.models.history import scrolled
-from agora_ray.world.prefix import CELL
+from agora_ray.world.prefix import CELL, Eye
 from agora_ray.world.state import State
 
 if TYPE_CHECKING:
@@ -25,8 +25,9 @@ class View:
     history: Tensor | None = None
     stills: "Stills | None" = None
 
-    def move(self, ticks: State, seat: int, origin: np.ndarray) -> None:
-        life, shift = (int(ticks.id[-1, seat]), bool(ticks.present[-1, seat])), (origin - self.origin) // CELL
+    def move(self, ticks: State, eye: Eye, origin: np.ndarray) -> None:
+        life = None if isinstance(eye, complex) else (int(ticks.id[-1, eye]), bool(ticks.present[-1, eye]))
+        shift = (origin - self.origin) // CELL
         if self.history is not None:
             kept = life == self.life and np.abs(shift).max() <= _JUMP
             self.history = scrolled(self.history, *shift.tolist()) if kept else None

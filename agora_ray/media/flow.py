@@ -7,6 +7,8 @@ from typing import NamedTuple
 # A change of rate takes a new encoder and so a key frame. With few rates, changes are rare and viewers can share one.
 LADDER = (80, 130, 190, 260, 350, 470, 620, 820, 1100, 1500)  # In kbit/s.
 QUEUE = 0.09  # Seconds. While more than this waits on the way, updates are skipped.
+# A steady link is found full sooner: once an echo is this much later than any before the last half second.
+_MARGIN, _RECENT = 0.04, 0.5
 HEAVY_LOSS = 0.12  # A link that loses this share of packets is taken to be full, though nothing queues on it.
 PATIENCE = (1.5, 16.0)  # The least and the most seconds of calm before the next rate up is tried.
 _OTHER_KBPS = 190  # State messages and headers.
@@ -36,9 +38,8 @@ class Flow:
         self._marks: deque[_Mark] = deque(maxlen=_MARKS)
         self._total = self._confirmed = 0
         self._shortest, self._span = [math.inf, math.inf], now
-        self._run: deque[tuple[_Mark, float]] = deque(
-            maxlen=30
-        )  # Marks that queued behind each other, and their echoes.
+        self._run: deque[tuple[_Mark, float]] = deque(maxlen=30)  # Marks that queued in a row, and their echoes.
+        self._waits = deque([(now, math.inf)], maxlen=150)  # When each echo came, and how long it was waited for.
         self.marked = -math.inf  # When the newest mark was sent.
 
     @property
@@ -54,6 +55,7 @@ class Flow:
     def confirm(self, name: bytes, now: float) -> None:
         if all(mark.name != name for mark in self._marks):
             return
+        self._waits.append((now, self.unanswered(now)))
         while (mark := self._marks.popleft()).name != name:
             pass
         carried, self._confirmed = mark.total > self._confirmed, mark.total
@@ -80,7 +82,9 @@ class Flow:
         waiting = next((now - mark.time for mark in self._marks if mark.total > self._confirmed), 0.0)
         # Waiting for the last echo of a backlog would leave the link idle for a round trip.
         nearly_drained = now < self._window[1] and self._total - self._confirmed < self._window[0]
-        was_full, self._full = self._full, waiting > min(self.round_trip, 1) + QUEUE and not nearly_drained
+        usual = max((wait for came, wait in self._waits if came < now - _RECENT), default=math.inf)
+        bearable = min(usual + _MARGIN, min(self.round_trip, 1) + QUEUE)
+        was_full, self._full = self._full, waiting > bearable and not nearly_drained
         if self._full:
             if not was_full and now < self._trial:
                 self._fall(math.inf, now)

@@ -30,7 +30,7 @@ class Api:
     def __init__(self, find_matchmaker: Callable[[], ActorHandle], find_site: Callable[[], Site]) -> None:
         _keep_grpc_on_node_address()
         self._site = find_site()
-        self._keeper = Keeper(find_matchmaker(), self._site.config.pool.hang_seconds)
+        self._keeper = Keeper(find_matchmaker(), self._site)
         self._watching = asyncio.create_task(self._keeper.watch())
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -11,14 +11,15 @@ from ray.exceptions import ActorDiedError, RayActorError, RayTaskError
 from agora_ray.actors.crew import START_SECONDS
 from agora_ray.actors.matchmaker import RESTARTING
 from agora_ray.protocol import Refusal
+from agora_ray.server.site import Site
 
 PATIENCE = 25  # Seconds that a request waits for a matchmaker that is restarting.
 
 
 class Keeper:
-    def __init__(self, matchmaker: ActorHandle, hang_seconds: float) -> None:
+    def __init__(self, matchmaker: ActorHandle, site: Site) -> None:
         self.orphaned = False
-        self._matchmaker, self._hang_seconds = matchmaker, hang_seconds
+        self._matchmaker, self._site = matchmaker, site
 
     async def call(self, method: str, *arguments: object, seconds: float = PATIENCE) -> Any:
         """Repeats the call across a restart. Past `seconds`, or if the matchmaker refuses, it raises a Refusal."""
@@ -41,7 +42,9 @@ class Keeper:
         """Ray restarts a matchmaker that dies. This kills one that hangs."""
         patience: float = START_SECONDS
         while True:
-            call: asyncio.Future[None] = asyncio.ensure_future(self._matchmaker.check.remote())
+            call: asyncio.Future[None] = asyncio.ensure_future(
+                self._matchmaker.check.remote(self._site.public_url, self._site.local_url)
+            )
             for _ in range(int(patience)):  # Counted, so that a stall here is not blamed on it.
                 if not call.done():
                     await asyncio.wait([call], timeout=1)
@@ -50,7 +53,7 @@ class Keeper:
                 call.cancel()
                 ray.kill(self._matchmaker, no_restart=False)
             elif call.exception() is None:
-                patience = self._hang_seconds
+                patience = self._site.config.pool.hang_seconds
             else:
                 self.orphaned = isinstance(call.exception(), ActorDiedError)
             await asyncio.sleep(1)

@@ -1,12 +1,12 @@
 """Running a whole server from this process."""
 
 import errno
-import ipaddress
 import logging
 import secrets
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from agora_ray.actors.placement import free_gpus, settle
 from agora_ray.bundle import Bundle
 from agora_ray.bundle.archive import pack_bundle
 from agora_ray.errors import AgoraError
+from agora_ray.server.addresses import is_everywhere, local_url
 from agora_ray.server.app import NO_ACCESS_LOG, application
 from agora_ray.server.site import Site
 
@@ -46,8 +47,8 @@ def running(
                 raise AgoraError(f"Ray Serve is already running on that cluster: {cure}")
             stack.callback(serve.shutdown)
 
-        name = f"agora-{secrets.token_hex(6)}"
-        media = None if _is_everywhere(host) else [host]
+        name, site = f"agora-{secrets.token_hex(6)}", replace(site, local_url=local_url(host, port))
+        media = None if is_everywhere(host) else [host]
         matchmaker = start_matchmaker(name, site.config, media)
         stack.callback(_stop, matchmaker)
         matchmaker.begin.remote(pack_bundle(bundle))
@@ -84,13 +85,6 @@ def claim_port(host: str, port: int, held: ExitStack) -> str:
             raise AgoraError(f"port {port} is already in use on {host}: choose another with --port") from None
         cause = (getattr(error, "strerror", None) or "not a host name").partition(" (")[0]
         raise AgoraError(f"cannot listen on {host}, port {port} ({cause}): check --host and --port") from None
-
-
-def _is_everywhere(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_unspecified
-    except ValueError:
-        return False
 
 
 def _stop(matchmaker: ActorHandle) -> None:

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
 from agora_ray.bundle.archive import MAX_ARCHIVE_BYTES
-from agora_ray.protocol import MAX_TICKET_BYTES, Refusal, parse_scale
+from agora_ray.protocol import MAX_SCRIPT_BYTES, MAX_TICKET_BYTES, Refusal, parse_scale, parse_script
 from agora_ray.server.keeper import Keeper
 from agora_ray.server.requests import SECRET, bearer, body
 from agora_ray.server.site import Site, opens
@@ -40,5 +40,11 @@ def operator_routes(keeper: Keeper, site: Site) -> APIRouter:
     async def roll_out(request: Request) -> Response:
         packed = await body(request, MAX_ARCHIVE_BYTES) if request.method == "POST" else None
         return JSONResponse({"bundle": await keeper.call("roll_out", packed, seconds=_ROLLOUT_SECONDS)}, 202)
+
+    @routes.post("/scripts/{call}")
+    async def script(request: Request, call: str) -> Response:
+        """Private to the Python API."""
+        arguments = parse_script(await body(request, MAX_SCRIPT_BYTES))
+        return JSONResponse(await keeper.call("script", call, arguments), headers=SECRET)
 
     return routes

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from agora_ray.errors import AgoraError
 from agora_ray.fleet.config import Config
 
-TURN_SECONDS = 600  # To open a relay. One that is open outlasts its credentials.
+TURN_SECONDS = 600  # To open a relay.
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Site:
     operator_digest: bytes | None = None
     ticket_digest: bytes | None = None
     turn_secret: bytes = field(default=b"", repr=False)
+    local_url: str | None = None
 
     def ice_servers(self, now: float) -> list[dict[str, Any]]:
         """Credentials as coturn's `use-auth-secret` checks them: a name that says when it expires, and its HMAC."""

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from agora_ray.allowance import Allowance
-from agora_ray.protocol import parse_input
+from agora_ray.errors import AgoraError
+from agora_ray.protocol import parse_buttons, parse_direction, parse_input
 from agora_ray.world.spec import Spec
+from agora_ray.world.state import BODIES
 
 SILENCE = 0.5  # Seconds without a message before the controls are released.
 RATE = 120  # Messages read per second, and in one burst: twice what a client may send.
@@ -22,6 +24,20 @@ class Controls(NamedTuple):
 
     def released(self) -> "Controls":
         return Controls(taps=self.taps, seq=self.seq, watch=self.watch)
+
+
+def parse_action(action: object, spec: Spec) -> Controls:
+    """A script's, as JSON would have it."""
+    if not isinstance(action, dict) or not set(action) <= {"move", "aim", "buttons"}:
+        raise AgoraError(f"{action!r} is not an action: give a dict with any of move, aim, buttons")
+    move, aim = (parse_direction(key, action.get(key, (0, 0))) for key in ("move", "aim"))
+    return Controls(move, aim, parse_buttons(action.get("buttons", ()), spec))
+
+
+def check_slot(slot: object) -> int:
+    if type(slot) is not int or not 0 <= slot < BODIES:
+        raise AgoraError(f"{slot!r} is not a slot: choose from 0 to {BODIES - 1}")
+    return slot
 
 
 class InputReader:

@@ -2,13 +2,13 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from agora_ray.errors import AgoraError
 from agora_ray.protocol import Refusal, TicketRequest
-from agora_ray.sessions.tickets import Table, Ticket
+from agora_ray.sessions.tickets import Table, Ticket, new_ticket_id
 from agora_ray.sessions.tokens import Claim, Tokens
 from agora_ray.world.state import SEATS
 
@@ -137,6 +137,28 @@ class Lobby:
             self._end(ticket, "cancelled", now)
             self._admit(now)
 
+    def check_room(self, seats: int) -> None:
+        """Scripts are never queued. A world with no seats counts as one."""
+        if self.capacity - len(self.seated) < max(seats, 1):
+            raise Refusal(409, "full", f"the server is full: {len(self.seated)} of its {self.capacity} seats are taken")
+
+    def seat_script(self, table: Table, request: TicketRequest, seat: int, now: float) -> Ticket:
+        self._note(ticket := Ticket(new_ticket_id(), request, now), "issued")
+        self._match(ticket, table, seat, now)
+        self.connect(ticket, now)
+        return ticket
+
+    def hold(self, table: Table, tickets: Iterable[str], keep: bool, now: float) -> list[str]:
+        """A script's sign of life, for its seats, and to `keep` a session with none. Returns the tickets still good."""
+        deadline, kept = now + self._limits.reconnect_seconds, [key for key in tickets if key in self.seated]
+        for key in kept:
+            self.seated[key].deadline = deadline
+        if keep:
+            table.emptied = deadline
+            if not table.played:
+                table.played, self._changed[f"table/{table.id}"] = True, table
+        return kept
+
     def sweep(self, capacity: int, idle: Mapping[str, float], now: float) -> None:
         """`idle` has the connected players, with the seconds since each touched a control. Ends what is overdue."""
         self.capacity = min(capacity, self._limits.max_players or capacity)
@@ -182,7 +204,7 @@ class Lobby:
                 continue
             if len(party) > free:
                 return
-            table = table or self._new_table(request, now)
+            table = table or self.new_table(request, now)
             for ticket in party:
                 self._match(self.queue.pop(ticket.id), table, min(set(range(SEATS)) - table.seats.keys()), now)
 
@@ -232,7 +254,7 @@ class Lobby:
         )
         return max(suitable, key=lambda table: len(table.seats), default=None)
 
-    def _new_table(self, request: TicketRequest, now: float) -> Table:
+    def new_table(self, request: TicketRequest, now: float) -> Table:
         if len(self.tables) >= self.capacity:  # Each world is a process, so lingering ones must not pile up.
             self._clear(min(self._empty_tables(), key=lambda table: table.emptied), now)
         room, environment = request.room or secrets.token_urlsafe(12), request.environment or self._environment

@@ -7,7 +7,7 @@ from typing import Any
 
 from agora_ray.sessions.seats import Player
 from agora_ray.world.spec import Spec
-from agora_ray.world.state import State
+from agora_ray.world.state import State, layout
 
 
 def save_world(state: State, players: Mapping[int, Player]) -> dict[str, Any]:
@@ -20,5 +20,6 @@ def save_world(state: State, players: Mapping[int, Player]) -> dict[str, Any]:
 
 
 def open_world(spec: Spec, record: Mapping[str, Any]) -> tuple[State, dict[int, Player]]:
-    state = State.from_bytes(spec, zlib.decompress(base64.b64decode(record["state"])))
+    packed = base64.b64decode(record["state"])
+    state = State.from_bytes(spec, zlib.decompressobj().decompress(packed, layout(spec).itemsize))
     return state, {seat: Player(*player) for seat, *player in record["players"]}

@@ -69,14 +69,12 @@ class Seats:
                     self._pending[seat, button] = tick + TAP_TICKS
             self._counted[seat] = link.connection, link.controls.taps
 
-        self.hold(state, {seat: link.controls for seat, link in links.items()})
+        self.hold(state, {seat: links[seat].controls if seat in links else Controls() for seat in range(SEATS)})
         for seat, button in self._pending:
             state.buttons[0, seat] |= 1 << button
 
     def hold(self, state: State, controls: Mapping[int, Controls]) -> None:
-        """Sets exactly these controls, and releases those of the other seats."""
-        for seat in range(SEATS):
-            held = controls.get(seat, Controls())
-            state.move[0, seat] = self._rules.spec.from_screen(*held.move)
-            state.aim[0, seat] = self._rules.spec.from_screen(*held.aim)
-            state.buttons[0, seat] = held.buttons
+        for slot, held in controls.items():
+            state.move[0, slot] = self._rules.spec.from_screen(*held.move)
+            state.aim[0, slot] = self._rules.spec.from_screen(*held.aim)
+            state.buttons[0, slot] = held.buttons

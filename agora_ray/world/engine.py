@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from agora_ray.world.outcome import Outcome
+from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.rules import Rules
 from agora_ray.world.senses import Decision, Senses, deciding, sense
 from agora_ray.world.state import State
@@ -30,8 +31,12 @@ class Engine:
     def __init__(self, rules: Rules, physics: Physics, minds: Mapping[str, Mind]) -> None:
         self.rules, self.physics, self.minds = rules, physics, minds
 
-    def decide(self, state: State) -> None:
+    def decide(self, state: State, held: np.ndarray | None = None) -> None:
+        """Bodies that are `held` [S, BODIES] keep their controls."""
         world, slot = deciding(state)
+        if held is not None:
+            free = ~held[world, slot]
+            world, slot = world[free], slot[free]
         if not len(world):
             return
         senses = sense(self.rules.t, state, world, slot)
@@ -49,3 +54,12 @@ class Engine:
         """Advances every world in place."""
         self.decide(state)
         return self.resolve(state)
+
+    def update(self, state: State, held: np.ndarray | None = None) -> State:
+        """Advances every world by an update, in place. Returns each one's ticks, world after world."""
+        ticks = []
+        for _ in range(TICKS_PER_UPDATE):
+            self.decide(state, held)
+            self.resolve(state)
+            ticks.append(state.copy())
+        return State.join([tick[world] for world in range(len(state)) for tick in ticks])

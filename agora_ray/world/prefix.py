@@ -37,6 +37,9 @@ _GRID = (np.arange(MAP) + 1j * np.arange(MAP)[:, None]).ravel() - (MAP // 2) * (
 _SIDES = np.array([1, 1j, -1, -1j])
 
 
+Eye = int | complex  # The slot that a camera follows, or a point on the ground.
+
+
 class Camera(NamedTuple):
     """In the pixels of the whole map."""
 
@@ -54,15 +57,19 @@ def project(t: Tables, points: np.ndarray) -> np.ndarray:
     return np.rint(np.asarray(points, complex)[..., None].view(float) @ t.projection).astype(int)
 
 
-def follow(t: Tables, ticks: State, seat: int) -> Camera:
-    """The camera of a seat over one update. If the body jumps, the window goes where it lands."""
-    corners = project(t, to_tiles(ticks.position[:, seat])) - _FEET
+def _focus(t: Tables, ticks: State, eye: Eye) -> np.ndarray:
+    return project(t, np.full(len(ticks), eye) if isinstance(eye, complex) else to_tiles(ticks.position[:, eye]))
+
+
+def follow(t: Tables, ticks: State, eye: Eye) -> Camera:
+    """The camera over one update. If its body jumps, the window goes where it lands."""
+    corners = _focus(t, ticks, eye) - _FEET
     corners = np.minimum(np.maximum(corners, corners[-1] - _SLACK), corners[-1] + _SLACK)
     origin = corners.min(0) // CELL * CELL
     return Camera(origin, corners - origin)
 
 
-def build_prefix(t: Tables, ticks: State, seat: int, origin: np.ndarray) -> np.ndarray:
+def build_prefix(t: Tables, ticks: State, eye: Eye, origin: np.ndarray) -> np.ndarray:
     """int16 [T, TOKENS, FIELDS] for the window at `origin`. What cannot be seen has the LOOK and COVER NONE."""
     prefix = np.zeros((len(ticks), TOKENS, FIELDS), np.int32)
     prefix[..., [LOOK, COVER]] = NONE
@@ -83,7 +90,7 @@ def build_prefix(t: Tables, ticks: State, seat: int, origin: np.ndarray) -> np.n
     frame = ticks.shot_age // t.shot_period[ticks.shot_kind] % t.look_frames[look]
     fill(SHOT_TOKENS, look, t.facing_of(ticks.shot_heading, t.look_facings[look]), frame)
 
-    prefix[:, CAMERA_TOKEN, X:] = prefix[:, BODY_TOKENS.start + seat, X:]
+    prefix[:, CAMERA_TOKEN, X:] = _focus(t, ticks, eye)
     prefix[:, :ROSTER_TOKEN, X:] -= origin
     prefix[:, ROSTER_TOKEN, FACING] = ticks.environment
     prefix[:, ROSTER_TOKEN, FRAME] = (ticks.kind[:, :SEATS] != NONE).sum(1)

@@ -124,10 +124,11 @@ def test_the_host_is_given_a_link_for_friends(network):
 def test_a_long_lossy_line(line, tab, show):
     line.set(round_trip=0.08, loss=0.02)
     tab.join(URL)
-    seen = show("80 ms, 2% loss", roam(tab, 40))
-    assert (seen["link"], seen["codec"]) == ("WebRTC", "H.264")
-    assert seen["fps"] >= 27
-    assert seen["freeze_ms"] < 1000
+    spells = [show("80 ms, 2% loss", roam(tab, 8)) for _ in range(5)]
+    assert {(seen["link"], seen["codec"]) for seen in spells} == {("WebRTC", "H.264")}
+    assert min(seen["fps"] for seen in spells) >= 27
+    assert max(seen["freeze_ms"] for seen in spells) < 1000
+    assert max(seen["kbps"] for seen in spells[2:]) > 500, "random loss is no reason for a worse picture"
 
 
 @pytest.mark.parametrize("round_trip", [0.0, 0.08])

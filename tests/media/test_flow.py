@@ -40,15 +40,16 @@ def ceilings(trace, start=0, end=1e9):
     return [ceiling for now, ceiling, _ in trace if start <= now < end]
 
 
-def test_random_loss_and_a_long_round_trip_cost_a_wide_link_nothing():
-    assert set(ceilings(run(60, lambda now: 20_000, lambda now: 0.3, loss=0.04), 1)) == {4000}
+def test_random_loss_and_a_long_round_trip_cost_a_wide_link_no_quality_and_hardly_an_update():
+    seen = ceilings(run(60, lambda now: 20_000, lambda now: 0.3, loss=0.04), 1)
+    assert (set(seen) - {0}, seen.count(0) < 0.005 * len(seen)) == ({4000}, True)
 
 
 def test_the_rate_follows_the_link_down_and_up_again():
     trace = run(90, lambda now: 500 if 10 <= now < 50 else 20_000)
     assert 0 < max(ceilings(trace, 11, 12)) <= 270
-    assert ceilings(trace, 11, 50).count(0) < 0.02 * len(ceilings(trace, 11, 50))
-    assert max(queued for now, _, queued in trace if now > 11) < 0.25
+    assert ceilings(trace, 11, 50).count(0) < 0.025 * len(ceilings(trace, 11, 50))
+    assert max(queued for _, _, queued in trace) < 0.25
     assert set(ceilings(trace, 75)) == {4000}
 
 

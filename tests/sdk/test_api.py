@@ -1,33 +1,21 @@
-"""The Python API, on one embedded cluster."""
+"""Stepping, and what is refused."""
 
+import asyncio
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
-import ray
 from PIL import Image
 
 import agora_ray
 from agora_ray import AgoraError
 from agora_ray.world.prefix import VIEW
 from agora_ray.world.state import AGENTS, SEATS
-from tests.servers import alive, eventually
-
-FIGHT = {0: {"move": (1, 0), "buttons": ["attack"]}}
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    others = set(psutil.Process().children())
-    with agora_ray.connect() as cluster:
-        yield cluster
-        roots = set(psutil.Process().children()) - others
-        started = [process for root in roots for process in (root, *root.children(recursive=True))]
-    assert (len(started) > 5, alive(started), ray.is_initialized()) == (True, [], False)
+from tests.sdk.scenes import FIGHT, trace
+from tests.servers import eventually
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +74,38 @@ def test_the_same_seed_gives_the_same_states_rendered_or_not_and_whatever_else_r
     assert play(4, render=False) != alone
 
 
+def test_a_rollout_of_many_sessions_equals_stepping_each(cluster):
+    zigzag = [{0: {"move": (1, update % 3 - 1)}} for update in range(40)]
+    sessions = [cluster.create_session(seed) for seed in (1, 2, 3)]
+    twins = [session.fork() for session in sessions]
+    recordings = cluster.rollout(sessions, 40, [FIGHT, zigzag, None])
+    for recording, twin, actions in zip(recordings, twins, ([FIGHT] * 40, zigzag, [None] * 40), strict=True):
+        assert trace(recording) == trace(twin.step(each, render=False) for each in actions)
+    assert [session.state.tick for session in sessions] == [80] * 3
+
+    with pytest.raises(AgoraError, match="each of the 40 updates, not 39"):
+        cluster.rollout(sessions, 40, [FIGHT, zigzag[1:], None])
+    with pytest.raises(AgoraError, match="each session once"):
+        cluster.rollout(sessions * 2, 1)
+    assert sessions[0].state.tick == 80
+
+
+def test_async_calls_leave_the_loop_free_and_a_cancelled_rollout_stops(cluster):
+    sessions = [cluster.create_session(seed) for seed in (1, 2)]
+    expected = trace(session.fork().step(FIGHT) for session in sessions)
+
+    async def drive():
+        assert trace(await asyncio.gather(*(session.step_async(FIGHT) for session in sessions))) == expected
+        rolling = asyncio.create_task(cluster.rollout_async(sessions, 50_000, progress=False))
+        while sessions[0].state.tick == 2:
+            await asyncio.sleep(0.01)
+        rolling.cancel()
+
+    asyncio.run(drive())
+    eventually(lambda: not sessions[0]._stage.recordings(), "the rollout to stop")
+    assert sessions[0].state.tick == sessions[1].state.tick < 100_000
+
+
 def test_a_real_time_session_runs_by_itself_until_closed(cluster):
     with cluster.create_session(environment="crypt", realtime=True) as session:
         eventually(lambda: session.state.tick > 10, "the clock")
@@ -104,6 +124,7 @@ def test_a_real_time_session_runs_by_itself_until_closed(cluster):
         ({"move": (1, 0)}, "not a seat"),
         ({0: {"walk": (1, 0)}}, "move, aim, buttons"),
         ({0: {"move": (float("nan"), 0)}}, "finite numbers"),
+        ({0: [9, 0, 0]}, "three whole numbers below"),
         ({0: {"buttons": "attack"}}, "must be a list"),
         ({0: {"buttons": ["jump"]}}, "choose from attack"),
     ],
@@ -121,6 +142,9 @@ def test_a_bad_action_is_named_and_changes_nothing(session, actions, message):
         ({"seed": -1}, "not a seed"),
         ({"seed": "7"}, "not a seed"),
         ({"players": 5}, "0 to 4 players"),
+        ({"players": ["mage", "imp"]}, "choose from knight"),
+        ({"agents": 17}, "0 to 16 agents"),
+        ({"agents": ["mage"]}, "choose from hound"),
         ({"environment": "moon"}, "choose from meadow"),
     ],
 )
@@ -151,3 +175,20 @@ def test_the_example_saves_a_clip_and_closes_only_its_own_sessions(session, tmp_
     with Image.open(tmp_path / "hunt.webp") as clip:
         assert (clip.size, clip.n_frames > 1) == (VIEW, True)
     assert session.step().frames.keys() == {0, 1}
+
+
+def test_an_environment_on_the_cluster_matches_one_in_this_process(cluster):
+    def play(**options):
+        env = agora_ray.gym_env(**options)
+        env.reset(seed=9)
+        return [env.step([2, 0, 1])[0].tolist() for _ in range(10)]
+
+    session = cluster.create_session(seed=9)
+    stepped = [session.step({0: [2, 0, 1]}, render=False).state.observe(0).tolist() for _ in range(10)]
+    assert play(cluster=cluster) == play() == stepped
+
+
+def test_a_full_cluster_says_so(cluster, monkeypatch):
+    monkeypatch.setattr("agora_ray.sdk.cluster.MAX_REALTIME", 1)
+    with cluster.create_session(realtime=True), pytest.raises(AgoraError, match="cluster is full"):
+        cluster.create_session(realtime=True)

@@ -1,4 +1,4 @@
-"""The address at which others on this machine's network reach it."""
+"""The addresses at which a server can be reached."""
 
 import ipaddress
 import socket
@@ -26,3 +26,16 @@ def lan_address() -> str:
         if (routed := probe.getsockname()[0]) in found:
             return routed
     return min(found, key=lambda address: ipaddress.ip_address(address).is_link_local)
+
+
+def is_everywhere(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_unspecified
+    except ValueError:
+        return False
+
+
+def local_url(host: str, port: int) -> str:
+    """For the machine that listens."""
+    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"

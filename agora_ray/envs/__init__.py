@@ -1,0 +1,1 @@
+"""The learned world for reinforcement learning. Import its names from `agora_ray`."""

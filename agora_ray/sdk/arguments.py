@@ -1,0 +1,37 @@
+"""What callers hand over, brought into the forms that the rest checks."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from agora_ray.errors import AgoraError
+from agora_ray.world.directing import check_body, check_point
+from agora_ray.world.prefix import Eye
+from agora_ray.world.spec import Spec
+from agora_ray.world.state import State
+
+
+def plain(value: object, depth: int = 4) -> Any:
+    """Arrays, tensors, tuples, sets and numpy's numbers as JSON would have them."""
+    if depth and isinstance(value, list | tuple | set | range):
+        return [plain(item, depth - 1) for item in value]
+    if depth and isinstance(value, Mapping):
+        return {key: plain(item, depth - 1) for key, item in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def read_camera(spec: Spec, state: State, camera: object) -> Eye:
+    value = plain(camera)
+    return check_point(spec, value) if isinstance(value, list) else check_body(state, value)
+
+
+def name_camera(eye: Eye) -> int | tuple[float, float]:
+    return (eye.real, eye.imag) if isinstance(eye, complex) else eye
+
+
+def optional(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise AgoraError(f"this needs {module}: pip install 'agora-ray[notebook]'") from None

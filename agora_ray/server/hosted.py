@@ -1,0 +1,69 @@
+"""A server inside a script's process, without Ray Serve. Its actors end with that process."""
+
+import asyncio
+import secrets
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+import ray
+import uvicorn
+from ray.exceptions import RayError
+
+from agora_ray.actors.calls import cause_of
+from agora_ray.actors.matchmaker import start_matchmaker
+from agora_ray.bundle import Bundle
+from agora_ray.bundle.archive import pack_bundle
+from agora_ray.errors import AgoraError
+from agora_ray.fleet.config import Config
+from agora_ray.fleet.sizing import Sizing
+from agora_ray.server.addresses import is_everywhere, local_url
+from agora_ray.server.keeper import Keeper
+from agora_ray.server.routes import create_api
+from agora_ray.server.site import Site, describe_site
+
+
+class HostedServer:
+    def __init__(self, bundle: Bundle, host: str, port: int, public_url: str | None) -> None:
+        """Returns once it is healthy. With port 0 it takes a free one."""
+        self.options = host, port, public_url
+        site = describe_site(Config(pool=Sizing(min_renderers=1)), public_url)
+        with ExitStack() as stack:
+            try:
+                family, *_, where = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+                listener = stack.enter_context(socket.create_server(where[:2], family=family))
+            except (OSError, UnicodeError, OverflowError, TypeError) as error:
+                raise AgoraError(f"cannot listen on {host!r}, port {port!r} ({error}): choose another") from None
+            host, port = listener.getsockname()[:2]
+            self.url, name = site.public_url or local_url(host, port), f"script-{secrets.token_hex(6)}"
+            self.matchmaker = start_matchmaker(name, site.config, None if is_everywhere(host) else [host], False)
+            stack.callback(ray.kill, self.matchmaker)
+            try:
+                ray.get(self.matchmaker.begin.remote(pack_bundle(bundle)))
+                ray.get(self.matchmaker.ready.remote())
+            except RayError as error:
+                raise AgoraError(f"the server failed to start: {cause_of(error)}") from None
+            stop = threading.Event()
+            serving = self._serve(listener, replace(site, ticket_digest=None), stop)
+            thread = threading.Thread(target=asyncio.run, args=[serving], daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(stop.set)
+            self._held = stack.pop_all()
+
+    def close(self) -> None:
+        self._held.close()
+
+    async def _serve(self, listener: socket.socket, site: Site, stop: threading.Event) -> None:
+        keeper = Keeper(self.matchmaker, site)
+        options = {"log_config": None, "log_level": "critical", "access_log": False, "timeout_graceful_shutdown": 1}
+        server = uvicorn.Server(uvicorn.Config(create_api(keeper, site), **options))  # type: ignore[arg-type]
+        watching, serving = asyncio.create_task(keeper.watch()), asyncio.create_task(server.serve([listener]))
+        while not stop.is_set():
+            await asyncio.sleep(0.1)
+        server.should_exit = True
+        await serving
+        watching.cancel()
+        with suppress(asyncio.CancelledError):
+            await watching

@@ -1,0 +1,151 @@
+"""What a script may do to a world between two updates. Arguments come from users, and are plain JSON values."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from agora_ray.errors import AgoraError
+from agora_ray.world.geometry import walls_near
+from agora_ray.world.levels import Level, pick_level
+from agora_ray.world.rules import OVERLAP, Rules
+from agora_ray.world.spec import PLAYER, Spec
+from agora_ray.world.state import AGENTS, BODIES, NONE, SEATS, State, to_fixed, to_tiles
+
+EDITS = ("spawn", "move", "heal", "remove", "set_tile", "join", "leave")
+
+
+def edited(rules: Rules, state: State, edit: str, arguments: Sequence[Any]) -> tuple[State, int | None]:
+    """A changed copy of a single world, and the slot that was filled if one was."""
+    if edit not in EDITS:
+        raise AgoraError(f"{edit!r} is not an edit: choose from {', '.join(EDITS)}")
+    director = Director(rules, state.copy())
+    return director.state, getattr(director, edit)(*arguments)
+
+
+def cast_world(rules: Rules, seed: object, environment: str | None, players: object, agents: object) -> State:
+    """A new world. `players` and `agents` are each a number, or a list of kinds. Without `agents`, the level's own."""
+    spec, state = rules.spec, State.empty(rules.spec)
+    state.seed[0] = check_seed(seed)
+    level = pick_level(rules.levels, spec.index("environments", environment) if environment else 0, state.seed[0], 0)
+    if agents is not None:
+        level = _recast(spec, level, agents)
+    rules.editor(state).enter(level)
+    if not (isinstance(players, list) and len(players) <= SEATS) and not _is_below(players, SEATS + 1):
+        raise AgoraError(f"a session has 0 to {SEATS} players, not {players!r}: give a number or a list of kinds")
+    for seat, kind in enumerate(players if isinstance(players, list) else [None] * players):  # type: ignore[operator]
+        rules.join(state, seat, kind)
+    return state
+
+
+def check_seed(seed: Any) -> int:
+    if not _is_below(seed, 2**63):
+        raise AgoraError(f"{seed!r} is not a seed: give a whole number from 0 to 2**63 - 1")
+    return int(seed)
+
+
+def check_point(spec: Spec, point: object) -> complex:
+    match point:
+        case [int() | float() as x, int() | float() as y] if 0 <= x < spec.map_size and 0 <= y < spec.map_size:
+            return complex(x, y)
+    raise AgoraError(f"{point!r} is not a place on the map: give (x, y) in tiles, from 0 to {spec.map_size}")
+
+
+def check_body(state: State, slot: Any, first: int = 0) -> int:
+    filled = [each for each in range(first, BODIES) if state.kind[0, each] != NONE]
+    if type(slot) is not int or slot not in filled:
+        raise AgoraError(f"{slot!r} is not the slot of {'an agent' if first else 'a body'}: choose from {filled}")
+    return slot
+
+
+class Director:
+    """A method that raises may leave its state half changed."""
+
+    def __init__(self, rules: Rules, state: State) -> None:
+        self.state, self._rules, self._editor = state, rules, rules.editor(state)
+
+    def spawn(self, kind: str, at: object) -> int:
+        row, point = _agent_kind(self._rules.spec, kind), check_point(self._rules.spec, at)
+        slot = self._free_slot(range(SEATS, BODIES), f"all {AGENTS} agents' slots are taken: remove an agent first")
+        self.state.kind[0, slot], self.state.home[0, slot] = row, to_fixed(point)
+        self._editor.spawn(slot)
+        self._check_footing(slot, at)
+        return slot
+
+    def move(self, slot: int, to: object) -> None:
+        self._editor.place(check_body(self.state, slot), check_point(self._rules.spec, to))
+        self._check_footing(slot, to)
+        if slot >= SEATS:  # Or it would walk back to its post.
+            self.state.home[0, slot] = self.state.position[0, slot]
+
+    def heal(self, slot: int, health: object) -> None:
+        state, body = self.state, (0, check_body(self.state, slot))
+        if not (isinstance(health, int | float) and 0 <= health <= 1):
+            raise AgoraError(f"{health!r} is not a health: give a share from 0 to 1")
+        if health == 0:
+            self._editor.wound(slot, int(state.health[body]))
+            return
+        if not state.present[body]:
+            home, state.home[body] = state.home[body].copy(), state.position[body]
+            self._editor.spawn(slot)
+            state.home[body] = home
+        state.health[body] = max(round(health * self._rules.t.health[state.kind[body]]), 1)
+
+    def remove(self, slot: int) -> None:
+        self._rules.leave(self.state, check_body(self.state, slot, SEATS))
+
+    def set_tile(self, at: object, tile: str) -> None:
+        spec = self._rules.spec
+        point, row = check_point(spec, at), spec.index("tiles", tile)
+        x, y = int(point.real), int(point.imag)
+        if not 0 < min(x, y) <= max(x, y) < spec.map_size - 1:
+            raise AgoraError(f"the map's rim keeps bodies in: edit tiles from 1 to {spec.map_size - 2}")
+        self.state.tiles[0, y, x] = row
+
+    def join(self, kind: str | None) -> int:
+        seat = self._free_slot(range(SEATS), f"this session is full: it seats {SEATS}")
+        self._rules.join(self.state, seat, kind)
+        return seat
+
+    def leave(self, seat: int) -> None:
+        self._rules.leave(self.state, check_body(self.state, seat))
+
+    def _free_slot(self, slots: range, complaint: str) -> int:
+        for slot in slots:
+            if self.state.kind[0, slot] == NONE:
+                return slot
+        raise AgoraError(complaint)
+
+    def _check_footing(self, slot: int, asked: object) -> None:
+        t, state = self._rules.t, self.state
+        gap = walls_near(t, state, np.zeros(1, int), to_tiles(state.position[:, slot])).gap().min()
+        if gap < t.radius[state.kind[0, slot]] - OVERLAP:
+            raise AgoraError(f"there is no room at {asked}: choose open ground, or clear it with `set_tile`")
+
+
+def _is_below(value: object, limit: int) -> bool:
+    return type(value) is int and 0 <= value < limit
+
+
+def _agent_kind(spec: Spec, name: str) -> int:
+    names = [kind.name for kind in spec.kinds if kind.role != PLAYER]
+    if name not in names:
+        raise AgoraError(f"{name!r} is not a kind of agent: choose from {', '.join(names)}")
+    return spec.index("kinds", name)
+
+
+def _recast(spec: Spec, level: Level, agents: Any) -> Level:
+    """Each agent takes a post of its own kind if one is left, or else one of its team's."""
+    if _is_below(agents, AGENTS + 1):
+        return dataclasses.replace(level, kinds=np.where(np.arange(AGENTS) < agents, level.kinds, NONE))
+    if not isinstance(agents, list) or len(agents) > AGENTS:
+        raise AgoraError(f"a session has 0 to {AGENTS} agents, not {agents!r}: give a number or a list of kinds")
+    kinds, posts, used = np.full(AGENTS, NONE), level.posts.copy(), np.zeros(AGENTS)
+    teams = np.array([NONE if row == NONE else spec.kinds[row].team for row in level.kinds])
+    for index, name in enumerate(agents):
+        row = kinds[index] = _agent_kind(spec, name)
+        post = np.lexsort((level.kinds != row, used, teams != spec.kinds[row].team))[0]
+        posts[index] = level.start if teams[post] == NONE else level.posts[post]
+        used[post] += 1
+    return dataclasses.replace(level, kinds=kinds, posts=posts)
