@@ -43,7 +43,8 @@ def joined(address: str) -> Iterator[None]:
             socket.create_connection((where.hostname, where.port), 10).close()
         ray.init(address, **_QUIET)
     except (OSError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        first, *rest = str(error).strip().split("\n")
+        cause = rest[-1] if rest and first.endswith(":") else first  # Ray Client quotes its server's traceback.
         raise AgoraError(f"cannot join a Ray cluster at {address!r} ({cause}): check the address") from None
     try:
         yield

@@ -40,7 +40,7 @@ class HostedServer:
             self.matchmaker = start_matchmaker(name, site.config, None if is_everywhere(host) else [host], False)
             stack.callback(ray.kill, self.matchmaker)
             try:
-                ray.get(self.matchmaker.begin.remote(pack_bundle(bundle)))
+                ray.get(self.matchmaker.begin.remote(ray.put(pack_bundle(bundle))))
                 ray.get(self.matchmaker.ready.remote())
             except RayError as error:
                 raise AgoraError(f"the server failed to start: {cause_of(error)}") from None

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +12,23 @@ import psutil
 import pytest
 
 from tests.accept.chart import draw_trace
+from tests.clusters import nodes
 from tests.servers import AGORA, PATIENT, serving
 
 pytestmark = pytest.mark.accept
 
 RUNS = Path(__file__).parents[2] / "runs"
 DELAY_DRIFT_MS = 67  # One update: the phase between inputs, world and view can shift a median by this much.
+GREEDY = """
+import select, sys, time, agora_ray
+cluster = agora_ray.connect(sys.argv[1])
+session, began, listed = cluster.create_session(seed=1, players=4), time.monotonic(), 0
+print(flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    if session.step({0: {"move": (1, 0)}}).state.tick % 100 == 0:
+        listed = max(listed, len(cluster.sessions()))
+print(round(session.state.tick / 2 / (time.monotonic() - began)), listed)
+"""
 
 
 @pytest.fixture
@@ -44,6 +57,26 @@ def megabytes(server):
             usage = process.memory_full_info()
             total += getattr(usage, "pss", usage.rss)
     return round(total / 1e6)
+
+
+def test_a_script_that_steps_as_fast_as_it_can_costs_a_player_no_frames(tmp_path, capsys):
+    """All on one Ray cluster, and on the same two cores."""
+    with nodes() as shared:
+        shared.start_head()
+        command = [AGORA, "serve", "--address", shared.address]
+        with serving(tmp_path, PATIENT, command, shared.environment) as server:
+            server.wait_until_serving()
+            alone = report_of(load(server, 1, 20))["players"][0]["fps"]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            command = [sys.executable, "-c", GREEDY, shared.address]
+            with subprocess.Popen(command, env=os.environ | shared.environment, **pipes) as script:
+                script.stdout.readline()
+                beside = report_of(load(server, 1, 20))["players"][0]["fps"]
+                rate, listed = script.communicate("")[0].split()
+    with capsys.disabled():
+        print(f"\n{alone} frames a second alone, and {beside} beside a script that made {rate} updates a second")
+    assert listed == "1"
+    assert beside >= 0.99 * alone
 
 
 @pytest.mark.timeout(900)

@@ -55,7 +55,7 @@ def test_keys_move_the_player_and_not_the_notebook(browser, lab, realtime):  # n
         def tick():
             return int(re.search(r"tick (\d+)", caption.inner_text())[1])
 
-        expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible()
+        expect(page.get_by_text("(ipykernel) | Idle")).to_be_visible()
         run(0)
         expect(caption := page.get_by_text("Health")).to_contain_text("Click to play")
         page.get_by_role("application", name="Game").locator("canvas").first.click()

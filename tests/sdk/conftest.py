@@ -10,7 +10,7 @@ from ray._raylet import AuthenticationTokenLoader
 import agora_ray
 from agora_ray.bundle import SHIPPED
 from tests.clusters import nodes
-from tests.servers import alive, free_port
+from tests.servers import alive, eventually, free_port
 
 
 def embedded(_):
@@ -31,6 +31,7 @@ def through_ray_client(factory):
         hide = f'mount -t tmpfs none {factory.getbasetemp()} && exec "$@"'
         remote.wrapper = ["unshare", "--mount", "sh", "-c", hide, "sh"]
         remote.start_head(f"--ray-client-server-port={port}")
+        eventually(lambda: any(each.laddr.port == port for each in psutil.net_connections()), "Ray Client's server", 60)
         for key in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN"):
             patch.setenv(key, remote.environment[key])
         AuthenticationTokenLoader.instance().reset_cache()

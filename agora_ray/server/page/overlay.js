@@ -95,7 +95,8 @@ export class Overlay {
     const hurt = type === "hit" && slot === you.seat;
     const amount = make("b", `amount ${hurt ? "hurt" : type}`, `${type === "heal" ? "+" : hurt ? "−" : ""}${value}`);
     // Spread out, so that blows which land together can each be read.
-    pin(amount, [body.screen[0] + ((number % 3) - 1) * 7, body.screen[1] - body.height * 0.6]);
+    const side = (number % 3) - 1;
+    pin(amount, [body.screen[0] + side * 13, body.screen[1] - body.height * 0.6 + Math.abs(side) * 5]);
     amount.onanimationend = () => amount.remove();
     this.#layer.append(amount);
     if (hurt) byId("wound").animate({ opacity: [1, 0] }, 350);
