@@ -1,12 +1,12 @@
 """A server's HTTP routes, from outside."""
 
-import ipaddress
 import os
 from typing import Any
 
 import httpx
 
 from agora_ray.errors import AgoraError
+from agora_ray.server.addresses import is_loopback
 
 Json = dict[str, Any]
 
@@ -34,7 +34,7 @@ class Api:
             self.url = httpx.URL()
         if self.url.scheme not in ("http", "https") or not self.url.host:
             raise AgoraError(f"{url!r} is not a server's address: give one such as http://127.0.0.1:8000")
-        self.local = _is_loopback(self.url.host)
+        self.local = is_loopback(self.url.host)
         self._http = httpx.AsyncClient(timeout=timeout, trust_env=not self.local)
 
     async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
@@ -66,13 +66,6 @@ def authorization(variable: str) -> dict[str, bytes]:
     if not key.isprintable():
         raise AgoraError(f"{variable} must be one line of text")
     return {"Authorization": b"Bearer " + key.encode()} if key else {}
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _refusal(response: httpx.Response) -> str:

@@ -19,7 +19,7 @@ from agora_ray.sdk.pilots import read_action
 from agora_ray.sdk.results import Step, read_step
 from agora_ray.sdk.stage import Models
 from agora_ray.sdk.stepping import Stepped, advance
-from agora_ray.world.directing import cast_world, check_body, check_seed
+from agora_ray.world.directing import cast_world, check_body
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import SEATS, State
 
@@ -95,8 +95,8 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # PettingZoo's
     ) -> tuple[dict[str, np.ndarray], dict[str, dict[str, Any]]]:
         """A `seed` gives the world of `create_session` with that seed, and decides those of later resets."""
         if seed is not None:
-            self._seeds = np.random.default_rng(check_seed(plain(seed)))
-        self._begin(int(self._seeds.integers(2**63)) if seed is None else plain(seed))
+            self._seeds = np.random.default_rng(seed)
+        self._begin(int(self._seeds.integers(2**63)) if seed is None else int(seed) % 2**63)
         self.agents = list(self.possible_agents)
         return self._observe(), {name: {} for name in self.agents}
 

@@ -128,7 +128,9 @@ class Live(Stage):
             except Exception as error:
                 with self._moving:
                     if line is self.line and not (isinstance(line, OwnLine) and getattr(error, "status", 0) == 503):
-                        self.ended = self.ended or (str(error) if isinstance(error, Refusal) else CLOSED)
+                        self.ended = self.ended or (
+                            str(error) if isinstance(error, Refusal) else f"{CLOSED} ({error!r})"
+                        )
         Stage.close(self)
         with suppress(Exception):  # Ray may have gone first.
             self.line.close()

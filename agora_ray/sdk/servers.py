@@ -16,6 +16,7 @@ from ray.exceptions import ActorDiedError, GetTimeoutError, RayActorError, RayTa
 from agora_ray.actors.cluster import NAMESPACE
 from agora_ray.errors import AgoraError
 from agora_ray.protocol import Refusal
+from agora_ray.server.addresses import is_loopback
 
 PATIENCE = 30  # Seconds for which a server may be starting, or mending a failure.
 _CALL_SECONDS = 10
@@ -50,19 +51,23 @@ class NearServer(Server):
 
 class FarServer(Server):
     def __init__(self, url: str) -> None:
-        if not isinstance(url, str) or not re.fullmatch(r"https?://[^\s/]+\S*", url):
+        host = ""
+        with suppress(httpx.InvalidURL, TypeError):
+            host = parts.host if (parts := httpx.URL(url)).scheme in ("http", "https") else ""
+        if not host:
             raise AgoraError(f"{url!r} is not a server's address: give one such as http://127.0.0.1:8000")
         if not (key := os.environ.get("AGORA_OPERATOR_KEY", "").strip()) or not key.isprintable():
             raise AgoraError("joining a server takes its operator key: put it in AGORA_OPERATOR_KEY, here and there")
-        self.url, self._answered = url.rstrip("/"), False
-        self._http = httpx.Client(headers={b"Authorization": b"Bearer " + key.encode()}, timeout=_CALL_SECONDS)
+        self.url, self._answered = str(url).rstrip("/"), False
+        headers, proxied = {b"Authorization": b"Bearer " + key.encode()}, not is_loopback(host)
+        self._http = httpx.Client(headers=headers, timeout=_CALL_SECONDS, trust_env=proxied)
 
     def _call(self, call: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
             answer = (response := self._http.post(f"{self.url}/v1/scripts/{call}", json=arguments)).json()
             if not response.is_success:
                 raise Refusal(response.status_code, answer["error"]["code"], answer["error"]["message"])
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as error:
+        except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
             cure = "check that `agora serve` runs there"
             raise Refusal(503 if self._answered else 404, "", f"no answer from {self.url} ({error}): {cure}") from None
         self._answered = True

@@ -35,6 +35,13 @@ def is_everywhere(host: str) -> bool:
         return False
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def local_url(host: str, port: int) -> str:
     """For the machine that listens."""
     local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

@@ -37,6 +37,7 @@ def test_with_no_operator_key_every_operator_route_is_closed(monkeypatch):
         "DELETE drains/a",
         "POST rollout",
         "DELETE rollout",
+        "POST scripts/about",
     ):
         method, path = route.split()
         assert {http.request(method, f"/v1/{path}", headers=key).status_code for key in ({}, bearer("None"))} == {401}
