@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -16,7 +17,7 @@ from agora_ray.actors.batcher import Batcher
 from agora_ray.actors.cluster import NAMESPACE
 from agora_ray.actors.simulation import Ticks
 from agora_ray.actors.worker import Worker
-from agora_ray.media.video import Demand, Update, Video
+from agora_ray.media.video import Demand, Frame, Update, Video
 from agora_ray.sessions.hud import describe_view
 from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, Eye
 from agora_ray.world.rules import Rules
@@ -77,6 +78,19 @@ class _Live(NamedTuple):
     order: Order
 
 
+class _Shot(NamedTuple):
+    stream: _Stream
+    states: State
+    audience: Audience
+    live: _Live
+
+
+def _encode(shot: _Shot, clip: Sequence[np.ndarray], now: float) -> dict[str, list[Frame]]:
+    demands = {viewer.connection: viewer.demand for viewer in shot.audience.viewers}
+    first = shot.live.order.beat * TICKS_PER_UPDATE
+    return shot.stream.broadcast.encode(clip, first, demands, shot.audience.player, now)
+
+
 class RendererActor(Worker["Painter"]):
     """Holds the renderer and the codec's decoder, and for each view its history and video encoders."""
 
@@ -85,7 +99,7 @@ class RendererActor(Worker["Painter"]):
         self._threads, self._video = threads, video
         self._view_seconds = 0.0
         self._streams: dict[tuple[str, int, int], _Stream] = {}
-        self._batcher = Batcher(self._work, background)
+        self._batcher, self._encoder = Batcher(self._work, background), ThreadPoolExecutor(1)
         self._gateway = lru_cache(1024)(partial(ray.get_actor, namespace=NAMESPACE))
 
     async def stream(self, ticks: Ticks, order: Order) -> None:
@@ -169,14 +183,16 @@ class RendererActor(Worker["Painter"]):
                 name = live.order.session, audience.seat, audience.feed
                 stream = self._streams[name] = self._streams.get(name) or self._new_stream(painter)
                 stream.used = began
-                shots.append((stream, states, audience, live))
-        clips = painter.film([(stream.view, states, audience.seat) for stream, states, audience, _ in shots])
+                shots.append(_Shot(stream, states, audience, live))
+        # Encoding leaves Python's lock free, so one view's can take another core while the next is painted.
+        encoding, size = [], painter.backend.batch
+        for group in (shots[first : first + size] for first in range(0, len(shots), size)):
+            clips = painter.film([(shot.stream.view, shot.states, shot.audience.seat) for shot in group])
+            encoding += [self._encoder.submit(_encode, *pair, began) for pair in zip(group, clips, strict=True)]
         painted, updates = time.monotonic(), defaultdict[str, list[Update]](list)
-        for (stream, states, audience, (ticks, order)), clip in zip(shots, clips, strict=True):
-            demands = {viewer.connection: viewer.demand for viewer in audience.viewers}
-            sent = stream.broadcast.encode(clip, order.beat * TICKS_PER_UPDATE, demands, audience.player, began)
+        for (_, states, audience, (ticks, order)), encoded in zip(shots, encoding, strict=True):
             state = describe_view(painter.t, states, audience.seat, order.names, painter.size[0] / VIEW[0])
-            spent = {"simulate": ticks.seconds, "paint": painted - began}
+            sent, spent = encoded.result(), {"simulate": ticks.seconds, "paint": painted - began}
             for gateway, connection, feed, _, ack, times in audience.viewers:
                 if frames := sent.get(connection):
                     updates[gateway].append(Update(connection, frames, state | {"ack": ack}, times, spent, feed))

@@ -10,6 +10,7 @@ QUEUE = 0.09  # Seconds. While more than this waits on the way, updates are skip
 # A steady link is found full sooner: once an echo is this much later than any before the last half second.
 _MARGIN, _RECENT = 0.04, 0.5
 HEAVY_LOSS = 0.12  # A link that loses this share of packets is taken to be full, though nothing queues on it.
+_SAMPLE = 100  # The packets over which that is judged.
 PATIENCE = (1.5, 16.0)  # The least and the most seconds of calm before the next rate up is tried.
 _OTHER_KBPS = 190  # State messages and headers.
 _USED = 0.85  # Of a link's measured rate. The rest drains its queue.
@@ -40,6 +41,7 @@ class Flow:
         self._shortest, self._span = [math.inf, math.inf], now
         self._run: deque[tuple[_Mark, float]] = deque(maxlen=30)  # Marks that queued in a row, and their echoes.
         self._waits = deque([(now, math.inf)], maxlen=150)  # When each echo came, and how long it was waited for.
+        self._counted: tuple[int, int, float] | None = None
         self.marked = -math.inf  # When the newest mark was sent.
 
     @property
@@ -67,10 +69,15 @@ class Flow:
         if carried and mark.time > self._changed + _SETTLE:
             self._run.append((mark, now))
 
-    def report_loss(self, share: float, now: float) -> None:
-        # The first report after a change, or after an outage, is about what went before.
-        if share > HEAVY_LOSS and now - self._calm > 1:
-            self._fall(math.inf, now)
+    def report_loss(self, lost: int, sent: int, now: float) -> None:
+        """Running counts of packets. A report comes with each NACK, so one alone would make a single loss look heavy."""
+        self._counted = self._counted or (lost, sent, now)
+        lost_before, sent_before, then = self._counted
+        if not 0 <= sent - sent_before < _SAMPLE:
+            self._counted = lost, sent, now
+            # A sample that began before a change or an outage is about what went before.
+            if lost - lost_before > HEAVY_LOSS * (sent - sent_before) > 0 and then >= self._calm:
+                self._fall(math.inf, now)
 
     def unanswered(self, now: float) -> float:
         """The age of the oldest mark that has no echo yet."""

@@ -107,8 +107,10 @@ class Echoes:
         self._confirm(message.transaction_id)
 
 
-def watch_feedback(sender: RTCRtpSender, lost: Callable[[float], None], key_frame_wanted: Callable[[], None]) -> None:
-    """Reports the share of packets lost, and a PLI or FIR, which aiortc would pass only to an encoder of its own.
+def watch_feedback(
+    sender: RTCRtpSender, lost: Callable[[int, int], None], key_frame_wanted: Callable[[], None]
+) -> None:
+    """Reports the packets lost so far and the highest number seen, and a PLI or FIR, which aiortc would pass only to an encoder of its own.
 
     It would also resend as many packets as it was asked for.
     """
@@ -119,7 +121,7 @@ def watch_feedback(sender: RTCRtpSender, lost: Callable[[float], None], key_fram
         if isinstance(packet, rtp.RtcpRrPacket):
             for report in packet.reports:
                 if report.ssrc == private._ssrc:
-                    lost(report.fraction_lost / 256)
+                    lost(report.packets_lost, report.highest_sequence)
         await handle(packet)
 
     async def resend_within_limit(number: int) -> None:

@@ -66,12 +66,12 @@ def test_a_longer_route_is_learned():
     assert set(ceilings(run(50, lambda now: 20_000, lambda now: 0.02 if now < 10 else 0.4), 40)) == {4000}
 
 
-def test_heavy_loss_lowers_the_rate_though_nothing_queues():
+@pytest.mark.parametrize(("every", "ceiling"), [(50, 4000), (4, LADDER[-1])])
+def test_heavy_loss_lowers_the_rate_though_nothing_queues_and_light_loss_does_not(every, ceiling):
     flow = Flow(4000, 0)
-    flow.report_loss(0.05, 2)
-    assert flow.kbps(2) == 4000
-    flow.report_loss(0.3, 3.5)
-    assert flow.kbps(3.5) == LADDER[-1]
+    for sent in range(65_500, 65_650, 2):  # Over two packets, even light loss looks heavy at times.
+        flow.report_loss(sent // every, sent, (sent - 65_500) / 100)
+    assert flow.kbps(1.5) == ceiling
 
 
 @settings(max_examples=25)
