@@ -19,8 +19,9 @@ lint: setup
 test: lint
 	$(BIN)/pytest $(ARGS)
 
-# What users would install, from the last commit. Only this part of `accept` needs the network.
+# JupyterLab, and what users would install from the last commit. Only this part of `accept` needs the network.
 installs: setup
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[examples]'
 	rm -rf runs/installs
 	git clone --quiet . runs/installs/source
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir runs/installs runs/installs/source/

@@ -70,7 +70,7 @@ class Flow:
             self._run.append((mark, now))
 
     def report_loss(self, lost: int, sent: int, now: float) -> None:
-        """Running counts of packets. A report comes with each NACK, so one alone would make a single loss look heavy."""
+        """Running counts of packets. A report comes with each NACK, so in one alone a single loss looks heavy."""
         self._counted = self._counted or (lost, sent, now)
         lost_before, sent_before, then = self._counted
         if not 0 <= sent - sent_before < _SAMPLE:

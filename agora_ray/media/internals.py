@@ -110,9 +110,9 @@ class Echoes:
 def watch_feedback(
     sender: RTCRtpSender, lost: Callable[[int, int], None], key_frame_wanted: Callable[[], None]
 ) -> None:
-    """Reports the packets lost so far and the highest number seen, and a PLI or FIR, which aiortc would pass only to an encoder of its own.
+    """Reports the packets lost so far with the highest number seen, and a PLI or FIR.
 
-    It would also resend as many packets as it was asked for.
+    aiortc would pass those only to an encoder of its own, and resend as many packets as it was asked for.
     """
     private: Any = sender
     handle, resend, resends = private._handle_rtcp_packet, private._retransmit, Allowance(_RESENDS, _RESENDS)

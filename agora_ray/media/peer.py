@@ -64,7 +64,7 @@ class Peer(Outlet):
         self._echoes = Echoes(sender, lambda name: self.flow.confirm(name, time.monotonic()))
         ask_for_no_buffering(sender)
         watch_feedback(
-            sender, lambda *counts: self.flow.report_loss(*counts, time.monotonic()), self.pacer.ask_for_key_frame
+            sender, lambda lost, sent: self.flow.report_loss(lost, sent, time.monotonic()), self.pacer.ask_for_key_frame
         )
 
     @property

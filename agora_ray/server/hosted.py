@@ -50,7 +50,7 @@ class HostedServer:
             thread.start()
             stack.callback(thread.join)
             stack.callback(stop.set)
-            self._held = stack.pop_all()
+            self._held: ExitStack = stack.pop_all()
 
     def close(self) -> None:
         self._held.close()

@@ -159,6 +159,7 @@ def test_a_bad_direction_is_named(cluster, vector):
         cluster.spec.to_screen(vector)
 
 
+@pytest.mark.accept
 def test_the_readme_s_script_prints_its_result_and_nothing_else():
     script = (Path(__file__).parents[2] / "README.md").read_text().split("```python")[1].split("```")[0]
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

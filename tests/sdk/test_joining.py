@@ -70,7 +70,7 @@ def test_a_script_watches_directs_and_plays_in_a_person_s_session(joined, server
         joined.attach("nonesuch")
 
 
-@pytest.mark.parametrize("where", ["a running server", "a server of its own"])
+@pytest.mark.parametrize("where", ["a running server", pytest.param("a server of its own", marks=pytest.mark.accept)])
 def test_a_link_lets_a_person_into_a_scripted_session(cluster, joined, where):
     home = joined if where == "a running server" else cluster
     session = arena(home, realtime=True)

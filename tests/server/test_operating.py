@@ -80,6 +80,7 @@ def outlast_the_store(server, journal):
     eventually(lambda: server.http.get("/healthz").is_success, "the server to be back")
 
 
+@pytest.mark.accept
 def test_a_server_stopped_and_started_on_its_store_goes_on_where_it_was_and_outlasts_an_outage(tmp_path):
     config, port = f"store = 'store'\n{PATIENT}max_players = 1", free_port()
 
