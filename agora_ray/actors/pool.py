@@ -28,6 +28,7 @@ class Pool:
     def __init__(self, bundle: Bundle) -> None:
         """They share a GPU, if one is free."""
         self.bundle_id, self.rules, self.broken = bundle.id, Rules(bundle.spec, bundle.levels), False
+        self._closed = False
         self._group = placement_group([{"GPU": 1}]) if free_gpus() else None
         self._bundle = ray.put(bundle)
         self._simulation = spawn(SimulationActor, False, True, **self._share(SIMULATION_SHARE))
@@ -40,13 +41,11 @@ class Pool:
             raise AgoraError(f"the models failed to start: {cause_of(error)}") from None
 
     def roll(self, worlds: State, steering: np.ndarray) -> State:
-        ticks = self._get(self._simulation.roll.remote(self.bundle_id, worlds.to_bytes(), steering))
+        ticks = self._call(self._simulation.roll, worlds.to_bytes(), steering)
         return State.from_bytes(self.rules.spec, ticks)
 
     def draw(self, reel: str, ticks: State, eyes: Sequence[Eye]) -> list[np.ndarray]:
-        return [
-            clip.copy() for clip in self._get(self._renderer.draw.remote(self.bundle_id, ticks.to_bytes(), reel, eyes))
-        ]
+        return [clip.copy() for clip in self._call(self._renderer.draw, ticks.to_bytes(), reel, eyes)]
 
     def run(self, session: str, world: State) -> ActorHandle:
         """An actor that carries the world on in real time, for as long as its handle is held."""
@@ -58,14 +57,17 @@ class Pool:
         return actor
 
     def close(self) -> None:
+        self._closed = True
         ray.kill(self._simulation)
         ray.kill(self._renderer)
         if self._group:
             remove_placement_group(self._group)
 
-    def _get(self, reference: Any) -> Any:
+    def _call(self, method: Any, *arguments: object) -> Any:
+        if self._closed or not ray.is_initialized():  # Ray would start a cluster by itself.
+            raise AgoraError("this cluster is closed: connect again")
         try:
-            return ray.get(reference)
+            return ray.get(method.remote(self.bundle_id, *arguments))
         except RayActorError:
             self.broken = True
             raise AgoraError(

@@ -1,5 +1,7 @@
 """Models in the caller's own process: a bundle's networks, or for comparison its source game."""
 
+import os
+import sys
 import threading
 import weakref
 from collections.abc import Sequence
@@ -22,6 +24,16 @@ if TYPE_CHECKING:
     from agora_ray.inference.reels import Reels
 
 _shared: "weakref.WeakValueDictionary[str, Networks]" = weakref.WeakValueDictionary()
+
+
+def _after_fork() -> None:
+    """Vector environments fork, and the child would wait for ever on threads that stayed with its parent."""
+    _shared.clear()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class _Local:

@@ -68,7 +68,7 @@ class Cluster:
     def restore(self, snapshot: Snapshot, seed: int | None = None, *, realtime: bool = False) -> Session:
         """A session that goes on from a snapshot, with the same future unless a `seed` draws another."""
         if not isinstance(snapshot, Snapshot):
-            raise AgoraError("restore takes a Snapshot: get one from `session.snapshot()` or `Snapshot.load(path)`")
+            raise AgoraError("restore takes a Snapshot: `session.snapshot()`, `recording[n:].start` or `Snapshot.load`")
         snapshot._origin.admit("this snapshot", *self._identity())
         world = snapshot._world.copy()
         if seed is not None:

@@ -14,6 +14,10 @@ from agora_ray.world.state import NONE, SEATS, State, to_tiles
 from agora_ray.world.tables import Tables
 
 MAP_HEIGHT = 216
+_LABEL = 14, 9  # The pixels that a number needs to itself. It takes the first such spot around its body.
+_AROUND = np.array(
+    [(0, -10), (0, 10), (15, 0), (-15, 0), (15, -10), (-15, -10), (15, 10), (-15, 10), (0, -20), (0, 20)]
+)
 _NIGHT, _PLAYER, _FRIEND, _FOE, _SHOT = "#0b0910", "#ffd75e", "#7fe3ff", "#ff5a4f", "#ffffff"
 
 
@@ -48,12 +52,18 @@ def draw_map(t: Tables, state: State, height: int = MAP_HEIGHT) -> Image.Image:
     for point in pixels(state.shot_position[0, state.shot_kind[0] != NONE]):
         pen.circle(point, 1, _SHOT)
     home = t.team[t.spec.index("kinds", t.spec.playable[0])]
-    for slot, (x, y) in reversed(list(enumerate(pixels(state.position[0])))):
-        if state.present[0, slot]:
-            friendly = t.team[state.kind[0, slot]] == home
-            sides, turn, colour = (4, 45, _PLAYER) if slot < SEATS else (12, 0, _FRIEND) if friendly else (3, 0, _FOE)
-            pen.regular_polygon((x, y, 3.5 if sides == 12 else 5), sides, turn, colour, _NIGHT)
-            pen.text((x, y - 5), str(slot), colour, anchor="mb", stroke_width=1, stroke_fill=_NIGHT)
+    bodies = [(slot, *point) for slot, point in enumerate(pixels(state.position[0])) if state.present[0, slot]]
+    taken, labels = [(x, y) for _, x, y in bodies], []
+    for slot, x, y in bodies:
+        friendly = t.team[state.kind[0, slot]] == home
+        sides, turn, colour = (4, 45, _PLAYER) if slot < SEATS else (12, 0, _FRIEND) if friendly else (3, 0, _FOE)
+        pen.regular_polygon((x, y, 3.5 if sides == 12 else 5), sides, turn, colour, _NIGHT)
+        spots = np.add((x, y), _AROUND)
+        clear = (np.abs(spots[:, None] - taken) > _LABEL).any(-1).all(1)
+        taken.append(tuple(spots[clear.argmax()]))
+        labels.append((taken[-1], str(slot), colour))
+    for spot, text, colour in labels:
+        pen.text(spot, text, colour, anchor="mm", stroke_width=1, stroke_fill=_NIGHT)
     return image
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from agora_ray.errors import AgoraError
 from agora_ray.sdk.arguments import plain
-from agora_ray.sdk.observation import DIRECTIONS, action_sizes
+from agora_ray.sdk.observation import DIRECTIONS, action_sizes, observation_size
 from agora_ray.sdk.results import WorldState, read_state
 from agora_ray.sessions.inputs import parse_action
 from agora_ray.world.spec import Spec
@@ -52,19 +52,26 @@ def read_policy(spec: Spec, policy: Any) -> Pilot:
     torch = sys.modules.get("torch")  # Whoever has a module has loaded it.
     if torch is None or not isinstance(policy, torch.nn.Module):
         return policy if callable(policy) else read_action(spec, policy)
-    sizes = action_sizes(spec)
+    sizes, features = action_sizes(spec), observation_size(spec)
 
-    def choose(state: WorldState, slot: int) -> list[int]:
-        seen = torch.from_numpy(state.observe(slot))[None]
-        with torch.no_grad():
-            scores = policy(seen.to(next(policy.parameters(), seen)))
-        if getattr(scores, "shape", None) != (1, sum(sizes)):
-            raise AgoraError(
-                f"a module must map {list(seen.shape)} to {[1, sum(sizes)]}: scores of move, aim and button"
-            )
-        return [int(part.argmax()) for part in scores[0].split(sizes)]
+    def score(seen: np.ndarray) -> Any:
+        """As in `eval()`, so that dropout cannot make forks differ. The module is left in the mode that it had."""
+        modes, batch = {module: module.training for module in policy.modules()}, torch.from_numpy(seen)[None]
+        try:
+            with torch.no_grad():
+                return policy.eval()(batch.to(next(policy.parameters(), batch)))
+        finally:
+            for module, training in modes.items():
+                module.training = training
 
-    return choose
+    wanted = f"a module must map [1, {features}] to [1, {sum(sizes)}]: scores of move, aim and button"
+    try:
+        shape = getattr(score(np.zeros(features, np.float32)), "shape", None)
+    except (RuntimeError, TypeError) as error:
+        raise AgoraError(f"{wanted} ({error})") from error
+    if shape != (1, sum(sizes)):
+        raise AgoraError(wanted)
+    return lambda state, slot: [int(part.argmax()) for part in score(state.observe(slot))[0].split(sizes)]
 
 
 def consult(spec: Spec, state: State, pilots: Mapping[int, Pilot]) -> dict[int, dict[str, Any]]:

@@ -68,6 +68,8 @@ class Recording:
     def __getitem__(self, index: slice) -> "Recording": ...
     def __getitem__(self, index: int | slice) -> "Step | Recording":
         if not isinstance(index, slice):
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"this recording has {len(self)} updates, and none numbered {index}")
             update = range(len(self))[operator.index(index)]
             return read_step(self._origin.spec, self._before(update), self._ticks[update], {})
         updates = range(len(self))[index]

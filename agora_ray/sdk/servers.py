@@ -86,6 +86,8 @@ def find_server() -> Server | None:
 @contextmanager
 def refusals(death: str) -> Iterator[None]:
     """Turns Ray's errors into ours."""
+    if not ray.is_initialized():  # It would start a cluster by itself.
+        raise Refusal(410, "gone", "Ray has been shut down: connect again")
     try:
         yield
     except RayTaskError as error:

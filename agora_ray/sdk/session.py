@@ -61,7 +61,9 @@ class Session:
         """Advances one update. A seat left out idles or follows its policy. `render` may list cameras."""
         stage = self._stepped()
         held = read_actions(stage.spec, actions, stage.seats)
-        cameras = render if isinstance(render, list | tuple | range) else stage.seats if render else []
+        if not isinstance(cameras := plain(render), bool | list):
+            raise AgoraError(f"render must be True, False or a list of cameras, such as [{render!r}]")
+        cameras = cameras if isinstance(cameras, list) else stage.seats * cameras
         with stage.lock:
             eyes = [read_camera(stage.spec, stage.world(), camera) for camera in cameras]
             [[(passage,)]] = advance([stage], [lambda _: held], 1)

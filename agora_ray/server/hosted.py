@@ -31,8 +31,8 @@ class HostedServer:
         site = describe_site(Config(pool=Sizing(min_renderers=1)), public_url)
         with ExitStack() as stack:
             try:
-                family, *_, where = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-                listener = stack.enter_context(socket.create_server(where[:2], family=family))
+                family, *_, where = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)[0]
+                listener = stack.enter_context(socket.create_server((where[0], port), family=family))
             except (OSError, UnicodeError, OverflowError, TypeError) as error:
                 raise AgoraError(f"cannot listen on {host!r}, port {port!r} ({error}): choose another") from None
             host, port = listener.getsockname()[:2]

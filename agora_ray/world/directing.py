@@ -49,7 +49,7 @@ def check_point(spec: Spec, point: object) -> complex:
     match point:
         case [int() | float() as x, int() | float() as y] if 0 <= x < spec.map_size and 0 <= y < spec.map_size:
             return complex(x, y)
-    raise AgoraError(f"{point!r} is not a place on the map: give (x, y) in tiles, from 0 to {spec.map_size}")
+    raise AgoraError(f"{point!r} is not a place on the map: give (x, y) in tiles, from 0 to below {spec.map_size}")
 
 
 def check_body(state: State, slot: Any, first: int = 0) -> int:

@@ -94,6 +94,7 @@ def test_a_spectator_goes_from_one_player_s_view_to_the_next(new_tab: Callable[[
     for seat, name in ((1, MARKUP), (0, "Ada")):
         spectator.click("Next player")
         expect(spectator.page.locator("#watching")).to_have_text(f"Watching {name}")
+        expect(spectator.page.locator(".tag.own bdi")).to_have_text(name)
         assert spectator.look().state["you"]["seat"] == seat
 
 

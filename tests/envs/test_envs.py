@@ -92,3 +92,17 @@ def test_an_environment_needs_neither_ray_nor_the_source_game():
     script = "import sys, agora_ray; e = agora_ray.gym_env(); e.reset(); e.step([1, 1, 1]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert {"torch", "ray", "agora_ray.games"} & set(modules) == {"torch"}
+
+
+def test_environments_work_in_forked_workers():
+    script = """
+import gymnasium, torch, agora_ray
+torch.set_num_threads(2)
+make = lambda: agora_ray.gym_env(observation="pixels")
+envs = gymnasium.vector.AsyncVectorEnv([make] * 2, context="fork")
+envs.reset(seed=1)
+print(envs.step(envs.action_space.sample())[0].shape)
+envs.close()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=180)
+    assert done.stdout == "(2, 216, 296, 3)\n"

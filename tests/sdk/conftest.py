@@ -17,8 +17,12 @@ def embedded(_):
     others = set(psutil.Process().children())
     with agora_ray.connect() as cluster:
         roots = set(psutil.Process().children()) - others
+        env = agora_ray.gym_env(cluster=cluster)
+        env.reset()
         yield cluster
         started = [process for root in roots for process in (root, *root.children(recursive=True))]
+    with pytest.raises(agora_ray.AgoraError, match="cluster is closed"):
+        env.step([0, 0, 0])
     assert (len(started) > 5, alive(started), ray.is_initialized()) == (True, [], False)
 
 

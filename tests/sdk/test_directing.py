@@ -6,7 +6,7 @@ import torch
 
 from agora_ray import AgoraError
 from agora_ray.sdk.observation import action_sizes, observation_size
-from tests.sdk.scenes import arena
+from tests.sdk.scenes import arena, trace
 from tests.servers import eventually
 
 
@@ -66,6 +66,7 @@ def test_a_new_wall_stops_a_player(cluster):
         (lambda session: session.set_tile((0, 9), "grass"), "rim"),
         (lambda session: session.control(0, "attack"), "not an action"),
         (lambda session: session.step(render=[7]), r"choose from \[0\]"),
+        (lambda session: session.step(render=0), r"such as \[0\]"),
         (lambda session: session.rollout(0), "from 1 to"),
         (lambda session: session.invite(), "realtime=True"),
     ],
@@ -104,9 +105,16 @@ def test_a_function_or_a_module_takes_a_monster_over_and_hands_it_back(cluster):
     function.control(imp, None)
     function.rollout(24)
     assert function.state.position[imp, 0] < 12.5
-    network.control(imp, torch.nn.Linear(observation_size(spec), 3))
-    with pytest.raises(AgoraError, match="scores of move, aim and button"):
-        network.step()
+    for sizes in ((82, 3), (3, 22)):
+        with pytest.raises(AgoraError, match=r"must map \[1, 82\] to \[1, 22\]"):
+            network.control(imp, torch.nn.Linear(*sizes))
+
+
+def test_a_module_in_training_acts_the_same_in_each_fork_and_stays_in_training(cluster):
+    session, module = arena(cluster), torch.nn.Sequential(torch.nn.Linear(82, 22), torch.nn.Dropout())
+    session.control(0, module)
+    first, second = map(trace, cluster.rollout([session.fork(), session.fork()], 8))
+    assert (first == second, module[1].training) == (True, True)
 
 
 def test_in_real_time_a_policy_plays_and_its_failure_is_told(cluster):

@@ -18,7 +18,11 @@ from tests.clusters import nodes
 from tests.servers import free_port, titled
 from tests.troubles import party
 
-pytestmark = [pytest.mark.accept, pytest.mark.timeout(1200), pytest.mark.skipif(sys.platform != "linux", reason="needs 127.0.0.2 and up")]
+pytestmark = [
+    pytest.mark.accept,
+    pytest.mark.timeout(1200),
+    pytest.mark.skipif(sys.platform != "linux", reason="needs 127.0.0.2 and up"),
+]
 
 (APPLICATION,) = yaml.safe_load((Path(__file__).parents[2] / "deployments/serve.yaml").read_text())["applications"]
 KEY = "a-key-for-operators"

@@ -43,7 +43,8 @@ export class Blueprint {
       const mark = slot === you.seat ? "you" : friendly ? "friend" : kind === goal?.name ? "boss" : "foe";
       drawMark(pen, mark, screen, unit * 2);
     }
-    for (const { kind, health, screen } of entities) label(`${spoken(kind)} ${Math.ceil(health * 100)}%`, screen);
+    for (const { kind, health, screen } of entities)
+      label(spoken(kind) + (health < 1 ? ` ${Math.ceil(health * 100)}%` : ""), screen);
     const place = you.position.map((along) => along.toFixed(1)).join(", ");
     setText(byId("blueprint-facts"), `tick ${tick} · at ${place} · ${agents} agents`);
   }

@@ -124,7 +124,7 @@ export class Game {
         get: () => screen.sharp,
         set: (on) => (screen.sharp = on),
       },
-      hint && { label: "Controls", shortcut: "hint", get: () => hint.open, set: (on) => hint.show(on) },
+      hint && { label: "Card of controls", shortcut: "hint", get: () => hint.open, set: (on) => hint.show(on) },
       {
         label: "Connection figures",
         shortcut: "meters",

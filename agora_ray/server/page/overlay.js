@@ -65,21 +65,18 @@ export class Overlay {
    * @param {State} state
    */
   #drawTag(entity, state) {
-    const { tag, name, bar } = this.#tags.get(entity.id) ?? this.#addTag(entity, state);
+    const { tag, name, bar } = this.#tags.get(entity.id) ?? this.#addTag(entity);
+    tag.className = `tag ${entity.slot === state.you.seat ? "own" : entity.friendly ? "friend" : "foe"}`;
     setText(name, state.party.find(({ seat }) => seat === entity.slot)?.name ?? "");
     bar.style.visibility = entity.health < 1 ? "" : "hidden";
     setBar(bar, entity.health);
     pin(tag, [entity.screen[0], entity.screen[1] - entity.height]);
   }
 
-  /**
-   * @param {Entity} entity
-   * @param {State} state
-   */
-  #addTag(entity, state) {
+  /** @param {Entity} entity */
+  #addTag(entity) {
     const [name, bar] = [typed(""), make("div", "bar")];
-    const side = entity.slot === state.you.seat ? "own" : entity.friendly ? "friend" : "foe";
-    const parts = { tag: make("div", `tag ${side}`, name, bar), name, bar };
+    const parts = { tag: make("div", "tag", name, bar), name, bar };
     this.#layer.append(parts.tag);
     this.#tags.set(entity.id, parts);
     return parts;

@@ -7,7 +7,7 @@ const PROBLEMS = {
     retry: "Try again",
   },
   busy: { title: "The server is not ready", detail: "", retry: "Try again" },
-  refused: { title: "The server refused to seat you", detail: "", retry: "Try again" },
+  refused: { title: "The server refused to seat you", detail: "", retry: null },
   expired: {
     title: "Your ticket has expired",
     detail: "Your place was held for a while and then given up.",
