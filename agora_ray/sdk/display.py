@@ -52,7 +52,7 @@ def draw_map(t: Tables, state: State, height: int = MAP_HEIGHT) -> Image.Image:
     for point in pixels(state.shot_position[0, state.shot_kind[0] != NONE]):
         pen.circle(point, 1, _SHOT)
     home = t.team[t.spec.index("kinds", t.spec.playable[0])]
-    bodies = [(slot, *point) for slot, point in enumerate(pixels(state.position[0])) if state.present[0, slot]]
+    bodies = [(slot, x, y) for slot, (x, y) in enumerate(pixels(state.position[0])) if state.present[0, slot]]
     taken, labels = [(x, y) for _, x, y in bodies], []
     for slot, x, y in bodies:
         friendly = t.team[state.kind[0, slot]] == home

@@ -59,6 +59,18 @@ def megabytes(server):
     return round(total / 1e6)
 
 
+def test_two_players_get_29_distinct_frames_a_second_for_a_minute(fresh_server, capsys):
+    players, held = report_of(load(fresh_server, 2, 60))["players"], megabytes(fresh_server)
+    with capsys.disabled():
+        for player in players:
+            print(
+                "\n",
+                {key: player[key] for key in ("distinct_fps", "frame_gap_ms", "input_to_frame_ms", "living_agents")},
+            )
+    assert min(player["distinct_fps"] for player in players) >= 29
+    assert held < 4000
+
+
 def test_a_script_that_steps_as_fast_as_it_can_costs_a_player_no_frames(tmp_path, capsys):
     """All on one Ray cluster, and on the same two cores."""
     with nodes() as shared:
