@@ -59,6 +59,7 @@ def test_a_player_is_stopped_by_rubble_digs_it_away_and_walks_on(bundle):
         assert hold(4, move=(1, 0)).state.position[0, 0] > 5.2
 
 
+@pytest.mark.accept
 def test_the_saved_clips_are_those_that_were_scored(bundle, captures, tmp_path):
     scores = answer("eval", "--bundle", bundle, "--captures", captures, "--episodes", 6, "--save", tmp_path)
     with np.load(tmp_path / "clips.npz") as clips:

@@ -19,6 +19,7 @@ def test_bundle_finds_weights_that_do_not_fit_their_config(tmp_path):
     assert "its simulation does not fit its config" in complaint("bundle", too_wide(tmp_path))
 
 
+@pytest.mark.accept
 def test_bench_reports_each_figure():
     timed = answer("bench", "--seconds", 0.01, "--device", "cpu")
     assert timed["weights"] == "trained"

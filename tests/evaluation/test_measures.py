@@ -77,6 +77,7 @@ def test_bodies_inside_walls_and_each_other_are_counted():
     assert overlaps(T, state) == {"in_wall": 1, "in_body": 0}
 
 
+@pytest.mark.accept
 def test_the_report_is_one_file_with_a_point_for_each_minute_begun(tmp_path):
     drift = score_drift(load_bundle(), GAME, 0, 1.02, "cpu")
     assert {len(curve) for curve in drift["by_minute"].values()} == {2}

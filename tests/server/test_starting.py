@@ -81,6 +81,7 @@ def test_a_bundle_cut_short(bundle):
     assert "renderer.safetensors is damaged" in complaint("--bundle", bundle)
 
 
+@pytest.mark.accept
 def test_a_bundle_whose_fault_shows_only_inside_an_actor(tmp_path):
     with serving(tmp_path, command=[AGORA, "serve", "--bundle", too_wide(tmp_path / "bundle")]) as server:
         assert (server.process.wait(300), server.family()) == (1, [])
