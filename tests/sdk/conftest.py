@@ -34,7 +34,8 @@ def through_ray_client(factory):
     with nodes() as remote, pytest.MonkeyPatch.context() as patch:
         hide = f'mount -t tmpfs none {factory.getbasetemp()} && exec "$@"'
         remote.wrapper = ["unshare", "--mount", "sh", "-c", hide, "sh"]
-        remote.start_head(f"--ray-client-server-port={port}")
+        # Ray forks a server for each client, which at times dies at once. gRPC's fork handlers are the suspect.
+        remote.start_head(f"--ray-client-server-port={port}", GRPC_ENABLE_FORK_SUPPORT="0")
         eventually(lambda: any(each.laddr.port == port for each in psutil.net_connections()), "Ray Client's server", 60)
         for key in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN"):
             patch.setenv(key, remote.environment[key])
