@@ -22,6 +22,7 @@ class Batcher(Generic[Job, Result]):
         """In the `background`, it gets only the processor time that nothing else wants."""
         self._run = run
         self._waiting: deque[tuple[Job, Future[Result]]] = deque()
+        self._newest: dict[str, Future[Result]] = {}
         self._thread = ThreadPoolExecutor(1, initializer=os.nice, initargs=(19 * background,))
         self._began: float | None = None
         self._failures = 0
@@ -34,10 +35,24 @@ class Batcher(Generic[Job, Result]):
         return 0.0 if began is None else time.monotonic() - began
 
     async def submit(self, job: Job) -> Result:
+        return await asyncio.wrap_future(self._enqueue(job))
+
+    async def supersede(self, series: str, job: Job) -> None:
+        """Takes the place of the series' last job, if that has not begun. Returns once it is done or replaced."""
+        if last := self._newest.get(series):
+            last.cancel()
+        future = self._newest[series] = self._enqueue(job)
+        await asyncio.wait([outcome := asyncio.wrap_future(future)])
+        if self._newest.get(series) is future:
+            del self._newest[series]
+        if not outcome.cancelled():
+            outcome.result()
+
+    def _enqueue(self, job: Job) -> Future[Result]:
         future: Future[Result] = Future()
         self._waiting.append((job, future))
         self._thread.submit(self._drain)
-        return await asyncio.wrap_future(future)
+        return future
 
     def _drain(self) -> None:
         taken = [self._waiting.popleft() for _ in range(len(self._waiting))]

@@ -1,4 +1,4 @@
-"""A session's calls to renderers and gateways. Each keeps one in flight, so a hung worker holds up no other."""
+"""A session's calls to renderers and gateways. A hung worker collects few of them, and holds up no other."""
 
 import asyncio
 import logging
@@ -12,30 +12,28 @@ from agora_ray.actors.renderer import Order
 from agora_ray.sessions.inputs import SILENCE
 from agora_ray.sessions.seats import Link
 
+IN_FLIGHT = 3  # Updates: one being painted, one that waits, and one on its way to replace that.
+
 logger = logging.getLogger(__name__)
 
 
 class Feed:
-    """Of the updates that come while a renderer is busy, only the newest follows."""
+    """The next update waits at the renderer, which then loses no time between two."""
 
     def __init__(self, renderer: ActorHandle) -> None:
         self._renderer = renderer
-        self._next: tuple[Any, Order] | None = None
-        self._task: asyncio.Task[None] | None = None
+        self._calls: set[asyncio.Task[None]] = set()
 
     def offer(self, ticks: Any, order: Order) -> None:
-        self._next = (ticks, order) if order.audiences else None
-        if self._next and (self._task is None or self._task.done()):
-            self._task = asyncio.create_task(self._send())
+        if order.audiences and len(self._calls) < IN_FLIGHT:
+            self._calls.add(call := asyncio.create_task(self._send(ticks, order)))
+            call.add_done_callback(self._calls.discard)
 
-    async def _send(self) -> None:
-        while self._next:
-            arguments, self._next = self._next, None
-            try:
-                await self._renderer.stream.remote(*arguments)
-            except RayError as error:
-                logger.warning("An update was not rendered: %s", error)
-                self._next = None
+    async def _send(self, ticks: Any, order: Order) -> None:
+        try:
+            await self._renderer.stream.remote(ticks, order)
+        except RayError as error:
+            logger.warning("An update was not rendered: %s", error)
 
 
 class Line:

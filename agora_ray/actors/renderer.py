@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -71,6 +70,7 @@ class _Stream:
     view: "View"
     broadcast: "Broadcast"
     used: float = 0.0
+    beat: int = -1
 
 
 class _Live(NamedTuple):
@@ -99,12 +99,12 @@ class RendererActor(Worker["Painter"]):
         self._threads, self._video = threads, video
         self._view_seconds = 0.0
         self._streams: dict[tuple[str, int, int], _Stream] = {}
-        self._batcher, self._encoder = Batcher(self._work, background), ThreadPoolExecutor(1)
+        self._batcher = Batcher(self._work, background)
         self._gateway = lru_cache(1024)(partial(ray.get_actor, namespace=NAMESPACE))
 
     async def stream(self, ticks: Ticks, order: Order) -> None:
         """Sends each viewer's encoded frames and `state` message to its gateway."""
-        await self._batcher.submit((self._loaded[ticks.bundle], _Live(ticks, order)))
+        await self._batcher.supersede(order.session, (self._loaded[ticks.bundle], _Live(ticks, order)))
 
     async def draw(self, bundle: str, ticks: bytes, reel: str, eyes: Sequence[Eye]) -> list[np.ndarray]:
         """For a script: each camera's frames, over any number of updates."""
@@ -182,26 +182,30 @@ class RendererActor(Worker["Painter"]):
             for audience in live.order.audiences:
                 name = live.order.session, audience.seat, audience.feed
                 stream = self._streams[name] = self._streams.get(name) or self._new_stream(painter)
-                stream.used = began
-                shots.append(_Shot(stream, states, audience, live))
-        # Encoding leaves Python's lock free, so one view's can take another core while the next is painted.
-        encoding, size = [], painter.backend.batch
+                if live.order.beat > stream.beat:  # Calls may overtake each other.
+                    stream.used, stream.beat = began, live.order.beat
+                    shots.append(_Shot(stream, states, audience, live))
+        if not shots:
+            return
+        # All in one thread: a second one for encoding loses more in waits for Python's lock than it gains.
+        encoded, size, painting = list[dict[str, list[Frame]]](), painter.backend.batch, 0.0
         for group in (shots[first : first + size] for first in range(0, len(shots), size)):
+            start = time.monotonic()
             clips = painter.film([(shot.stream.view, shot.states, shot.audience.seat) for shot in group])
-            encoding += [self._encoder.submit(_encode, *pair, began) for pair in zip(group, clips, strict=True)]
-        painted, updates = time.monotonic(), defaultdict[str, list[Update]](list)
-        for (_, states, audience, (ticks, order)), encoded in zip(shots, encoding, strict=True):
+            painting += time.monotonic() - start
+            encoded += (_encode(*pair, began) for pair in zip(group, clips, strict=True))
+        updates, stages = defaultdict[str, list[Update]](list), {"paint": painting}
+        stages["encode"] = time.monotonic() - began - painting
+        for (_, states, audience, (ticks, order)), sent in zip(shots, encoded, strict=True):
             state = describe_view(painter.t, states, audience.seat, order.names, painter.size[0] / VIEW[0])
-            sent, spent = encoded.result(), {"simulate": ticks.seconds, "paint": painted - began}
+            spent = {"simulate": ticks.seconds} | stages
             for gateway, connection, feed, _, ack, times in audience.viewers:
                 if frames := sent.get(connection):
                     updates[gateway].append(Update(connection, frames, state | {"ack": ack}, times, spent, feed))
-        done = time.monotonic()
+        each = (time.monotonic() - began) / len(shots)
         # One stall, however long, must not close the server to newcomers.
-        self._view_seconds += _SMOOTHING * min((done - began) / len(shots) - self._view_seconds, self._view_seconds)
+        self._view_seconds += _SMOOTHING * min(each - self._view_seconds, self._view_seconds)
         for address, own in updates.items():
-            for update in own:
-                update.stages["encode"] = done - painted
             with suppress(ValueError):  # That gateway has ended.
                 handle: ActorHandle = self._gateway(address)
                 handle.deliver.remote(own)

@@ -6,7 +6,7 @@ import threading
 from types import SimpleNamespace
 
 from agora_ray.actors.batcher import HOPELESS, Batcher
-from agora_ray.actors.channels import Feed
+from agora_ray.actors.channels import IN_FLIGHT, Feed
 from agora_ray.actors.renderer import Audience, Order
 
 
@@ -42,20 +42,45 @@ def test_a_bad_job_fails_alone_and_a_model_that_only_fails_counts_as_hung():
     assert asyncio.run(submit()) == math.inf
 
 
-def test_a_busy_renderer_gets_only_the_newest_update_next():
+def offered(stream, then):
+    """Offers ten updates to a renderer, and calls `then` before waiting for those in flight."""
+
     async def offer():
-        sent, free = [], asyncio.Event()
-
-        async def stream(ticks, order):
-            sent.append(order.beat)
-            await free.wait()
-
         feed = Feed(SimpleNamespace(stream=SimpleNamespace(remote=stream)))
-        for beat in range(5):
+        for beat in range(10):
             feed.offer(b"", Order("s", beat, {}, [Audience(0, 0, None, [])]))
-            await asyncio.sleep(0)
-        free.set()
-        await feed._task
-        return sent
+            for _ in range(20):
+                await asyncio.sleep(0)
+        then()
+        await asyncio.gather(*feed._calls)
 
-    assert asyncio.run(offer()) == [0, 4]
+    asyncio.run(offer())
+
+
+def test_a_busy_renderer_paints_only_the_newest_update_next():
+    painted, busy, free = [], threading.Event(), threading.Event()
+
+    def paint(beats):
+        painted.extend(beats)
+        busy.set()
+        free.wait(60)
+        return beats
+
+    async def stream(ticks, order):
+        assert not order.beat or busy.wait(60)
+        await batcher.supersede(order.session, order.beat)
+
+    batcher = Batcher(paint)
+    offered(stream, free.set)
+    assert (painted, batcher._newest) == ([0, 9], {})
+
+
+def test_a_hung_renderer_collects_few_calls():
+    sent, free = [], asyncio.Event()
+
+    async def stream(ticks, order):
+        sent.append(order.beat)
+        await free.wait()
+
+    offered(stream, free.set)
+    assert sent == list(range(IN_FLIGHT))
