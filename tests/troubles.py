@@ -18,6 +18,7 @@ _OPENINGS = ("session_started", "session_restored", "session_moved")
 class Cost(NamedTuple):
     gap: float  # The longest that any player went without a frame, in seconds.
     ticks: int  # How many the players had seen beyond the one from which their world went on.
+    reopened: bool  # Whether it went on in another actor.
 
 
 class Party:
@@ -76,11 +77,11 @@ class Party:
             )
             assert player.state["you"]["seat"] == player.ticket["seat"]
         gap = max(b - a for frames in self._frames.values() for a, b in pairwise(frames))
-        lost = [0]
+        lost = []
         for event in self.cluster.events():
             if event["event"] in _OPENINGS and (then := datetime.fromisoformat(event["time"]).timestamp()) > began:
                 lost += [tick - event["tick"] for ticks in self._ticks.values() for when, tick in ticks if when < then]
-        costs[name] = Cost(gap, max(lost))
+        costs[name] = Cost(gap, max([0, *lost]), bool(lost))
 
     async def _walk(self, player):
         while True:

@@ -63,7 +63,9 @@ class Encoder:
         """`picture` is uint8: RGB [height, width, 3], or YUV planes [height * 3 / 2, width]. `number` must rise."""
         frame = av.VideoFrame.from_numpy_buffer(picture, "rgb24" if picture.ndim == 3 else "yuv420p")
         frame.color_range = ColorRange.JPEG if picture.ndim == 3 else ColorRange.MPEG
-        frame = self._colours.reformat(frame, format="yuv420p", dst_color_range=self._range, threads=1)
+        frame = self._colours.reformat(
+            frame, format="yuv420p", interpolation="AREA", dst_color_range=self._range, threads=1
+        )
         frame.pts, frame.pict_type = number, PictureType.I if key else PictureType.NONE
         (packet,) = self._codec.encode(frame)
         return Frame(bytes(packet), number, packet.is_keyframe)

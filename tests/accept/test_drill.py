@@ -84,7 +84,9 @@ def test_no_failure_ends_a_game(tmp_path, capsys):
         with capsys.disabled():
             print(f"\n{'':34}{'longest gap in video':>22}{'world lost':>12}")
             for name, cost in costs.items():
-                print(f"{name:34}{cost.gap:20.1f} s{cost.ticks / 30:10.1f} s")
+                print(f"{name:34}{cost.gap:20.1f} s{cost.ticks / 30:10.2f} s")
     assert {name for name, cost in costs.items() if cost.gap > SECONDS.get(name.split()[0], cost.gap)} == set()
     assert {name for name, cost in costs.items() if cost.ticks > LOST_TICKS} == set()
+    moving = ("session", "drain", "SIGTERM", "node", "cluster")
+    assert [name for name, cost in costs.items() if name.startswith(moving) and not cost.reopened] == []
     assert costs["drain"].ticks == costs["SIGTERM"].ticks == 0
