@@ -18,6 +18,7 @@ MAX_OFFER_BYTES = 65536
 MAX_INPUT_BYTES = 1024
 MAX_SCRIPT_BYTES = 262144
 FLOOD_RATE, FLOOD_BURST = 240, 1200  # Messages a second, and beyond those, at which a connection is closed.
+DEFLATE = "deflate"  # The protocol of a data channel on which the server is to compress what it sends.
 MAX_EXPECTED = 1_000_000
 MAX_NAME = 32
 MAX_ROOM = 64

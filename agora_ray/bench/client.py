@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -22,6 +23,7 @@ from av import VideoFrame
 from agora_ray.bench.aiortc_private import offer_only, rtp_timestamp
 from agora_ray.bench.api import Api, Json, RequestError, authorization
 from agora_ray.errors import AgoraError
+from agora_ray.protocol import DEFLATE
 
 STALL = 3.0  # Seconds without state after which a connection is taken to be lost, as on the page.
 
@@ -56,7 +58,8 @@ class Player:
         video.setCodecPreferences([codec for codec in codecs.codecs if codec.mimeType != "video/VP8"])
         self._receiver = video.receiver
         self.input = self.peer.createDataChannel("input", ordered=False, maxRetransmits=0)
-        self.peer.createDataChannel("state", ordered=False, maxRetransmits=0).on("message", self._take_state)
+        state = self.peer.createDataChannel("state", ordered=False, maxRetransmits=0, protocol=DEFLATE)
+        state.on("message", self._take_state)
         self._held: frozenset[str] = frozenset()
         self._presses: Counter[str] = Counter()
         self._rtp: int | None = None  # Of the newest state.
@@ -175,8 +178,8 @@ class Player:
     def _authorization(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.ticket['token']}"}
 
-    def _take_state(self, message: str | bytes) -> None:
-        state = json.loads(message)
+    def _take_state(self, message: bytes) -> None:
+        state = json.loads(zlib.decompress(message))
         # The channel is unordered. Ticks cannot tell which is newer, since a world may go back to its last save.
         if self._rtp is None or (state["rtp"] - self._rtp) % 2**32 < 2**31:
             self.state, self._rtp, self._heard = state, state["rtp"], time.monotonic()

@@ -12,10 +12,11 @@ _MARGIN, _RECENT = 0.04, 0.5
 HEAVY_LOSS = 0.12  # A link that loses this share of packets is taken to be full, though nothing queues on it.
 _SAMPLE = 100  # The packets over which that is judged.
 PATIENCE = (1.5, 16.0)  # The least and the most seconds of calm before the next rate up is tried.
-_OTHER_KBPS = 190  # State messages and headers.
+_OTHER_KBPS = 150  # State messages and headers.
 _USED = 0.85  # Of a link's measured rate. The rest drains its queue.
-_RUN, _GROWTH = 0.15, 0.04  # A run of confirmations measures the link once it is this long and this much slowed.
-_SETTLE = 0.15  # Seconds until a new rate has come out of the encoder.
+_RUN, _GROWTH = 0.11, 0.04  # A run of confirmations lowers the rate once it is this long and this much slowed.
+_FRESH, _BACKLOG = 0.3, 0.04  # For so long a measured rate tells how much waits, and more than so much is too much.
+_SETTLE = 0.05  # Seconds until a new rate has come out of the encoder.
 _MEMORY = 5  # A round trip counts as the shortest for one or two such spans, in seconds, since routes change.
 _MARKS = 1024
 
@@ -34,13 +35,14 @@ class Flow:
         self._level, self._changed, self._calm = len(self._rates) - 1, now, now
         self._full = False
         self._trial = now  # Until then, a link that fills lowers the rate. At other times it may only have stalled.
-        self._window = 0.0, now  # The bytes that a measured link holds with hardly a queue, and until when that counts.
+        self._measured = 0.0, -math.inf  # The link's bytes a second, and when.
         self._patience = [PATIENCE[0]] * len(self._rates)  # Before each level. It doubles each time that one fails.
         self._marks: deque[_Mark] = deque(maxlen=_MARKS)
         self._total = self._confirmed = 0
         self._shortest, self._span = [math.inf, math.inf], now
         self._run: deque[tuple[_Mark, float]] = deque(maxlen=30)  # Marks that queued in a row, and their echoes.
         self._waits = deque([(now, math.inf)], maxlen=150)  # When each echo came, and how long it was waited for.
+        self._usual = math.inf  # The longest of those waits, but for the most recent.
         self._counted: tuple[int, int, float] | None = None
         self.marked = -math.inf  # When the newest mark was sent.
 
@@ -68,6 +70,7 @@ class Flow:
             self._run.clear()
         if carried and mark.time > self._changed + _SETTLE:
             self._run.append((mark, now))
+            self._measure(now)
 
     def report_loss(self, lost: int, sent: int, now: float) -> None:
         """Running counts of packets. A report comes with each NACK, so in one alone a single loss looks heavy."""
@@ -77,24 +80,31 @@ class Flow:
             self._counted = lost, sent, now
             # A sample that began before a change or an outage is about what went before.
             if lost - lost_before > HEAVY_LOSS * (sent - sent_before) > 0 and then >= self._calm:
-                self._fall(math.inf, now)
+                self._fall(now)
 
     def unanswered(self, now: float) -> float:
         """The age of the oldest mark that has no echo yet."""
         return now - self._marks[0].time if self._marks else 0.0
 
+    @property
+    def ceiling(self) -> int:
+        return self._rates[self._level]
+
+    def full(self, now: float) -> bool:
+        """Whether more would only queue."""
+        rate, measured = self._measured
+        if now < measured + _FRESH:  # This sees a backlog, and its end, a round trip before the echoes do.
+            return (self._total - self._confirmed) / rate > self.round_trip + _BACKLOG + now - self._waits[-1][0]
+        waiting = next((now - mark.time for mark in self._marks if mark.total > self._confirmed), 0.0)
+        return waiting > min(self._usual + _MARGIN, min(self.round_trip, 1) + QUEUE)
+
     def kbps(self, now: float) -> int:
         """The ceiling for the next update, or 0 if it should be skipped."""
-        self._measure(now)
-        waiting = next((now - mark.time for mark in self._marks if mark.total > self._confirmed), 0.0)
-        # Waiting for the last echo of a backlog would leave the link idle for a round trip.
-        nearly_drained = now < self._window[1] and self._total - self._confirmed < self._window[0]
-        usual = max((wait for came, wait in self._waits if came < now - _RECENT), default=math.inf)
-        bearable = min(usual + _MARGIN, min(self.round_trip, 1) + QUEUE)
-        was_full, self._full = self._full, waiting > bearable and not nearly_drained
+        self._usual = max((wait for came, wait in self._waits if came < now - _RECENT), default=math.inf)
+        was_full, self._full = self._full, self.full(now)
         if self._full:
             if not was_full and now < self._trial:
-                self._fall(math.inf, now)
+                self._fall(now)
             self._calm = now
             return 0
         if was_full and now - self._changed > 1:
@@ -105,18 +115,20 @@ class Flow:
             self._trial = now + PATIENCE[0]
         elif calm > 2 * PATIENCE[0]:
             self._patience[self._level] = PATIENCE[0]
-        return self._rates[self._level]
+        return self.ceiling
 
     def _measure(self, now: float) -> None:
         """After a mere stall the echoes come in a burst, which shows no slowing."""
-        if len(self._run) > 2:
-            (first, began), (last, ended) = self._run[0], self._run[-1]
-            if ended - began > max(_RUN, last.time - first.time + _GROWTH):
-                rate = (last.total - first.total) / (ended - began)
-                self._window = rate * (self.round_trip + QUEUE), now + 1
-                self._fall(_USED * rate / 125 - _OTHER_KBPS, now)
+        (first, began), (last, ended) = self._run[0], self._run[-1]
+        if (slowed := ended - began - (last.time - first.time)) > 0:
+            self._measured = (last.total - first.total) / (ended - began), now
+            if len(self._run) > 2 and ended - began > _RUN and slowed > _GROWTH:
+                self._fall(now)
 
-    def _fall(self, kbps: float, now: float) -> None:
+    def _fall(self, now: float) -> None:
+        """A step at least, and as far as a recent measure of the link asks."""
+        link, measured = self._measured
+        kbps = _USED * link / 125 - _OTHER_KBPS if now < measured + 1 else math.inf
         self._patience[self._level] = min(2 * self._patience[self._level], PATIENCE[1])
         fitting = sum(rate <= kbps for rate in self._rates) - 1
         self._level, self._changed, self._calm = max(min(self._level - 1, fitting), 0), now, now

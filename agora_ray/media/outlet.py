@@ -25,7 +25,7 @@ class Outlet(ABC):
         self.dropped = 0  # Datagrams.
         self._rate, self._video, self._on_input = rate, video, on_input
         self._messages, self._flooded = Allowance(FLOOD_RATE, FLOOD_BURST), False
-        self._refused = -1.0
+        self._refused, self._ceiling = -1.0, self.flow.ceiling
 
     @property
     @abstractmethod
@@ -41,7 +41,9 @@ class Outlet(ABC):
 
     def demand(self, now: float) -> Demand:
         self._probe(now)
-        return Demand(self.codec, self.flow.kbps(now), self.pacer.key_frames(now))
+        kbps = self.flow.kbps(now)
+        self._follow_ceiling()
+        return Demand(self.codec, kbps, self.pacer.key_frames(now))
 
     def send(self, update: Update) -> dict[str, float]:
         """Returns the seconds of each stage, or nothing if the update is of no use."""
@@ -81,6 +83,16 @@ class Outlet(ABC):
 
     @abstractmethod
     def _refuse(self, refusal: Refusal) -> None: ...
+
+    def _confirm(self, mark: bytes) -> None:
+        self.flow.confirm(mark, time.monotonic())
+        self._follow_ceiling()
+
+    def _follow_ceiling(self) -> None:
+        """Frames that were made for a wider link would only delay the new rate's key frame."""
+        if self.flow.ceiling < self._ceiling:
+            self.pacer.discard()
+        self._ceiling = self.flow.ceiling
 
     def _probe(self, now: float) -> None:
         if now - self.flow.marked > _PROBE_SECONDS:

@@ -34,8 +34,7 @@ class Pacer:
     def add(self, frames: Sequence[Frame], now: float) -> bool:
         """Returns False if the frames were dropped, for want of the ones that they build on."""
         if len(self._frames) >= BACKLOG:
-            self._frames.clear()
-            self._decodable = False
+            self.discard()
         self._decodable |= frames[0].key
         if not self._decodable:
             self.ask_for_key_frame()
@@ -43,6 +42,11 @@ class Pacer:
         self._frames = deque((now, frame) for _, frame in self._frames)
         self._frames.extend((now + index * self._interval, frame) for index, frame in enumerate(frames))
         return True
+
+    def discard(self) -> None:
+        """Nothing more goes out until a key frame comes."""
+        self._frames.clear()
+        self._decodable = False
 
     def wait(self, now: float) -> float | None:
         """Seconds until a frame is due, or None if there is none."""

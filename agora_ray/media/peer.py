@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -23,7 +24,7 @@ from agora_ray.allowance import Allowance
 from agora_ray.media.internals import Echoes, ask_for_no_buffering, guard_sockets, last_timestamp, watch_feedback
 from agora_ray.media.outlet import RTP_RATE, Outlet
 from agora_ray.media.video import Frame, Video
-from agora_ray.protocol import Refusal
+from agora_ray.protocol import DEFLATE, Refusal
 
 _PREFERENCE = ("video/H264", "video/VP8", "video/rtx")
 _MAX_SECTIONS = 4  # Each may open sockets of its own.
@@ -56,12 +57,13 @@ class Peer(Outlet):
         self._connection.on("datachannel", self._adopt)
         self._channels: dict[str, RTCDataChannel] = {}
         self._arrived = asyncio.Event()
+        self._holding = False
         self._sent: Frame | None = None
         self._unsent_state: tuple[int, dict[str, Any]] | None = None
 
         self._transceiver = self._connection.addTransceiver(_Track(self._next_packet), "sendonly")
         sender = self._transceiver.sender
-        self._echoes = Echoes(sender, lambda name: self.flow.confirm(name, time.monotonic()))
+        self._echoes = Echoes(sender, self._confirm)
         ask_for_no_buffering(sender)
         watch_feedback(
             sender, lambda lost, sent: self.flow.report_loss(lost, sent, time.monotonic()), self.pacer.ask_for_key_frame
@@ -110,6 +112,11 @@ class Peer(Outlet):
         if name := self._echoes.ask():
             self.flow.mark(name, size, time.monotonic())
 
+    def _confirm(self, mark: bytes) -> None:
+        super()._confirm(mark)
+        if self._holding:
+            self._arrived.set()
+
     def _refuse(self, refusal: Refusal) -> None:
         self._tell("input", refusal.body())
 
@@ -122,15 +129,23 @@ class Peer(Outlet):
                 rtp = last_timestamp(self._transceiver.sender) + self._stamp(number) - self._stamp(self._sent.number)
                 size += self._tell("state", state | {"rtp": rtp % 2**32})
             self._mark(size)
-        while (wait := self.pacer.wait(time.monotonic())) != 0:
-            self._arrived.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await self._arrived.wait()
+        await self._until_due()
         self._sent = self.pacer.take()
         packet = av.Packet(self._sent.data)
         packet.pts, packet.time_base = self._stamp(self._sent.number), Fraction(1, RTP_RATE)
         return packet
+
+    async def _until_due(self) -> None:
+        """On a full link a frame waits here, where it can still be dropped."""
+        while True:
+            wait = self.pacer.wait(now := time.monotonic())
+            self._holding = wait == 0 and self.flow.full(now)
+            if wait == 0 and not self._holding:
+                return
+            self._arrived.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1 / self._rate if self._holding else wait):
+                    await self._arrived.wait()
 
     def _adopt(self, channel: RTCDataChannel) -> None:
         if channel.label in ("input", "state"):
@@ -152,8 +167,9 @@ class Peer(Outlet):
         channel = self._channels.get(label)
         if not (channel and channel.readyState == "open" and channel.bufferedAmount < _MAX_UNSENT):
             return 0
-        channel.send(text := json.dumps(message, separators=(",", ":")))
-        return len(text)
+        text = json.dumps(message, separators=(",", ":"))
+        channel.send(data := zlib.compress(text.encode()) if channel.protocol == DEFLATE else text)
+        return len(data)
 
 
 def _without_candidates(offer: str) -> str:

@@ -42,7 +42,7 @@ class Tunnel(Outlet):
         if isinstance(message, str):
             self.read(message)
         else:
-            self.flow.confirm(message, time.monotonic())
+            self._confirm(message)
 
     async def close(self) -> None:
         self._filled.set()

@@ -3,6 +3,7 @@ window.gauge = { frames: [], delays: [] };
 {
   const [acks, waiting] = [new Map(), []];
   const hear = (state) => acks.set(state.rtp, (gauge.state = state).ack);
+  const inflated = (data) => new Response(new Response(data).body.pipeThrough(new DecompressionStream("deflate"))).json();
   const note = (text) => typeof text === "string" && waiting.push([JSON.parse(text).seq ?? 0, performance.now()]);
 
   const createDataChannel = RTCPeerConnection.prototype.createDataChannel;
@@ -10,7 +11,7 @@ window.gauge = { frames: [], delays: [] };
     const channel = createDataChannel.call(this, label, options);
     const send = channel.send.bind(channel);
     waiting.length = 0;
-    if (label === "state") channel.addEventListener("message", ({ data }) => hear(JSON.parse(data)));
+    if (label === "state") channel.addEventListener("message", async ({ data }) => hear(await inflated(data)));
     channel.send = (text) => (note(text), send(text));
     return channel;
   };

@@ -6,8 +6,8 @@ RTCPeerConnection.prototype.createDataChannel = function (label, options) {
   const channel = createDataChannel.call(this, label, options);
   spy.receiver = this.getReceivers()[0];
   if (label === "state") {
-    channel.addEventListener("message", ({ data }) => {
-      spy.state = JSON.parse(data);
+    channel.addEventListener("message", async ({ data }) => {
+      spy.state = await new Response(new Response(data).body.pipeThrough(new DecompressionStream("deflate"))).json();
       spy.states.set(spy.state.rtp, spy.state);
     });
   }

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import time
+import zlib
 from contextlib import asynccontextmanager
 
 import numpy as np
@@ -80,6 +81,41 @@ def test_a_state_names_the_timestamp_of_its_own_frame():
         return [(named[rtp], shown[rtp]) for rtp in named.keys() & shown.keys()]
 
     assert set(asyncio.run(watch())) == {(1, 1), (6, 6)}
+
+
+@pytest.mark.parametrize("protocol", ["", "deflate"])
+def test_state_is_text_unless_its_channel_asks_for_it_compressed(protocol):
+    async def first_message():
+        async with pair() as (peer, client):
+            await connect(peer, client)
+            messages, send = [], streamer(peer)
+            client.peer.createDataChannel("state", protocol=protocol).on("message", messages.append)
+            await client.until(lambda: send() or messages)
+            return messages[0]
+
+    message = asyncio.run(first_message())
+    assert isinstance(message, bytes if protocol else str)
+    assert "tick" in json.loads(zlib.decompress(message) if protocol else message)
+
+
+@pytest.mark.parametrize("narrowed", [False, True])
+def test_frames_wait_while_the_link_is_full_and_are_dropped_if_it_has_narrowed(narrowed):
+    async def watch():
+        async with pair() as (peer, client):
+            await connect(peer, client)
+            peer.flow.full = lambda now: True
+            send = streamer(peer)
+            send()
+            await client.until(lambda: peer._holding)
+            if narrowed:
+                peer.flow._fall(time.monotonic())
+                peer.demand(time.monotonic())
+            assert peer._sent is None
+            peer.flow.full = lambda now: False
+            await client.until(lambda: peer.pacer.wait(0) is None)
+            return peer._sent and peer._sent.number
+
+    assert asyncio.run(watch()) == (None if narrowed else 1)
 
 
 @pytest.mark.parametrize("offered", [True, False])

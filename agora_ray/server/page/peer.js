@@ -18,7 +18,7 @@ export class Peer {
 
   /** Whether this browser has WebRTC with a codec that the server sends. */
   static available() {
-    if (!window.RTCPeerConnection || !window.RTCRtpReceiver) return false;
+    if (!window.RTCPeerConnection || !window.RTCRtpReceiver || !window.DecompressionStream) return false;
     return RTCRtpReceiver.getCapabilities("video")?.codecs.some(({ mimeType }) => /\/(h264|vp8)$/i.test(mimeType));
   }
 
@@ -27,7 +27,11 @@ export class Peer {
     this.#hearing = hearing;
     // The second name is the one that older Chromium knows.
     Object.assign(this.#receiver, { jitterBufferTarget: 0, playoutDelayHint: 0 });
-    this.#channel("state").onmessage = ({ data }) => hearing.onState(JSON.parse(data));
+    const states = Object.assign(this.#channel("state", "deflate"), { binaryType: "arraybuffer" });
+    states.onmessage = async ({ data }) => {
+      const state = await inflated(data);
+      if (this.#peer.signalingState !== "closed") hearing.onState(state);
+    };
     this.#input.onopen = hearing.onOpen;
     this.#input.onclose = () => hearing.onClose();
     this.#peer.onconnectionstatechange = () => this.#peer.connectionState === "failed" && hearing.onClose();
@@ -78,9 +82,14 @@ export class Peer {
   }
 
   /** @param {string} label */
-  #channel(label) {
-    return this.#peer.createDataChannel(label, { ordered: false, maxRetransmits: 0 });
+  #channel(label, protocol = "") {
+    return this.#peer.createDataChannel(label, { ordered: false, maxRetransmits: 0, protocol });
   }
+}
+
+/** @param {ArrayBuffer} data JSON in zlib's format. */
+function inflated(data) {
+  return new Response(new Response(data).body?.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
 /**
