@@ -19,9 +19,9 @@ lint: setup
 test: lint
 	$(BIN)/pytest $(ARGS)
 
-# JupyterLab, and what users would install from the last commit. Only this part of `accept` needs the network.
+# JupyterLab, Ray Train, and what users would install from the last commit. Only this part of `accept` needs the network.
 installs: setup
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[examples]'
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[examples,train]'
 	rm -rf runs/installs
 	git clone --quiet . runs/installs/source
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir runs/installs runs/installs/source/

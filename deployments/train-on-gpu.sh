@@ -22,7 +22,8 @@ if [ ! -f "$work/minutes" ]; then
 fi
 
 total=$(awk -v more="$minutes" '{ print $1 + more }' "$work/minutes")
-agora train "$work/captures" --out "$work/bundle" --from agora_ray/bundle/cinderkeep --device "$device" --minutes "$total"
+agora train "$work/captures" --out "$work/bundle" --from agora_ray/bundle/cinderkeep --device "$device" \
+  --minutes "$total" --no-logs
 echo "$total" >"$work/minutes"
 
 mkdir -p "$folder"

@@ -6,9 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import load_file
 
 import agora_ray
+from agora_ray.evaluation.pictures import psnr
 from tests.commands import QUARRY, answer, complaint
 from tests.quarry import COLOURS, FLOOR, RUBBLE
 from tests.servers import eventually
@@ -57,6 +59,14 @@ def test_a_player_is_stopped_by_rubble_digs_it_away_and_walks_on(bundle):
         dug = hold(3, aim=(1, 0), buttons=["dig"])
         assert (dug.state.tiles[4, 5], shown(dug)) == (FLOOR, "floor")
         assert hold(4, move=(1, 0)).state.position[0, 0] > 5.2
+
+
+@pytest.mark.timeout(900)
+def test_training_leaves_curves_and_a_sample(bundle):
+    truth, made = np.vsplit(np.array(Image.open(bundle / "logs/sample.png")), 2)
+    assert psnr(made, truth) > psnr(truth.mean((0, 1)), truth) + 6
+    written = b"".join(path.read_bytes() for path in bundle.glob("logs/events.out.tfevents.*"))
+    assert all(tag in written for tag in (b"simulation/branch", b"joint/pixels", b"joint/sample"))
 
 
 @pytest.mark.accept

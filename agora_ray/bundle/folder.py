@@ -12,6 +12,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from agora_ray.bundle import hub
 from agora_ray.errors import AgoraError
 from agora_ray.files import read_manifest, replacing, write_manifest
 from agora_ray.world.levels import Level, pack_levels, unpack_levels
@@ -71,6 +72,8 @@ def save_bundle(
 
 def load_bundle(path: Path | str | None = None) -> Bundle:
     """Reads and checks a whole bundle; without a path, the shipped one."""
+    if str(path).startswith(hub.PREFIX):
+        path = hub.download(str(path), MANIFEST, _tensor_files)
     path = SHIPPED if path is None else Path(path).expanduser().resolve()
     try:
         return read_bundle(path)
@@ -103,6 +106,11 @@ def read_bundle(path: Path) -> Bundle:
     levels = unpack_levels(spec, tensors(LEVELS))
     tier, game = (build(str, manifest.get(key), key) for key in ("tier", "game"))
     return Bundle(path, digest.hexdigest()[:16], tier, game, spec, levels, parts)
+
+
+def _tensor_files(manifest: Path) -> list[str]:
+    spec = build(Spec, read_manifest(manifest, FORMAT).get("spec"), "spec")
+    return [f"{name}.safetensors" for name in (LEVELS, *part_names(spec))]
 
 
 def _shapes(tensors: Mapping[str, np.ndarray]) -> dict[str, str]:

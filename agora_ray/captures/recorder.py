@@ -18,10 +18,10 @@ TICKS = 320
 CLIPS, CLIP_UPDATES = 8, 3
 _SIDE_BY_SIDE = 32
 
+Plan = Mapping[int, tuple[str, int]]  # By an episode's number, its segment and stratum.
 
-def play_episodes(
-    game: Game, split: Split, seed: int, plan: Mapping[int, tuple[str, int]], learned: Engine | None = None
-) -> Iterator[Episode]:
+
+def play_episodes(game: Game, split: Split, seed: int, plan: Plan, learned: Engine | None = None) -> Iterator[Episode]:
     """The planned episodes, without frames.
 
     With `learned`, that moves the world on, and each tick records what the teachers and the game would have done there.
@@ -51,21 +51,33 @@ def film(game: Game, states: State, tick: int, seat: int, updates: int) -> Clip:
     return Clip(tick, seat, np.array(origins), np.array(frames))
 
 
+def missing(game: Game, captures: Captures, episodes: int, seed: int, least: int = 1) -> list[Plan]:
+    """Those of the seed's first `episodes` that the folder lacks, in `least` batches or more if there are enough."""
+    plan = enumerate(schedule(game.segments, episodes))
+    lacking = [(number, each) for number, each in plan if not captures.episode_path(seed, number).exists()]
+    size = min(_SIDE_BY_SIDE, len(lacking) // least or 1)
+    return [dict(lacking[start : start + size]) for start in range(0, len(lacking), size)]
+
+
+def record_batch(game: Game, captures: Captures, seed: int, batch: Plan, learned: Engine | None) -> Iterator[int]:
+    """Gives each episode's number once it is written."""
+    for number, episode in zip(batch, play_episodes(game, Split.TRAINING, seed, batch, learned), strict=True):
+        rng, states = np.random.default_rng([seed, number]), episode.states
+        # One clip from each equal stretch of the episode, since neighbouring frames teach little.
+        stretch = TICKS // CLIPS
+        starts = np.arange(CLIPS) * stretch + rng.integers(stretch - CLIP_UPDATES * TICKS_PER_UPDATE, size=CLIPS)
+        seats = rng.choice(np.flatnonzero(states.kind[0, :SEATS] != NONE), CLIPS)
+        clips = (film(game, states, int(t), int(s), CLIP_UPDATES) for t, s in zip(starts, seats, strict=True))
+        write_episode(captures.episode_path(seed, number), replace(episode, clips=tuple(clips)))
+        yield number
+
+
 def record(
     game: Game, captures: Captures, episodes: int, seed: int, done: Callable[[int], None], learned: Engine | None = None
 ) -> None:
-    """Writes those of the seed's first `episodes` that the folder lacks. `done` is told how many it has."""
-    plan = schedule(game.segments, episodes)
-    missing = [number for number in range(episodes) if not captures.episode_path(seed, number).exists()]
-    done(finished := episodes - len(missing))
-    for start in range(0, len(missing), _SIDE_BY_SIDE):
-        batch = {number: plan[number] for number in missing[start : start + _SIDE_BY_SIDE]}
-        for number, episode in zip(batch, play_episodes(game, Split.TRAINING, seed, batch, learned), strict=True):
-            rng, states = np.random.default_rng([seed, number]), episode.states
-            # One clip from each equal stretch of the episode, since neighbouring frames teach little.
-            stretch = TICKS // CLIPS
-            starts = np.arange(CLIPS) * stretch + rng.integers(stretch - CLIP_UPDATES * TICKS_PER_UPDATE, size=CLIPS)
-            seats = rng.choice(np.flatnonzero(states.kind[0, :SEATS] != NONE), CLIPS)
-            clips = (film(game, states, int(t), int(s), CLIP_UPDATES) for t, s in zip(starts, seats, strict=True))
-            write_episode(captures.episode_path(seed, number), replace(episode, clips=tuple(clips)))
+    """Writes the episodes that are `missing`. `done` is told how many the folder has."""
+    batches = missing(game, captures, episodes, seed)
+    done(finished := episodes - sum(map(len, batches)))
+    for batch in batches:
+        for _ in record_batch(game, captures, seed, batch, learned):
             done(finished := finished + 1)

@@ -1,5 +1,6 @@
 """From a game to a bundle: `agora record` and `agora train`."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -10,35 +11,45 @@ from agora_ray.errors import AgoraError
 from agora_ray.inference.runtime import prepare_process
 
 MAX_SEED = 2**63 - 1
+Workers = Annotated[int, typer.Option(min=1, max=1024, help="More than one run on Ray.")]
+Address = Annotated[str | None, typer.Option(help="The Ray cluster to run on. Default: this machine.")]
 
 
 def record(
-    game: Annotated[str, typer.Argument(help="cinderkeep, module:Class or file.py:Class.")],
+    game: Annotated[str, typer.Argument(help="A game's name, module:Class or file.py:Class.")],
     out: Annotated[Path, typer.Option(help="The folder of captures to start or add to.")],
     episodes: Annotated[int, typer.Option(min=1, max=1_000_000)] = 600,
     seed: Annotated[int, typer.Option(min=0, max=MAX_SEED)] = 0,
     folder: Annotated[
         Path | None, typer.Option("--bundle", help="Play in this learned world, and record the game's corrections.")
     ] = None,
+    workers: Workers = 1,
+    address: Address = None,
     as_json: Json = False,
 ) -> None:
     """Record a source game's states, controls and frames. Run again, it makes only what is missing."""
+    from agora_ray.bundle import load_bundle
     from agora_ray.captures import recorder
     from agora_ray.captures.folder import create_captures
     from agora_ray.games import load_game
 
-    source, learned = load_game(game), None
-    if folder:
-        prepare_process()
-        from agora_ray.bundle import load_bundle
-        from agora_ray.inference.simulator import Simulator
-
-        if (bundle := load_bundle(folder)).spec != source.spec:
-            raise AgoraError(f"the bundle in {folder} has another spec than {game}: give one that was trained on it")
-        learned = Simulator(bundle).engine
+    source, bundle, learned = load_game(game), load_bundle(folder) if folder else None, None
+    if bundle and bundle.spec != source.spec:
+        raise AgoraError(f"the bundle in {folder} has another spec than {game}: give one that was trained on it")
     captures = create_captures(out, game, source)
-    with progress("recording", episodes) as done:
-        recorder.record(source, captures, episodes, seed, done, learned)
+    if workers > 1 or address:
+        from agora_ray.spread.recording import record_on_ray
+
+        with _cluster(address, out, workers), progress("recording", episodes) as done:
+            record_on_ray(game, captures, episodes, seed, done, bundle, workers)
+    else:
+        if bundle:
+            prepare_process()
+            from agora_ray.inference.simulator import Simulator
+
+            learned = Simulator(bundle).engine
+        with progress("recording", episodes) as done:
+            recorder.record(source, captures, episodes, seed, done, learned)
     show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
 
 
@@ -56,13 +67,40 @@ def train(
     start: Annotated[Path | None, typer.Option("--from", help="A bundle to start from.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Train only this part; may be repeated.")] = None,
     threads: Annotated[int, typer.Option(min=1, max=1024)] = 1,
+    workers: Workers = 1,
+    address: Address = None,
+    batches: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Averaged in each step. Default: one for each worker.")
+    ] = None,
+    logs: Annotated[bool, typer.Option(help="Write TensorBoard's logs and sample pictures to OUT/logs.")] = True,
     as_json: Json = False,
 ) -> None:
     """Fit the five parts to captures. Run again, it resumes."""
     if minutes and steps:
         raise AgoraError("give --minutes or --steps, not both")
-    prepare_process(threads)
-    from agora_ray.training.run import Run
+    if (batches := batches or workers) % workers:
+        raise AgoraError(f"{workers} workers cannot share {batches} batches: give a multiple of --workers")
+    from agora_ray.bundle import load_bundle
+    from agora_ray.training.job import Job
 
-    run = Run(captures, out, tier, device, start)
-    show(run.train(steps or 60 * (minutes or 60), only or (), note, bool(steps)).describe(), as_json)
+    start = load_bundle(start).path if start else None
+    budget = steps or 60 * (minutes or 60), bool(steps)
+    job = Job(
+        captures.absolute(), out.absolute(), tier, device, start, *budget, tuple(only or ()), batches, threads, logs
+    )
+    if workers > 1 or address:
+        try:
+            from agora_ray.spread.training import train_on_ray
+        except ImportError:
+            raise AgoraError("several workers need Ray Train: pip install 'agora-ray[train]'") from None
+        with _cluster(address, out, workers * threads):
+            train_on_ray(job, workers, note)
+    else:
+        job.run(note)
+    show(load_bundle(out).describe(), as_json)
+
+
+def _cluster(address: str | None, folder: Path, cores: int) -> AbstractContextManager[None]:
+    from agora_ray.actors.cluster import embedded, joined
+
+    return joined(address) if address else embedded(folder, num_cpus=cores)

@@ -18,7 +18,9 @@ from agora_ray.errors import AgoraError
 Host = Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets other machines in.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The HTTP port.")]
 PublicUrl = Annotated[str | None, typer.Option(help="Where others reach this server, for invitations.")]
-BundleFolder = Annotated[Path | None, typer.Option(help="A bundle's folder.", show_default="the shipped bundle")]
+BundleFolder = Annotated[
+    Path | None, typer.Option(help="A bundle's folder, or hf:OWNER/NAME.", show_default="the shipped bundle")
+]
 ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
 Lan = Annotated[bool, typer.Option("--lan", help="Let friends on your network join, by a link or a QR code.")]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster, such as auto.", show_default="an embedded one")]

@@ -95,6 +95,8 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # PettingZoo's
     ) -> tuple[dict[str, np.ndarray], dict[str, dict[str, Any]]]:
         """A `seed` gives the world of `create_session` with that seed, and decides those of later resets."""
         if seed is not None:
+            if type(plain(seed)) is not int or seed < 0:
+                raise AgoraError(f"a seed must be a whole number, 0 or more, not {seed!r}")
             self._seeds = np.random.default_rng(seed)
         self._begin(int(self._seeds.integers(2**63)) if seed is None else int(seed) % 2**63)
         self.agents = list(self.possible_agents)
@@ -112,7 +114,7 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # PettingZoo's
         [[(passage,)]] = advance([stage], [lambda _: held], 1)
         self._ticks, self._cycles = passage.ticks, self._cycles + 1
         step, over = read_step(stage.spec, passage.before, passage.ticks, {}), self._cycles >= self.max_cycles
-        rewards = {name: float(self._reward(step, slot)) for name, slot in self._slots.items()}
+        rewards = {name: _number(self._reward(step, slot)) for name, slot in self._slots.items()}
         self.agents = [] if over else names
         return self._observe(), rewards, dict.fromkeys(names, False), dict.fromkeys(names, over), {n: {} for n in names}
 
@@ -139,6 +141,13 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # PettingZoo's
 
 def _name(slot: int) -> str:
     return f"{'player' if slot < SEATS else 'agent'}_{slot}"
+
+
+def _number(reward: Any) -> float:
+    try:
+        return float(reward)
+    except (TypeError, ValueError):
+        raise AgoraError(f"the reward function must return a number, not {reward!r}") from None
 
 
 def _choose(what: str, value: Any, valid: Sequence[Any]) -> Any:

@@ -2,19 +2,22 @@
 
 import importlib
 import runpy
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from agora_ray.errors import AgoraError
 from agora_ray.world.game import Game
 
+ENTRY_POINTS = "agora_ray.games"
 BUILT_IN = {"cinderkeep": "agora_ray.games.cinderkeep.game:Cinderkeep"}
 
 
 def load_game(name: str) -> Game:
-    """By a built-in name, `module:Class` or `file.py:Class`."""
-    source, _, attribute = BUILT_IN.get(name, name).rpartition(":")
+    """By a name that is built in or that a package gives as an entry point, `module:Class` or `file.py:Class`."""
+    named = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)} | BUILT_IN
+    source, _, attribute = named.get(name, name).rpartition(":")
     if not source:
-        raise AgoraError(f"there is no game {name!r}: give {', '.join(BUILT_IN)}, module:Class or file.py:Class")
+        raise AgoraError(f"there is no game {name!r}: give {', '.join(sorted(named))}, module:Class or file.py:Class")
     if source.endswith(".py") and not Path(source).is_file():
         raise AgoraError(f"there is no file {source}")
     try:

@@ -15,8 +15,9 @@ class Classroom:
     captures: Captures
     networks: dict[str, Any]  # By the name of the part.
     device: torch.device
+    aids: dict[str, nn.Module]  # What a stage trains beside the networks and then throws away. Its lessons share them.
+    history_dropout: float
     rng: np.random.Generator
-    history_dropout: float = 0.5
 
     @property
     def batch_scale(self) -> int:

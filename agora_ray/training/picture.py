@@ -95,7 +95,8 @@ class StampLesson(_PictureLesson):
 
     def __init__(self, room: Classroom) -> None:
         super().__init__(room)
-        self.probe = nn.Linear(self.renderer.stamps.channels, GRAIN * GRAIN * 3, device=room.device)
+        probe = nn.Linear(self.renderer.stamps.channels, GRAIN * GRAIN * 3, device=room.device)
+        self.probe = room.aids.setdefault("probe", probe)
         self.modules = [self.renderer.stamps, self.probe]
 
     def losses(self) -> dict[str, Tensor]:

@@ -4,9 +4,11 @@ import copy
 import json
 import time
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,11 +22,15 @@ from agora_ray.captures.folder import open_captures
 from agora_ray.errors import AgoraError
 from agora_ray.files import replacing
 from agora_ray.inference.networks import load_network, random_networks, to_part
-from agora_ray.models.device import fast_dtype, find_device
+from agora_ray.models.device import find_device
 from agora_ray.models.tiers import Tier, tier_named
+from agora_ray.training.course import Course
 from agora_ray.training.lesson import Classroom
-from agora_ray.training.optimiser import Optimiser
 from agora_ray.training.stages import Stage, budgets, recipe
+from agora_ray.training.team import ALONE
+
+if TYPE_CHECKING:
+    from agora_ray.training.logbook import Logbook
 
 CHECKPOINT, CHECKPOINT_FORMAT = "checkpoint.safetensors", "1"
 _SAVE_SECONDS = 60
@@ -49,6 +55,8 @@ class Run:
         self.captures.episodes()
         spec, sizes = self.captures.spec, sizes or tier_named(tier)
         self.stages, self.history_dropout = recipe(spec, tier), 0.5
+        self.team = ALONE
+        self.logbook: Logbook | None = None
         self.spent: dict[str, float] = {}
         self.updates: Counter[str] = Counter()
         self.finished: set[str] = set()
@@ -78,51 +86,61 @@ class Run:
         allowed = budgets(stages, total, used, self.finished)
         if not allowed:
             raise AgoraError("a trained codec and renderer go on together: give --only codec --only renderer")
+        self.team.agree(0, self.device)  # Every worker has read the folder by now.
         self._save()
+        left = {name: max(budget - used.get(name, 0), 0) for name, budget in allowed.items()}
         for stage in stages:
-            left = allowed.get(stage.name, 0) - used.get(stage.name, 0)
-            if left > 0.01 and self.updates[stage.name] != stage.updates:
-                self._teach(stage, allowed[stage.name], in_steps, note)
+            if left.pop(stage.name, 0) > 0.01 and self.updates[stage.name] != stage.updates:
+                self._teach(stage, allowed[stage.name], in_steps, sum(left.values()), note)
+        self.team.agree(0, self.device)  # The leader has saved.
         return load_bundle(self.out)
 
-    def _teach(self, stage: Stage, budget: float, in_steps: bool, note: Callable[[str], None]) -> None:
-        name = stage.name
+    def _teach(self, stage: Stage, budget: float, in_steps: bool, later: float, note: Callable[[str], None]) -> None:
+        """`later` is the budget of the stages still to come."""
+        name, team = stage.name, self.team
         began = time.monotonic() - self.spent.get(name, 0.0)
         # From the weights too, so that a run from a trained bundle does not draw the batches that trained it.
-        rng = np.random.default_rng([self.updates[name], self.stages.index(stage), self._fingerprint(stage)])
-        torch.manual_seed(rng.integers(2**63))
-        lesson = stage.lesson(Classroom(self.captures, dict(self.networks), self.device, rng, self.history_dropout))
-        optimiser = Optimiser(lesson.modules, stage.rates, fast_dtype(self.device))
-        recent: dict[str, list[torch.Tensor]] = defaultdict(list)
+        course = Course(
+            stage, self._room(), team, [self.updates[name], self.stages.index(stage), self._fingerprint(stage)]
+        )
         used: Mapping[str, float] = self.updates if in_steps else self.spent
-        due, steps, done = time.monotonic() + _SAVE_SECONDS, 0, used.get(name, 0) / budget
+        due, steps, done = self.spent.get(name, 0.0) + _SAVE_SECONDS, 0, used.get(name, 0) / budget
         while done < 1:
-            for _ in range(stage.passes):
-                losses = lesson.losses()
-                (torch.stack(list(losses.values())).sum() / stage.passes).backward()
-                for key, loss in losses.items():
-                    recent[key].append(loss.detach())
             steps += 1
-            optimiser.step(min(steps / _WARM_UP_STEPS, 1) * (1 if stage.updates else 1 - done))
+            course.update(min(steps / _WARM_UP_STEPS, 1) * (1 if stage.updates else 1 - done))
             self.updates[name] += 1
-            self.spent[name] = time.monotonic() - began
+            self.spent[name] = team.agree(time.monotonic() - began, self.device)
             done = 1 if self.updates[name] == stage.updates else min(used[name] / budget, 1)
             if steps % _AVERAGE_EVERY == 0 or done == 1:
                 self._follow(stage, min(_AVERAGE_EVERY / min(stage.span * self.updates[name], _LONGEST_AVERAGE), 1))
-            if done == 1 or time.monotonic() >= due:
-                saving, means = time.monotonic(), {key: torch.stack(recent[key]).mean().item() for key in recent}
-                recent.clear()
-                if not np.isfinite(list(means.values())).all():
+            if done == 1 or self.spent[name] >= due:
+                saving, losses = time.monotonic(), course.recent_losses()
+                if not np.isfinite(list(losses.values())).all():
                     raise AgoraError(f"the {name} stage diverged; run again to resume from the last checkpoint")
                 if done == 1:
                     self.finished.add(name)
                     # A last step that overran must take nothing from the stages after it.
                     self.spent[name] = self.spent[name] if in_steps else budget
                 self._save()
+                if team.leads:
+                    self._report(
+                        stage, done, (budget * (1 - done) + later) * self.spent[name] / used[name], losses, note
+                    )
                 # A large model takes long to save, and that must stay a small share of the time.
-                due = time.monotonic() + max(_SAVE_SECONDS, 20 * (time.monotonic() - saving))
-                report = ", ".join(f"{key} {value:.5f}" for key, value in means.items())
-                note(f"{name}: {done:.0%} after {self.spent[name] / 60:.3g} min, {self.updates[name]} steps; {report}")
+                due = self.spent[name] + max(_SAVE_SECONDS, 20 * team.agree(time.monotonic() - saving, self.device))
+
+    def _room(self) -> Callable[[np.random.Generator], Classroom]:
+        return partial(Classroom, self.captures, dict(self.networks), self.device, {}, self.history_dropout)
+
+    def _report(
+        self, stage: Stage, done: float, left: float, losses: dict[str, float], note: Callable[[str], None]
+    ) -> None:
+        name, listed = stage.name, ", ".join(f"{key} {value:.5f}" for key, value in losses.items())
+        if self.logbook:
+            painters = dict(self.average.items()) if {"codec", "renderer"} & set(stage.parts) else None
+            self.logbook.write(name, self.updates[name], losses, painters)
+        so_far = f"{done:.0%} after {self.spent[name] / 60:.3g} min, {self.updates[name]} steps"
+        note(f"{name}: {so_far}; {listed}; about {left / 60:.0f} min left in all")
 
     def _fingerprint(self, stage: Stage) -> int:
         return zlib.crc32(next(self.networks[stage.parts[0]].parameters()).detach().cpu().numpy().tobytes())
@@ -134,6 +152,8 @@ class Run:
                 mean.lerp_(live, weight)
 
     def _save(self) -> None:
+        if not self.team.leads:
+            return
         progress = json.dumps({"spent": self.spent, "updates": self.updates, "finished": sorted(self.finished)})
         metadata = {"format": CHECKPOINT_FORMAT, "spec": self.captures.spec.id, "progress": progress}
         with replacing(self.out / CHECKPOINT) as draft:

@@ -1,5 +1,7 @@
 """What the page shows and plays as things happen, on a staged world."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +13,7 @@ from tests.worlds import AGENT, START, arena
 BOSS = ("tyrant", START + 2)
 # The last tries to turn its line round.
 NAMES = ["<img src=x onerror=alert(1)>", "🐉  👩‍👩‍👧", "שלום!", "\u2069\u202eevil"]
+SIDES = ("x", "width"), ("y", "height")
 LISTEN = """
 spy.notes = 0;
 const { start } = OscillatorNode.prototype;
@@ -69,6 +72,10 @@ def test_names_show_as_typed_to_a_spectator_who_has_no_controls(tab: Tab, server
         stage.names[seat] = NAMES[seat]
     stage.show()
     assert shown("#party bdi").all_inner_texts() == shown(".tag bdi").all_inner_texts() == NAMES
+    boxes = [name.bounding_box() for name in shown(".tag bdi").all()]
+    for one, other in combinations(boxes, 2):
+        apart = (max(one[a] - other[a] - other[b], other[a] - one[a] - one[b]) for a, b in SIDES)
+        assert max(apart) > -1, "names do not cover each other"
     assert shown("#feed li").all_inner_texts() == [f"{name} joined" for name in NAMES[1:]]
     for line in shown("#feed li").all():
         edges = line.evaluate(EDGES)

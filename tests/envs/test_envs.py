@@ -88,6 +88,15 @@ def test_a_wrong_name_gets_the_valid_ones(use, message):
         use()
 
 
+def test_a_bad_seed_or_reward_is_named():
+    env = agora_ray.parallel_env(players=1, reward=lambda step, slot: None)
+    with pytest.raises(AgoraError, match="0 or more, not -1"):
+        env.reset(seed=-1)
+    env.reset(seed=np.int64(1))
+    with pytest.raises(AgoraError, match="a number, not None"):
+        env.step({})
+
+
 def test_an_environment_needs_neither_ray_nor_the_source_game():
     script = "import sys, agora_ray; e = agora_ray.gym_env(); e.reset(); e.step([1, 1, 1]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()

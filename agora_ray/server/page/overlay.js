@@ -38,6 +38,7 @@ export class Overlay {
     for (const event of events) this.#drawEvent(event, state);
     this.#lastSeen = new Map(state.entities.map((entity) => [entity.slot, entity]));
     for (const entity of state.entities) this.#drawTag(entity, state);
+    this.#stackNames(state);
     for (const [id, { tag }] of this.#tags) {
       if (state.entities.some((entity) => entity.id === id)) continue;
       tag.remove();
@@ -71,6 +72,26 @@ export class Overlay {
     bar.style.visibility = entity.health < 1 ? "" : "hidden";
     setBar(bar, entity.health);
     pin(tag, [entity.screen[0], entity.screen[1] - entity.height]);
+  }
+
+  /**
+   * Lifts each name clear of those below it, for players who stand together.
+   * @param {State} state
+   */
+  #stackNames({ entities, party }) {
+    const named = entities.filter(({ slot }) => party.some(({ seat }) => seat === slot));
+    const scale = this.#layer.clientWidth / this.#view[0];
+    const boxes = named.flatMap(({ id, screen: [x, y], height }) => {
+      const name = this.#tags.get(id)?.name;
+      return name ? { name, x: x * scale, y: (y - height) * scale, width: name.offsetWidth, tall: name.offsetHeight } : [];
+    });
+    boxes.sort((one, other) => other.y - one.y);
+    for (const [index, box] of boxes.entries()) {
+      const beside = boxes.slice(0, index).filter(({ x, width }) => Math.abs(x - box.x) < (width + box.width) / 2);
+      const y = Math.min(box.y, ...beside.map(({ y, tall }) => y - tall));
+      box.name.style.translate = `0 ${y - box.y}px`;
+      box.y = y;
+    }
   }
 
   /** @param {Entity} entity */

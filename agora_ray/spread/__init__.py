@@ -1,0 +1,1 @@
+"""Recording and training, spread over Ray's workers."""

@@ -1,0 +1,36 @@
+"""What `agora train` was asked to do, in a form that can be sent to other processes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agora_ray.inference.runtime import prepare_process
+from agora_ray.training.run import Run
+from agora_ray.training.team import Team
+
+LOGS = "logs"
+
+
+@dataclass(frozen=True)
+class Job:
+    captures: Path
+    out: Path
+    tier: str
+    device: str
+    start: Path | None
+    total: float  # Seconds or steps.
+    in_steps: bool
+    only: tuple[str, ...]
+    batches: int
+    threads: int
+    logs: bool
+
+    def run(self, note: Callable[[str], None], rank: int = 0, workers: int = 1) -> None:
+        prepare_process(self.threads)
+        run = Run(self.captures, self.out, self.tier, self.device, self.start)
+        run.team = Team(self.batches, rank, workers)
+        if self.logs and run.team.leads:
+            from agora_ray.training.logbook import Logbook  # A bare GPU machine lacks its library.
+
+            run.logbook = Logbook(self.out / LOGS, run.captures)
+        run.train(self.total, self.only, note, self.in_steps)

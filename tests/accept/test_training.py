@@ -1,0 +1,95 @@
+"""Training on several workers, and on many captures. Ray Train comes with the `train` extra."""
+
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+from safetensors import safe_open
+
+from tests.commands import QUARRY, agora, answer, complaint
+from tests.servers import eventually, titled
+
+pytestmark = [pytest.mark.accept, pytest.mark.timeout(1200)]
+
+AGORA = [sys.executable, "-m", "agora_ray"]
+
+
+@pytest.fixture(scope="module")
+def captures(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("quarry")
+    answer("record", QUARRY, "--out", folder, "--episodes", 8)
+    return folder
+
+
+def losses(*arguments):
+    done = agora("train", *arguments)
+    assert done.returncode == 0, done.stderr
+    lines = re.findall(r"^(\w+): 100% .*?; (.*);", done.stderr, re.M)
+    return {f"{stage} {key}": float(loss) for stage, each in lines for key, loss in map(str.split, each.split(", "))}
+
+
+def test_tasks_record_the_same_episodes_as_one_process(captures, tmp_path):
+    assert answer("record", QUARRY, "--out", tmp_path, "--episodes", 8, "--workers", 2)["episodes"] == 8
+    for path in (captures / "episodes").iterdir():
+        with np.load(path) as alone, np.load(tmp_path / "episodes" / path.name) as spread:
+            assert alone.files == spread.files
+            assert all(np.array_equal(alone[name], spread[name]) for name in alone)
+
+
+def test_two_workers_match_the_loss_of_one_at_the_same_total_batch(captures, tmp_path, capsys):
+    command = captures, "--steps", 100, "--out"
+    one, two = losses(*command, tmp_path / "one", "--batches", 2), losses(*command, tmp_path / "two", "--workers", 2)
+    half = losses(*command, tmp_path / "half")
+    with capsys.disabled():
+        print("", *(f"{key}: {one[key]} alone, {two[key]} shared, {half[key]} at half" for key in one), sep="\n")
+    assert "joint pixels" in one
+    assert two == pytest.approx(one, rel=0.01, abs=2e-5)
+    assert half != pytest.approx(one, rel=0.01, abs=2e-5)
+
+
+@pytest.mark.parametrize("victim", ["a worker", "the command"])
+def test_a_killed_run_resumes_from_its_last_checkpoint(captures, tmp_path, victim):
+    log, out = tmp_path / "log", tmp_path / "out"
+    command = ["train", captures, "--out", out, "--steps", "100", "--workers", "2"]
+    with log.open("w") as file, subprocess.Popen([*AGORA, *command], stderr=file) as run:
+        eventually(lambda: "renderer: 100%" in log.read_text(), "the last stage", 300)
+        family, learned = (
+            psutil.Process(run.pid).children(recursive=True),
+            (out / "simulation.safetensors").read_bytes(),
+        )
+        (run if victim == "the command" else titled(family, "RayTrainWorker")[0]).kill()
+    if victim == "the command":
+        assert psutil.wait_procs(family, 120)[1] == []
+        log.write_text(log.read_text() + (run := agora(*command)).stderr)
+    assert run.returncode == 0
+    assert [log.read_text().count(f"{stage}: 100%") for stage in ("simulation", "codec", "joint")] == [1, 1, 1]
+    assert (out / "simulation.safetensors").read_bytes() == learned
+    with safe_open(out / "checkpoint.safetensors", "np") as file:
+        assert "joint" in file.metadata()["progress"]
+
+
+def test_a_worker_s_complaint_is_the_command_s(captures, tmp_path):
+    assert "'wings' is not a part" in complaint("train", captures, "--out", tmp_path, "--only", "wings", "--workers", 2)
+
+
+def test_ten_times_the_captures_take_no_more_memory(captures, tmp_path, capsys):
+    """The episodes are the same few under many names, which training cannot tell. Every pool fills in the time."""
+    peaks, episodes = {}, sorted((captures / "episodes").iterdir())
+    for count in (640, 6400):
+        (folder := tmp_path / str(count)).joinpath("episodes").mkdir(parents=True)
+        for name in ("captures.json", "levels.safetensors"):
+            os.link(captures / name, folder / name)
+        for number in range(count):
+            os.link(episodes[number % len(episodes)], folder / "episodes" / f"0-{number:06}.npz")
+        for part, steps in {"pest": 700, "simulation": 300, "codec": 200}.items():
+            command = [*AGORA, "train", folder, "--out", folder / part, "--steps", str(steps), "--only", part]
+            _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+            assert status == 0
+            peaks.setdefault(part, []).append(usage.ru_maxrss >> 10)
+    with capsys.disabled():
+        print(f"\npeak MB with 640 and 6,400 episodes: {peaks}")
+    assert all(many < 1.05 * few for few, many in peaks.values())
