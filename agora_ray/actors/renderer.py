@@ -16,6 +16,7 @@ from agora_ray.actors.batcher import Batcher
 from agora_ray.actors.cluster import NAMESPACE
 from agora_ray.actors.simulation import Ticks
 from agora_ray.actors.worker import Worker
+from agora_ray.inference.runtime import return_memory
 from agora_ray.media.video import Demand, Frame, Update, Video
 from agora_ray.sessions.hud import describe_view
 from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, Eye
@@ -97,7 +98,7 @@ class RendererActor(Worker["Painter"]):
     def __init__(self, detached: bool, threads: int, video: Video, background: bool = False) -> None:
         super().__init__(detached)
         self._threads, self._video = threads, video
-        self._view_seconds = 0.0
+        self._view_seconds, self._most_streams = 0.0, 0
         self._streams: dict[tuple[str, int, int], _Stream] = {}
         self._batcher = Batcher(self._work, background)
         self._gateway = lru_cache(1024)(partial(ray.get_actor, namespace=NAMESPACE))
@@ -149,10 +150,12 @@ class RendererActor(Worker["Painter"]):
         return self._batcher.busy_seconds()
 
     def _tell(self) -> RendererNews:
-        now = time.monotonic()
-        for key, stream in list(self._streams.items()):
-            if now - stream.used > IDLE_SECONDS:
-                del self._streams[key]
+        now, self._most_streams = time.monotonic(), max(self._most_streams, len(self._streams))
+        for key in [key for key, stream in list(self._streams.items()) if now - stream.used > IDLE_SECONDS]:
+            del self._streams[key]
+        if 2 * len(self._streams) < self._most_streams:
+            self._most_streams = len(self._streams)
+            return_memory()
         return RendererNews(self._view_seconds, next((painter.size for painter in self._loaded.values()), None))
 
     def _new_stream(self, painter: "Painter") -> _Stream:

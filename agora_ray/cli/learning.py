@@ -81,6 +81,7 @@ def train(
     if (batches := batches or workers) % workers:
         raise AgoraError(f"{workers} workers cannot share {batches} batches: give a multiple of --workers")
     from agora_ray.bundle import load_bundle
+    from agora_ray.captures.folder import open_captures
     from agora_ray.training.job import Job
 
     start = load_bundle(start).path if start else None
@@ -93,6 +94,7 @@ def train(
             from agora_ray.spread.training import train_on_ray
         except ImportError:
             raise AgoraError("several workers need Ray Train: pip install 'agora-ray[train]'") from None
+        open_captures(captures).episodes()  # Found out before a cluster has started.
         with _cluster(address, out, workers * threads):
             train_on_ray(job, workers, note)
     else:

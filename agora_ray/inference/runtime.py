@@ -15,3 +15,9 @@ def prepare_process(threads: int = 1) -> None:
     import torch
 
     torch.set_num_threads(threads)
+
+
+def return_memory() -> None:
+    """Gives the system back what has been freed, which the settings above would keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

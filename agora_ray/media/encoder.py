@@ -41,7 +41,7 @@ def _options(name: str, video: Video, kbps: int) -> dict[str, str]:
         "maxrate": rate,
         "bufsize": buffer,
         # The last two save three bits in ten, for a quarter more time. Fewer bits queue less when a link narrows.
-        "x264-params": "keyint=infinite:scenecut=0:subme=2:aq-mode=1",
+        "x264-params": "keyint=infinite:scenecut=0:subme=2:aq-mode=1" + ":vbv-init=0.6" * scant,
     }
 
 

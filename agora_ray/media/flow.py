@@ -2,6 +2,8 @@
 
 import math
 from collections import deque
+from itertools import islice
+from statistics import median
 from typing import NamedTuple
 
 # A change of rate takes a new encoder and so a key frame. With few rates, changes are rare and viewers can share one.
@@ -15,7 +17,8 @@ PATIENCE = (1.5, 16.0)  # The least and the most seconds of calm before the next
 _OTHER_KBPS = 150  # State messages and headers.
 _USED = 0.85  # Of a link's measured rate. The rest drains its queue.
 _RUN, _GROWTH = 0.11, 0.04  # A run of confirmations lowers the rate once it is this long and this much slowed.
-_FRESH, _BACKLOG = 0.3, 0.04  # For so long a measured rate tells how much waits, and more than so much is too much.
+_FRESH, _BACKLOG = 0.3, 0.05  # For so long a measured rate tells how much waits, and more than so much is too much.
+_STANDING = 0.02  # Seconds by which most echoes are late on a link that is only just keeping up.
 _SETTLE = 0.05  # Seconds until a new rate has come out of the encoder.
 _MEMORY = 5  # A round trip counts as the shortest for one or two such spans, in seconds, since routes change.
 _MARKS = 1024
@@ -110,12 +113,17 @@ class Flow:
         if was_full and now - self._changed > 1:
             self._trial = now + PATIENCE[0]
         calm, higher = now - self._calm, self._level + 1
-        if higher < len(self._rates) and calm > self._patience[higher]:
+        if higher < len(self._rates) and calm > self._patience[higher] and not self._crowded(calm):
             self._level, self._changed, self._calm = higher, now, now
             self._trial = now + PATIENCE[0]
         elif calm > 2 * PATIENCE[0]:
             self._patience[self._level] = PATIENCE[0]
         return self.ceiling
+
+    def _crowded(self, calm: float) -> bool:
+        """A link with a standing queue has no room for more. Jitter looks alike, so that holds back only for a time."""
+        recent = median(wait for _, wait in islice(reversed(self._waits), 15))
+        return recent > self.round_trip + _STANDING and calm < 2 * PATIENCE[1]
 
     def _measure(self, now: float) -> None:
         """After a mere stall the echoes come in a burst, which shows no slowing."""

@@ -20,25 +20,27 @@ RESTARTS = 3
 
 def _work(config: dict[str, Any]) -> None:
     """After a failure Ray Train runs this again, and the run resumes from the checkpoint in its folder."""
-    job, news, context = replace(config["job"], device=str(get_device())), config["news"], train.get_context()
-    try:
-        job.run(news.put, context.get_world_rank(), context.get_world_size())
-    except AgoraError as error:  # Another try would end the same way.
-        news.put(error)
+    job, context = replace(config["job"], device=str(get_device())), train.get_context()
+    if config["complaints"].empty():  # Or else this try would end as the last did.
+        try:
+            job.run(config["news"].put, context.get_world_rank(), context.get_world_size())
+        except AgoraError as error:
+            config["complaints"].put(error)
+            raise  # That ends the other workers, which would wait for this one.
 
 
 def train_on_ray(job: Job, workers: int, note: Callable[[str], None]) -> None:
-    """Every node must find the job's folders at the same paths. The caller leaves Ray afterwards."""
+    """Every node must find the job's folders at the same paths."""
     have = ray.cluster_resources()
     on_gpus = job.device.startswith("cuda") or (job.device == "auto" and "GPU" in have)
     needs = {"CPU": job.threads} | ({"GPU": 1} if on_gpus else {})
     for name, each in needs.items():
         if have.get(name, 0) < workers * each:
             note(f"waiting for {workers * each} {name}s, of which the cluster has {have.get(name, 0):g}")
-    news = Queue(actor_options={"num_cpus": 0})
+    news, complaints = (Queue(actor_options={"num_cpus": 0}) for _ in range(2))
     trainer = TorchTrainer(
         _work,
-        train_loop_config={"job": job, "news": news},
+        train_loop_config={"job": job, "news": news, "complaints": complaints},
         scaling_config=train.ScalingConfig(num_workers=workers, use_gpu=on_gpus, resources_per_worker=needs),
         run_config=train.RunConfig(
             name=f"ray-{secrets.token_hex(4)}",
@@ -47,17 +49,17 @@ def train_on_ray(job: Job, workers: int, note: Callable[[str], None]) -> None:
         ),
     )
 
-    def fit() -> None:
-        try:
-            trainer.fit()
-        except Exception as error:
-            news.put(AgoraError(f"the workers kept failing ({cause_of(error)}); run again to resume"))
-        else:
-            news.put(None)
+    def relay() -> None:
+        for line in iter(news.get, None):
+            note(line)
 
-    # If one worker gives up, the others would wait for it for half an hour. So nothing waits for this thread.
-    threading.Thread(target=fit, daemon=True).start()
-    while (item := news.get()) is not None:
-        if isinstance(item, AgoraError):
-            raise item
-        note(item)
+    (relaying := threading.Thread(target=relay, daemon=True)).start()
+    try:
+        trainer.fit()
+    except train.TrainingFailedError as error:
+        complaints.put(AgoraError(f"the workers kept failing ({cause_of(error)}); run again to resume"))
+    finally:
+        news.put(None)
+        relaying.join()
+    if not complaints.empty():
+        raise complaints.get()

@@ -1,10 +1,12 @@
 """A real peer and a real client in one process. Between them, these run every use of aiortc's private parts."""
 
 import asyncio
+import gc
 import itertools
 import json
 import re
 import time
+import weakref
 import zlib
 from contextlib import asynccontextmanager
 
@@ -65,6 +67,24 @@ def test_both_ends_bind_only_the_chosen_address():
             return [set(re.findall(r"udp \d+ (\S+)", sdp)) for sdp in (offer, await peer.answer(offer))]
 
     assert asyncio.run(addresses()) == [{"127.0.0.1"}] * 2
+
+
+def test_a_closed_peer_is_freed():
+    async def visit():
+        async with pair() as (peer, client):
+            await connect(peer, client)
+            send = streamer(peer)
+            await client.until(lambda: send() or client.frames)
+        return weakref.ref(peer)
+
+    async def check():
+        reference = await visit()
+        async with asyncio.timeout(30):
+            while reference():
+                await asyncio.sleep(0.05)
+                gc.collect()
+
+    asyncio.run(check())
 
 
 def test_a_state_names_the_timestamp_of_its_own_frame():
