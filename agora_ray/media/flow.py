@@ -17,7 +17,7 @@ PATIENCE = (1.5, 16.0)  # The least and the most seconds of calm before the next
 _OTHER_KBPS = 150  # State messages and headers.
 _USED = 0.85  # Of a link's measured rate. The rest drains its queue.
 _RUN, _GROWTH = 0.11, 0.04  # A run of confirmations lowers the rate once it is this long and this much slowed.
-_FRESH, _BACKLOG = 0.3, 0.05  # For so long a measured rate tells how much waits, and more than so much is too much.
+_FRESH, _BACKLOG = 0.3, 0.04  # For so long a measured rate tells how much waits, and more than so much is too much.
 _STANDING = 0.02  # Seconds by which most echoes are late on a link that is only just keeping up.
 _SETTLE = 0.05  # Seconds until a new rate has come out of the encoder.
 _MEMORY = 5  # A round trip counts as the shortest for one or two such spans, in seconds, since routes change.
@@ -38,6 +38,7 @@ class Flow:
         self._level, self._changed, self._calm = len(self._rates) - 1, now, now
         self._full = False
         self._trial = now  # Until then, a link that fills lowers the rate. At other times it may only have stalled.
+        self._before_trial = math.inf  # The standing queue before the last step up.
         self._measured = 0.0, -math.inf  # The link's bytes a second, and when.
         self._patience = [PATIENCE[0]] * len(self._rates)  # Before each level. It doubles each time that one fails.
         self._marks: deque[_Mark] = deque(maxlen=_MARKS)
@@ -111,19 +112,22 @@ class Flow:
             self._calm = now
             return 0
         if was_full and now - self._changed > 1:
-            self._trial = now + PATIENCE[0]
+            self._trial, self._before_trial = now + PATIENCE[0], math.inf
         calm, higher = now - self._calm, self._level + 1
-        if higher < len(self._rates) and calm > self._patience[higher] and not self._crowded(calm):
+        # A link with a standing queue has no room for more. Jitter looks alike, so that holds back only for a time.
+        crowded = self._standing() > _STANDING and calm < 2 * PATIENCE[1]
+        if self._changed + _RECENT < now < self._trial and self._standing() > self._before_trial + _STANDING:
+            self._fall(now)
+        elif higher < len(self._rates) and calm > self._patience[higher] and not crowded:
             self._level, self._changed, self._calm = higher, now, now
-            self._trial = now + PATIENCE[0]
+            self._trial, self._before_trial = now + PATIENCE[0], self._standing()
         elif calm > 2 * PATIENCE[0]:
             self._patience[self._level] = PATIENCE[0]
         return self.ceiling
 
-    def _crowded(self, calm: float) -> bool:
-        """A link with a standing queue has no room for more. Jitter looks alike, so that holds back only for a time."""
-        recent = median(wait for _, wait in islice(reversed(self._waits), 15))
-        return recent > self.round_trip + _STANDING and calm < 2 * PATIENCE[1]
+    def _standing(self) -> float:
+        """By how much most of the last echoes were late."""
+        return median(wait for _, wait in islice(reversed(self._waits), 15)) - self.round_trip
 
     def _measure(self, now: float) -> None:
         """After a mere stall the echoes come in a burst, which shows no slowing."""
