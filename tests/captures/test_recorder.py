@@ -96,3 +96,13 @@ def test_recovery_data_follows_the_learned_world_and_holds_the_teachers_answers(
     source_engine(game, rules).decide(taught)
     assert taught.to_bytes() == states.to_bytes()
     assert (game.physics(states).branch == episode.outcomes.branch).all()
+
+
+def test_a_package_can_name_a_game(tmp_path, monkeypatch):
+    (about := tmp_path / "pits-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: pits")
+    (about / "entry_points.txt").write_text("[agora_ray.games]\npit = tests.quarry:Quarry")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert load_game("pit").spec.name == "quarry"
+    with pytest.raises(AgoraError, match="give cinderkeep, pit, module:Class"):
+        load_game("pot")
