@@ -21,21 +21,21 @@ class _Channel:
 
 
 class Broadcast:
-    """Connections with the same codec and rate share an encoder, and get the same bytes."""
+    """Connections that want the same form of video share an encoder, and get the same bytes."""
 
-    def __init__(self, open_encoder: Callable[[Codec, int], Encoder]) -> None:
+    def __init__(self, open_encoder: Callable[[Codec, int, bool], Encoder]) -> None:
         self._open_encoder = open_encoder
-        self._channels: dict[tuple[Codec, int], _Channel] = {}
+        self._channels: dict[tuple[Codec, int, bool], _Channel] = {}
 
     def encode(
         self, clip: Sequence[np.ndarray], first: int, demands: Mapping[str, Demand], player: str | None, now: float
     ) -> dict[str, list[Frame]]:
         """The frames for each connection that can decode them. `first` is the number of the clip's first."""
-        forms = {(demand.codec, demand.kbps) for demand in demands.values()}
+        forms = {demand.form for demand in demands.values()}
         self._channels = {form: self._channels.get(form) or _Channel(self._open_encoder(*form)) for form in forms}
         sent: dict[str, list[Frame]] = {}
         for form, channel in self._channels.items():
-            asked = {name: each.key_frames for name, each in demands.items() if (each.codec, each.kbps) == form}
+            asked = {name: each.key_frames for name, each in demands.items() if each.form == form}
             wanting = {name for name, count in asked.items() if channel.following.get(name) != count}
             key = player in wanting or (bool(wanting) and now - channel.keyed >= SPECTATOR_KEY_GAP)
             frames = [channel.encoder.encode(picture, first + i, key and i == 0) for i, picture in enumerate(clip)]

@@ -17,11 +17,13 @@ _SOFTWARE = {"h264": X264, "vp8": VPX, "jpeg": JPEG}
 _BUFFER_SECONDS = 0.2
 # Below this, a key frame must not fill the link for long, and x264 is given half as much time again for a decibel more.
 _SCANT_KBPS = 1200
+# Three bits in ten fewer, for a third more time. Fewer bits queue less when a link narrows.
+_THRIFT = ":subme=2:aq-mode=1"
 _NEVER = str(2**30)
 _BT601, _BT709, _SRGB = 6, 1, 13  # As H.273 numbers a matrix, primaries and a transfer curve.
 
 
-def _options(name: str, video: Video, kbps: int) -> dict[str, str]:
+def _options(name: str, video: Video, kbps: int, local: bool = False) -> dict[str, str]:
     scant = kbps < _SCANT_KBPS
     rate, buffer = str(kbps * 1000), str(int(kbps * 1000 * _BUFFER_SECONDS / (2 if scant else 1)))
     if name == JPEG:
@@ -40,19 +42,21 @@ def _options(name: str, video: Video, kbps: int) -> dict[str, str]:
         "crf": str(video.crf),
         "maxrate": rate,
         "bufsize": buffer,
-        # The last two save three bits in ten, for a quarter more time. Fewer bits queue less when a link narrows.
-        "x264-params": "keyint=infinite:scenecut=0:subme=2:aq-mode=1" + ":vbv-init=0.6" * scant,
+        "x264-params": "keyint=infinite:scenecut=0" + _THRIFT * (scant or not local) + ":vbv-init=0.6" * scant,
     }
 
 
 class Encoder:
     """It has no delay: each picture in gives its frame out. The first is a key frame."""
 
-    def __init__(self, size: tuple[int, int], rate: int, video: Video, name: str = X264, kbps: int = 0) -> None:
+    def __init__(
+        self, size: tuple[int, int], rate: int, video: Video, name: str = X264, kbps: int = 0, local: bool = False
+    ) -> None:
         codec = av.CodecContext.create(name, "w")
         assert isinstance(codec, av.VideoCodecContext)
         codec.width, codec.height = size
-        codec.pix_fmt, codec.thread_count, codec.options = "yuv420p", 1, _options(name, video, kbps or video.max_kbps)
+        codec.pix_fmt, codec.thread_count = "yuv420p", 1
+        codec.options = _options(name, video, kbps or video.max_kbps, local)
         codec.framerate, codec.time_base = Fraction(rate), Fraction(1, rate)
         # Untagged, a browser would guess the matrix that the colours were converted with.
         codec.colorspace, codec.color_primaries, codec.color_trc = _BT601, _BT709, _SRGB
@@ -72,9 +76,11 @@ class Encoder:
         return Frame(bytes(packet), number, packet.is_keyframe)
 
 
-def open_encoder(size: tuple[int, int], rate: int, video: Video, on_gpu: bool, codec: Codec, kbps: int) -> Encoder:
+def open_encoder(
+    size: tuple[int, int], rate: int, video: Video, on_gpu: bool, codec: Codec, kbps: int, local: bool = False
+) -> Encoder:
     """Only opening NVENC shows whether it works: some GPUs have none, and others allow a few streams at a time."""
     if on_gpu and (codec, kbps) == ("h264", video.max_kbps):  # At a constant QP it keeps to no ceiling.
         with suppress(av.FFmpegError, UnknownCodecError):
             return Encoder(size, rate, video, NVENC)
-    return Encoder(size, rate, video, _SOFTWARE[codec], kbps)
+    return Encoder(size, rate, video, _SOFTWARE[codec], kbps, local)

@@ -17,6 +17,7 @@ _PROBE_SECONDS = 0.1  # With no frame for this long, a mark goes out alone.
 
 class Outlet(ABC):
     codec: Codec = "h264"
+    _local = False
 
     def __init__(self, rate: int, video: Video, on_input: Callable[[str | bytes], None]) -> None:
         """`on_input` may raise a Refusal, which is passed on to the client."""
@@ -43,7 +44,7 @@ class Outlet(ABC):
         self._probe(now)
         kbps = self.flow.kbps(now)
         self._follow_ceiling()
-        return Demand(self.codec, kbps, self.pacer.key_frames(now))
+        return Demand(self.codec, kbps, self.pacer.key_frames(now), self._local)
 
     def send(self, update: Update) -> dict[str, float]:
         """Returns the seconds of each stage, or nothing if the update is of no use."""

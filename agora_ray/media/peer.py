@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from ipaddress import ip_address
 from typing import Any
 
 import av
@@ -52,6 +53,7 @@ class Peer(Outlet):
         """It binds `addresses`, or all."""
         super().__init__(rate, video, on_input)
         self._addresses = addresses
+        self._local = bool(addresses) and all(ip_address(each).is_loopback for each in addresses or ())
         self._datagrams, self._excess = Allowance(DATAGRAMS, DATAGRAMS), Allowance(DATAGRAMS, FLOOD)
         self._connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))  # The default is Google's STUN server.
         self._connection.on("datachannel", self._adopt)

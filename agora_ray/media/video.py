@@ -49,6 +49,12 @@ class Demand(NamedTuple):
     codec: Codec
     kbps: int  # A ceiling. At 0 its link is full, and it wants none.
     key_frames: int = 0  # How many it has asked for. When this changes, it needs one.
+    local: bool = False  # Its client is on the server's machine, where time is dearer than bits.
+
+    @property
+    def form(self) -> tuple[Codec, int, bool]:
+        """Connections that want the same can share an encoder."""
+        return self.codec, self.kbps, self.local
 
 
 class Frame(NamedTuple):

@@ -39,7 +39,7 @@ def test_nvenc_makes_a_stream_that_plays_from_each_key_frame():
     from agora_ray.media.encoder import NVENC, open_encoder
 
     painter, view = Painter(load_bundle(), "cuda"), View()
-    encoder = open_encoder(painter.size, 30, Video(), on_gpu=True)
+    encoder = open_encoder(painter.size, 30, Video(), True, "h264", Video().max_kbps)
     if encoder.name != NVENC:
         pytest.skip("this GPU has no NVENC")
     pictures = [picture for ticks in updates(3) for picture in painter.film([(view, ticks, 0)])[0]]
