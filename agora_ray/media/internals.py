@@ -59,6 +59,22 @@ def guard_sockets(
         connection.data_received = partial(receive, connection.data_received)
 
 
+def meter_channels(peer: RTCPeerConnection, charge: Callable[[float], None]) -> None:
+    """Reports the processor's seconds for each datagram of the data channels.
+
+    Counting them is not enough: aiortc's work on one grows with all the chunks that are out of order or unfinished.
+    """
+    sctp: Any = peer.sctp
+
+    async def handle(original: Callable[[bytes], Any], data: bytes) -> None:
+        began = time.thread_time()
+        await original(data)  # It never suspends, so no other peer's time is in this.
+        charge(time.thread_time() - began)
+
+    if sctp:
+        sctp._handle_data = partial(handle, sctp._handle_data)
+
+
 def _bind(address: str, ports: tuple[int, int] | None) -> socket.socket | None:
     """From a random start, so that a port rests a while before the next player gets it."""
     first, last = ports or (0, 0)

@@ -22,7 +22,14 @@ from aiortc import (
 )
 
 from agora_ray.allowance import Allowance
-from agora_ray.media.internals import Echoes, ask_for_no_buffering, guard_sockets, last_timestamp, watch_feedback
+from agora_ray.media.internals import (
+    Echoes,
+    ask_for_no_buffering,
+    guard_sockets,
+    last_timestamp,
+    meter_channels,
+    watch_feedback,
+)
 from agora_ray.media.outlet import RTP_RATE, Outlet
 from agora_ray.media.video import Frame, Video
 from agora_ray.protocol import DEFLATE, Refusal
@@ -33,6 +40,7 @@ _MAX_UNSENT = 4096  # Bytes. A reader this far behind gets no more messages unti
 DATAGRAMS = 500  # Read from a client each second. A larger one than _DATAGRAM_BYTES counts as several.
 _DATAGRAM_BYTES = 256
 FLOOD = 5000  # Datagrams beyond twice that rate, after which the connection is closed.
+EFFORT = 0.1, 0.25  # The share of a core that reading its channels may take, and the seconds beyond that.
 
 
 class _Track(MediaStreamTrack):
@@ -55,6 +63,7 @@ class Peer(Outlet):
         self._addresses = addresses
         self._local = bool(addresses) and all(ip_address(each).is_loopback for each in addresses or ())
         self._datagrams, self._excess = Allowance(DATAGRAMS, DATAGRAMS), Allowance(DATAGRAMS, FLOOD)
+        self._effort = Allowance(*EFFORT)
         self._connection = RTCPeerConnection(RTCConfiguration(iceServers=[]))  # The default is Google's STUN server.
         self._connection.on("datachannel", self._adopt)
         self._channels: dict[str, RTCDataChannel] = {}
@@ -85,6 +94,7 @@ class Peer(Outlet):
             await self._connection.setRemoteDescription(RTCSessionDescription(_without_candidates(offer), "offer"))
             if self._transceiver.mid is not None:
                 guard_sockets(self._connection, self._addresses, self._video, self._admit)
+                meter_channels(self._connection, self._charge)
                 await self._connection.setLocalDescription()
         except Refusal:
             raise
@@ -158,11 +168,14 @@ class Peer(Outlet):
     def _admit(self, size: int) -> bool:
         """Decrypting and parsing a flood would take the time of every other peer in the process."""
         now = time.monotonic()
-        if self._datagrams.spend(now, max(size / _DATAGRAM_BYTES, 1)):
+        if not self._flooded and self._datagrams.spend(now, max(size / _DATAGRAM_BYTES, 1)):
             return True
         self.dropped += 1
         self._flooded |= not self._excess.spend(now)
         return False
+
+    def _charge(self, seconds: float) -> None:
+        self._flooded |= not self._effort.spend(time.monotonic(), seconds)
 
     def _tell(self, label: str, message: dict[str, Any]) -> int:
         """Returns the bytes sent."""

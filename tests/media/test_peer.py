@@ -239,6 +239,28 @@ def test_a_flood_is_dropped_unread_and_then_cut_off():
     assert asyncio.run(asyncio.wait_for(flood(), 120)) > FLOOD
 
 
+def test_messages_within_the_rate_are_cut_off_once_lost_chunks_make_them_dear():
+    async def cut_off(peer, client):
+        for _ in range(100):
+            client.send((1, 0))
+            await asyncio.sleep(0.02)
+            if peer.gone(time.monotonic()):
+                return True
+        return False
+
+    async def before_and_after():
+        async with pair() as (peer, client):
+            await connect(peer, client)
+            before, sctp = await cut_off(peer, client), peer._connection.sctp
+            # What a long flood leaves, when some of its datagrams were dropped.
+            first = client.peer.sctp._local_tsn
+            client.peer.sctp._local_tsn = (first + 50000) % 2**32
+            sctp._sack_misordered |= {(first + ahead) % 2**32 for ahead in range(1, 50000)}
+            return before, await cut_off(peer, client)
+
+    assert asyncio.run(before_and_after()) == (False, True)
+
+
 def test_refusals_of_a_flood_are_few():
     def refuse(message):
         heard.append(time.monotonic())
