@@ -166,7 +166,7 @@ def describe_world(spec: Spec, view: tuple[int, int], public_url: str | None) ->
                 {
                     "button": button,
                     "name": ability.name,
-                    "cooldown": round(ability.cooldown / spec.tick_rate, 3),
+                    "cooldown": round(ability.cooldown / spec.step_rate, 3),
                     "range": range_of(ability.name),
                 }
                 for button, ability in zip(spec.buttons, kind.abilities, strict=False)

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from agora_ray.captures.recorder import play_episodes
+from agora_ray.captures.folder import create_captures
+from agora_ray.captures.recorder import missing, play_episodes, record_batch
 from agora_ray.games.cinderkeep.game import Cinderkeep
 from agora_ray.games.cinderkeep.spec import SPEC
 from agora_ray.world.game import Split
@@ -17,6 +18,13 @@ from agora_ray.world.tables import tables
 T = tables(SPEC)
 START = 6.5 + 12.5j
 AGENT = SEATS  # The slot of the first agent.
+
+
+def recorded(path, game, episodes, seed=0):
+    captures = create_captures(path, game.spec.name, game)
+    for batch in missing(game.segments, captures, episodes, seed):
+        list(record_batch(game, captures, seed, batch, None))
+    return captures
 
 
 def arena(agents=(), tiles=None, player="knight"):

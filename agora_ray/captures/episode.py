@@ -12,10 +12,12 @@ import numpy as np
 from agora_ray.errors import AgoraError
 from agora_ray.files import replacing
 from agora_ray.world.outcome import Outcome
-from agora_ray.world.prefix import TICKS_PER_UPDATE, build_prefix
+from agora_ray.world.prefix import TICKS_PER_UPDATE, WINDOW, build_prefix
 from agora_ray.world.spec import Spec
 from agora_ray.world.state import State
 from agora_ray.world.tables import Tables
+
+WHOLE = (0, 0, *WINDOW)
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,12 @@ class Clip:
     seat: int
     origins: np.ndarray  # [updates, 2]
     frames: np.ndarray  # uint8 [updates, T, H, W, 3]
+    step_ticks: int = 1  # The frames that each row of the states is shown for.
+    covered: tuple[int, ...] = WHOLE  # The box of the windows that the game drew. The rest is black.
 
     def ticks(self, states: State, update: int) -> State:
-        first = self.tick + update * TICKS_PER_UPDATE
-        return states[first : first + TICKS_PER_UPDATE]
+        frames = update * TICKS_PER_UPDATE + np.arange(TICKS_PER_UPDATE)
+        return State.join([states[row] for row in (self.tick + frames // self.step_ticks).tolist()])
 
     def prefixes(self, t: Tables, states: State) -> np.ndarray:
         """[updates, T, TOKENS, FIELDS]"""
@@ -54,6 +58,8 @@ def write_episode(path: Path, episode: Episode) -> None:
     for index, clip in enumerate(episode.clips):
         # With rows outermost, a row lies within deflate's reach of the same row of the frame before.
         arrays |= {f"origins/{index}": clip.origins, f"frames/{index}": np.moveaxis(clip.frames, 2, 0)}
+        if clip.covered != WHOLE:
+            arrays[f"covered/{index}"] = np.array(clip.covered)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w") as member:
@@ -65,17 +71,23 @@ def read_episode(path: Path, spec: Spec, frames: bool = True) -> Episode:
         states = State.empty(spec, len(arrays["state/tick"]))
         for name in State.__annotations__:
             states.records[name] = arrays[f"state/{name}"]
-        clips = tuple(
-            Clip(tick, seat, arrays[f"origins/{index}"], np.moveaxis(arrays[f"frames/{index}"], 0, 2))
-            for index, (tick, seat) in enumerate(arrays["clips"].tolist() if frames else ())
-        )
+        clips = []
+        for index, (tick, seat) in enumerate(arrays["clips"].tolist() if frames else ()):
+            origins, windows = arrays[f"origins/{index}"], np.moveaxis(arrays[f"frames/{index}"], 0, 2)
+            covered = tuple(map(int, arrays.get(f"covered/{index}", WHOLE)))
+            clips.append(Clip(tick, seat, origins, windows, spec.step_ticks, covered))
         outcomes = Outcome(*(arrays[f"outcome/{name}"] for name in Outcome._fields))
-        return Episode(str(arrays["segment"]), states, outcomes, clips)
+        return Episode(str(arrays["segment"]), states, outcomes, tuple(clips))
 
 
 def read_segment(path: Path) -> str:
     with _opened(path) as arrays:
         return str(arrays["segment"])
+
+
+def has_clips(path: Path) -> bool:
+    with _opened(path) as arrays:
+        return len(arrays["clips"]) > 0
 
 
 @contextmanager

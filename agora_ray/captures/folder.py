@@ -1,12 +1,14 @@
 """A folder of episodes of one game."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from agora_ray.captures.episode import has_clips
 from agora_ray.errors import AgoraError
 from agora_ray.files import read_manifest, replacing, write_manifest
 from agora_ray.world.game import Game, Split, make_levels
@@ -17,6 +19,7 @@ from agora_ray.world.spec import Spec
 FORMAT = 1
 MANIFEST, LEVELS = "captures.json", "levels.safetensors"
 LEVELS_PER_ENVIRONMENT = 32
+FILES = "(files)"  # In place of a game's name.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class Captures:
             raise AgoraError(f"{self.path} holds no episodes: make some with `agora record`")
         return paths
 
+    def filmed(self) -> list[Path]:
+        """An episode has no frames if no player lived through a clip."""
+        if not (paths := list(filter(has_clips, self.episodes()))):
+            raise AgoraError(f"no episode in {self.path} has frames: its players must live for longer")
+        return paths
+
 
 def open_captures(path: Path) -> Captures:
     try:
@@ -45,12 +54,16 @@ def open_captures(path: Path) -> Captures:
         raise AgoraError(f"cannot read the captures in {path}: {error}. `agora record` makes such a folder.") from error
 
 
+def start_captures(path: Path, name: str, spec: Spec, levels: Sequence[Level]) -> None:
+    with replacing(path / LEVELS) as draft:
+        save_file(pack_levels(levels), draft)
+    write_manifest(path / MANIFEST, {"format": FORMAT, "game": name, "spec": dataclasses.asdict(spec)})
+
+
 def create_captures(path: Path, name: str, game: Game) -> Captures:
     """Starts a folder, or opens one that holds the same game."""
     if not (path / MANIFEST).exists():
-        with replacing(path / LEVELS) as draft:
-            save_file(pack_levels(make_levels(game, Split.SHIPPED, 0, LEVELS_PER_ENVIRONMENT)), draft)
-        write_manifest(path / MANIFEST, {"format": FORMAT, "game": name, "spec": dataclasses.asdict(game.spec)})
+        start_captures(path, name, game.spec, make_levels(game, Split.SHIPPED, 0, LEVELS_PER_ENVIRONMENT))
     captures = open_captures(path)
     if captures.spec != game.spec:
         raise AgoraError(f"{path} holds captures of another spec ({captures.spec.name}): record into a new folder")

@@ -1,6 +1,6 @@
 """Plays a source game and keeps what happened."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -51,9 +51,9 @@ def film(game: Game, states: State, tick: int, seat: int, updates: int) -> Clip:
     return Clip(tick, seat, np.array(origins), np.array(frames))
 
 
-def missing(game: Game, captures: Captures, episodes: int, seed: int, least: int = 1) -> list[Plan]:
+def missing(segments: Mapping[str, float], captures: Captures, episodes: int, seed: int, least: int = 1) -> list[Plan]:
     """Those of the seed's first `episodes` that the folder lacks, in `least` batches or more if there are enough."""
-    plan = enumerate(schedule(game.segments, episodes))
+    plan = enumerate(schedule(segments, episodes))
     lacking = [(number, each) for number, each in plan if not captures.episode_path(seed, number).exists()]
     size = min(_SIDE_BY_SIDE, len(lacking) // least or 1)
     return [dict(lacking[start : start + size]) for start in range(0, len(lacking), size)]
@@ -70,14 +70,3 @@ def record_batch(game: Game, captures: Captures, seed: int, batch: Plan, learned
         clips = (film(game, states, int(t), int(s), CLIP_UPDATES) for t, s in zip(starts, seats, strict=True))
         write_episode(captures.episode_path(seed, number), replace(episode, clips=tuple(clips)))
         yield number
-
-
-def record(
-    game: Game, captures: Captures, episodes: int, seed: int, done: Callable[[int], None], learned: Engine | None = None
-) -> None:
-    """Writes the episodes that are `missing`. `done` is told how many the folder has."""
-    batches = missing(game, captures, episodes, seed)
-    done(finished := episodes - sum(map(len, batches)))
-    for batch in batches:
-        for _ in record_batch(game, captures, seed, batch, learned):
-            done(finished := finished + 1)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from agora_ray.cli import learning, load, measuring, operating, serving
+from agora_ray.cli import captures, learning, load, measuring, operating, serving
 from agora_ray.errors import AgoraError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command()(serving.play)
 app.command()(serving.serve)
 app.command()(learning.record)
+app.add_typer(captures.app, name="captures")
 app.command()(learning.train)
 app.command()(measuring.bundle)
 app.command("eval")(measuring.evaluate)

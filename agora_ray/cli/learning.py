@@ -16,27 +16,30 @@ Address = Annotated[str | None, typer.Option(help="The Ray cluster to run on. De
 
 
 def record(
-    game: Annotated[str, typer.Argument(help="A game's name, module:Class or file.py:Class.")],
+    game: Annotated[str, typer.Argument(help="A game's name, module:Class, file.py:Class, or a folder of files.")],
     out: Annotated[Path, typer.Option(help="The folder of captures to start or add to.")],
     episodes: Annotated[int, typer.Option(min=1, max=1_000_000)] = 600,
     seed: Annotated[int, typer.Option(min=0, max=MAX_SEED)] = 0,
     folder: Annotated[
-        Path | None, typer.Option("--bundle", help="Play in this learned world, and record the game's corrections.")
+        Path | None, typer.Option("--bundle", help="Record for this bundle: to score it, or to train it further.")
     ] = None,
     workers: Workers = 1,
     address: Address = None,
     as_json: Json = False,
 ) -> None:
-    """Record a source game's states, controls and frames. Run again, it makes only what is missing."""
+    """Record a game's states, controls and frames, or import an engine's files. Run again, it makes what is missing."""
     from agora_ray.bundle import load_bundle
     from agora_ray.captures import recorder
-    from agora_ray.captures.folder import create_captures
-    from agora_ray.games import load_game
+    from agora_ray.exports.importing import import_files
+    from agora_ray.games import installed_games
+    from agora_ray.sources import open_source
 
-    source, bundle, learned = load_game(game), load_bundle(folder) if folder else None, None
-    if bundle and bundle.spec != source.spec:
-        raise AgoraError(f"the bundle in {folder} has another spec than {game}: give one that was trained on it")
-    captures = create_captures(out, game, source)
+    bundle, learned = load_bundle(folder) if folder else None, None
+    if game not in installed_games() and Path(game).is_dir():
+        captures = import_files(Path(game), out, bundle.spec if bundle else None, note)
+        return show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
+    source = open_source(game)
+    captures = source.open(out, bundle.spec if bundle else None)
     if workers > 1 or address:
         from agora_ray.spread.recording import record_on_ray
 
@@ -48,13 +51,18 @@ def record(
             from agora_ray.inference.simulator import Simulator
 
             learned = Simulator(bundle).engine
+        batches = recorder.missing(source.segments, captures, episodes, seed)
         with progress("recording", episodes) as done:
-            recorder.record(source, captures, episodes, seed, done, learned)
+            done(finished := episodes - sum(map(len, batches)))
+            for _ in (number for batch in batches for number in source.write(captures, seed, batch, learned)):
+                done(finished := finished + 1)
+        for line in source.advice():
+            note(f"note: {line}")
     show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
 
 
 def train(
-    captures: Annotated[Path, typer.Argument(help="A folder that `agora record` wrote.")],
+    captures: Annotated[Path, typer.Argument(help="A folder that `agora record` wrote, or an engine's files.")],
     out: Annotated[Path, typer.Option(help="The bundle to write, or to go on training.")],
     tier: TierName = "cpu",
     device: Device = "auto",
@@ -82,9 +90,14 @@ def train(
         raise AgoraError(f"{workers} workers cannot share {batches} batches: give a multiple of --workers")
     from agora_ray.bundle import load_bundle
     from agora_ray.captures.folder import open_captures
+    from agora_ray.exports.importing import import_files
+    from agora_ray.exports.layout import is_export
     from agora_ray.training.job import Job
 
-    start = load_bundle(start).path if start else None
+    first = load_bundle(start) if start else None
+    start = first.path if first else None
+    if is_export(captures):
+        captures = import_files(captures, out / "captures", first.spec if first else None, note).path
     budget = steps or 60 * (minutes or 60), bool(steps)
     job = Job(
         captures.absolute(), out.absolute(), tier, device, start, *budget, tuple(only or ()), batches, threads, logs

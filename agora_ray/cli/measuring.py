@@ -1,5 +1,6 @@
 """What a bundle is, how faithful and how fast: `agora bundle`, `agora eval` and `agora bench`."""
 
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -27,8 +28,8 @@ def bundle(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = Non
 def evaluate(
     folder: BundleFolder = None,
     seed: Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Training can draw no episode of any seed.")] = 0,
-    captures: Annotated[Path | None, typer.Option(help="Score on these, instead of new episodes.")] = None,
-    game: Annotated[str | None, typer.Option(help="The source game, if it is not a built-in one.")] = None,
+    captures: Annotated[Path | None, typer.Option(help="Score on these, or on an engine's files.")] = None,
+    game: Annotated[str | None, typer.Option(help="The source game, if it is not an installed one.")] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(help="renderer, simulation, policies, agreement, adherence or drift; may be repeated."),
@@ -43,11 +44,14 @@ def evaluate(
     prepare_process()
     from agora_ray.bundle import load_bundle
     from agora_ray.evaluation.run import score_bundle
+    from agora_ray.exports.importing import import_files
+    from agora_ray.exports.layout import is_export
 
-    show(
-        score_bundle(load_bundle(folder), seed, episodes, minutes, captures, game, only or (), save, device, note),
-        as_json,
-    )
+    loaded = load_bundle(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        if captures and is_export(captures):
+            captures = import_files(captures, Path(scratch), loaded.spec, note).path
+        show(score_bundle(loaded, seed, episodes, minutes, captures, game, only or (), save, device, note), as_json)
 
 
 def bench(

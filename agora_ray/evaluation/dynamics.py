@@ -12,7 +12,7 @@ from agora_ray.world.engine import Engine
 from agora_ray.world.game import Episodes, Game, source_engine
 from agora_ray.world.outcome import Outcome, blocked, intended_step, pairs
 from agora_ray.world.senses import Decision, Senses
-from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State
+from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
 from agora_ray.world.tables import Tables
 
 _FREE_EPISODES, _FREE_TICKS = 48, 320
@@ -25,7 +25,8 @@ def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float
     t, n = learned.rules.t, Counter[str]()
     straight = np.abs(t.branch_step - 1).argmin()
     for episode in episodes:
-        states, truth = episode.states, episode.outcomes
+        states, truth = episode.states.copy(), episode.outcomes
+        learned.rules.prepare(states)
         guess, present = learned.physics(states), states.present
         moves, hindered, right = intended_step(t, states) != 0, blocked(t, states), guess.branch == truth.branch
         counted = {
@@ -45,6 +46,7 @@ def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float
             "claimed": guess.hit,
             "agreed": guess.hit & truth.hit,
         }
+        counted |= _missteps(t, states, guess)
         n["pairs"] += len(pairs(states)[0])
         n.update({name: int(cases.sum()) for name, cases in counted.items()})
     return {
@@ -54,6 +56,8 @@ def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float
         "branch_blocked": share(n["branch_blocked"], n["blocked"]),
         "branch_blocked_repeated": share(n["blocked_repeated"], n["blocked"]),
         "blocked_share": share(n["blocked"], n["moves"]),
+        "step_errors": share(n["missteps"], n["player_steps"]),
+        "step_errors_repeated": share(n["repeated_missteps"], n["player_steps"]),
         "facing": share(n["facing"], n["bodies"]),
         "facing_unchanged": share(n["same_facing"], n["bodies"]),
         "animation": share(n["animation"], n["bodies"]),
@@ -62,6 +66,16 @@ def score_steps(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float
         "hit_recall": share(n["agreed"], n["hits"]),
         "hit_precision_always": share(n["hits"], n["pairs"]),
     }
+
+
+def _missteps(t: Tables, states: State, guess: Outcome) -> dict[str, np.ndarray]:
+    """Players' steps, standing still included, that end over a pixel from where they really did."""
+    lives = (states.present[:-1] & states.present[1:] & (states.id[:-1] == states.id[1:]))[:, :SEATS]
+    true = to_tiles(np.diff(states.position, axis=0))
+    guesses = intended_step(t, states) * t.branch_step[guess.branch], to_tiles(states.past_steps[:, :, 0])
+    apart = ((each[:-1] - true)[:, :SEATS, None].copy().view(float) @ t.projection for each in guesses)
+    ours, repeated = (lives & (np.linalg.norm(each, axis=-1) > 1) for each in apart)
+    return {"player_steps": lives, "missteps": ours, "repeated_missteps": repeated}
 
 
 def _run(game: Game, engine: Engine, start: Episodes, ticks: int) -> Counter[str]:

@@ -14,6 +14,7 @@ from agora_ray.inference.networks import load_network
 from agora_ray.inference.painter import Painter, View
 from agora_ray.world.game import Game
 from agora_ray.world.prefix import COVER, ENTITY_TOKENS, FIELDS, FRAME, LOOK, TICKS_PER_UPDATE, TOKENS, WINDOW, X
+from agora_ray.world.spec import Spec
 from agora_ray.world.state import NONE
 from agora_ray.world.tables import tables
 
@@ -24,6 +25,7 @@ class Footage(NamedTuple):
     prefixes: np.ndarray  # [clips, frames, TOKENS, FIELDS]
     origins: np.ndarray  # [clips, frames, 2]
     environments: np.ndarray  # [clips]
+    covered: np.ndarray  # bool [clips, H, W]: what the game drew, and so what is scored.
 
     def take(self, clips: list[int]) -> "Footage":
         return Footage(*(column[clips] for column in self))
@@ -51,10 +53,10 @@ def overlap(first: np.ndarray, at: np.ndarray, second: np.ndarray, other_at: np.
 def score_flicker(footage: Footage) -> dict[str, float | None]:
     """The mean change, in levels of 255, of the pixels that do not change in the true frames."""
     change, count = np.zeros((2, TICKS_PER_UPDATE))
-    for truth, made, origins in zip(footage.truth, footage.generated, footage.origins, strict=True):
+    for truth, made, _, origins, _, drawn in zip(*footage, strict=True):
         for i in range(1, len(truth)):
             true, ours = (overlap(each[i - 1], origins[i - 1], each[i], origins[i]) for each in (truth, made))
-            still = (true[0] == true[1]).all(-1)
+            still = (true[0] == true[1]).all(-1) & np.logical_and(*overlap(drawn, origins[i - 1], drawn, origins[i]))
             change[i % TICKS_PER_UPDATE] += np.abs(ours[0].astype(np.int16) - ours[1])[still].sum() / 3
             count[i % TICKS_PER_UPDATE] += still.sum()
     return {"flicker": share(change.sum(), count.sum()), "flicker_between_updates": share(change[0], count[0])}
@@ -67,35 +69,44 @@ def stream(bundle: Bundle, samples: Sequence[Sample], device: str) -> Footage:
         view = View()
         updates = (painter.windows([(view, clip.ticks(states, i), clip.seat)]) for i in range(len(clip.origins)))
         generated.append(np.concatenate([as_captured(windows[0]) for windows, _ in updates]))
+    covered = np.zeros((len(samples), *WINDOW[::-1]), bool)
+    for own, made, (_, clip) in zip(covered, generated, samples, strict=True):
+        left, top, right, bottom = clip.covered
+        own[top:bottom, left:right] = True
+        made[:, ~own] = 0
     return Footage(
         np.stack([np.concatenate(clip.frames) for _, clip in samples]),
         np.stack(generated),
         np.stack([np.concatenate(clip.prefixes(tables(bundle.spec), states)) for states, clip in samples]),
         np.stack([clip.origins.repeat(TICKS_PER_UPDATE, 0) for _, clip in samples]),
         np.array([states.environment[clip.tick] for states, clip in samples]),
+        covered,
     )
 
 
 @torch.inference_mode()
 def score_pictures(bundle: Bundle, footage: Footage, game: Game | None) -> dict[str, float | None]:
-    truth, generated, prefixes, _, environments = footage
-    means = {each: truth[environments == each].mean((0, 1), np.float32) for each in np.unique(environments)}
+    truth, generated, prefixes, _, environments, covered = footage
+    means = {
+        each: truth[own].mean((0, 1), np.float32) / covered[own].mean(0).clip(1e-9)[..., None]
+        for each in np.unique(environments)
+        for own in [environments == each]
+    }
     codec = load_network(bundle, "codec", torch.device("cpu"))
 
     def through_codec(frames: np.ndarray) -> np.ndarray:
         return as_captured(codec.decoder(codec.encode(torch.from_numpy(frames).unflatten(0, (-1, 2)))).flatten(0, 1))
 
-    boxed = []
-    masks = map(EntityBoxes(game).mask, prefixes) if game else ()
-    for mask, made, true, environment in zip(masks, generated, truth, environments, strict=False):
-        if mask.any():
-            guesses = made, np.broadcast_to(means[environment], made.shape)
-            boxed.append([psnr(guess[mask], true[mask]) for guess in guesses])
+    whole, boxed, boxes = [], [], EntityBoxes(bundle.spec, game)
+    for made, true, prefix, environment, drawn in zip(generated, truth, prefixes, environments, covered, strict=True):
+        guesses = made, np.broadcast_to(means[environment], made.shape), through_codec(true)
+        part = np.ix_(np.arange(len(true)), drawn.any(1), drawn.any(0)) if not drawn.all() else ...
+        whole.append([psnr(guess[part], true[part]) for guess in guesses])
+        if (game or bundle.spec.traced) and (mask := boxes.mask(prefix) & drawn).any():
+            boxed.append([psnr(guess[mask], true[mask]) for guess in guesses[:2]])
     entities, entities_mean_frame = np.mean(boxed, 0).tolist() if boxed else (None, None)
     return {
-        "psnr": float(np.mean(list(map(psnr, generated, truth)))),
-        "psnr_mean_frame": float(np.mean([psnr(means[e], clip) for e, clip in zip(environments, truth, strict=True)])),
-        "psnr_codec": float(np.mean([psnr(through_codec(clip), clip) for clip in truth])),
+        **dict(zip(("psnr", "psnr_mean_frame", "psnr_codec"), np.mean(whole, 0).tolist(), strict=True)),
         "psnr_entities": entities,
         "psnr_entities_mean_frame": entities_mean_frame,
         **score_flicker(footage),
@@ -104,13 +115,18 @@ def score_pictures(bundle: Bundle, footage: Footage, game: Game | None) -> dict[
 
 
 class EntityBoxes:
-    """Tight boxes, found by having the game draw each pose alone. A look's own box holds too much easy ground."""
+    """Tight boxes, found by having the game draw each pose alone. A look's own box holds too much easy ground.
 
-    def __init__(self, game: Game) -> None:
-        self._game, self._box = game, cache(self._measure)
+    A game with an adapter cannot do that, and has the sizes that its spec gives.
+    """
+
+    def __init__(self, spec: Spec, game: Game | None) -> None:
+        self._t, self._game, self._box = tables(spec), game, cache(self._measure)
         self._middle = np.array(WINDOW) // 2
 
     def _measure(self, *pose: int) -> np.ndarray:
+        if self._game is None:
+            return self._t.look_box[:, pose[0]].reshape(2, 2) + np.array([[1], [-1]])  # Less the pixel to spare.
         prefix = np.zeros((2, TOKENS, FIELDS), np.int16)
         prefix[..., [LOOK, COVER]] = NONE
         prefix[1, ENTITY_TOKENS.start, [*range(LOOK, FRAME + 1), X, X + 1]] = (*pose, *self._middle)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from typing import Any
 
 from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.captures.episode import Episode, read_episode
-from agora_ray.captures.folder import open_captures
+from agora_ray.captures.folder import FILES, open_captures
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.adherence import score_adherence
 from agora_ray.evaluation.agreement import score_agreement
@@ -23,11 +24,11 @@ from agora_ray.evaluation.identity import score_identity, teach_reader
 from agora_ray.evaluation.material import Sample, moving_clips, new_episodes
 from agora_ray.evaluation.pictures import score_pictures, stream
 from agora_ray.evaluation.report import write_report
-from agora_ray.games import BUILT_IN, load_game
+from agora_ray.games import installed_games, load_game
 from agora_ray.inference.runtime import prepare_process
 from agora_ray.inference.simulator import Simulator
-from agora_ray.world.game import Game
-from agora_ray.world.spec import Spec
+from agora_ray.sources import Adapted, Native, open_source
+from agora_ray.world.game import Game, Split
 from agora_ray.world.tables import tables
 
 PARTS = ("renderer", "simulation", "policies", "agreement", "adherence", "drift")
@@ -50,24 +51,28 @@ def score_bundle(
     device: str,
     note: Callable[[str], None],
 ) -> dict[str, dict[str, Any]]:
-    """On new episodes from `seed`, or on captures. With captures, scores that need the game itself are None."""
+    """On new episodes from `seed`, or on captures. Scores that need to set the game's state may be None."""
     if unknown := set(only) - set(PARTS):
         raise AgoraError(f"{unknown.pop()!r} cannot be scored: choose from {', '.join(PARTS)}")
     if save:
         save.mkdir(parents=True, exist_ok=True)  # Found out now, and not after minutes of scoring.
-    wanted, game = set(only or PARTS), None if captures else _source_game(bundle, game_name)
+    wanted, source = set(only or PARTS), None if captures else _source(bundle, game_name)
+    game = source.game if isinstance(source, Native) else None
     scores: dict[str, dict[str, Any]] = {
         part: dict.fromkeys(_OF_THE_GAME.get(part, ())) for part in PARTS if part in wanted
     }
     footage, played = None, _recorded(bundle, captures, episodes) if captures else []
     if game and wanted - {"policies", "drift"}:
         played = new_episodes(game, seed, episodes)
+    if isinstance(source, Adapted) and wanted & {"renderer", "simulation"}:
+        note(f"playing {episodes} episodes")
+        played = [source.game.episode(bundle.spec, Split.EVALUATION, seed, n, Counter()) for n in range(episodes)]
 
     # The long run takes longer than all the rest, so it gets a process of its own.
     with _second_process() as aside:
         long_run = bundle.path, game_name, seed, minutes, device
         drift = aside.submit(_drift, *long_run) if game and "drift" in wanted else None
-        if wanted & {"renderer", "agreement"}:
+        if "renderer" in wanted or (game and "agreement" in wanted):
             note("scoring the renderer")
             samples, lessons = _clips(game, played, seed)
             footage, reader = stream(bundle, samples, device), teach_reader(tables(bundle.spec), lessons)
@@ -113,28 +118,28 @@ def _tether(line: Connection) -> None:
 
 def _drift(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> dict[str, Any]:
     bundle = load_bundle(folder)
-    return score_drift(bundle, _source_game(bundle, game_name), seed, minutes, device)
+    return score_drift(bundle, load_game(game_name or bundle.game), seed, minutes, device)
 
 
-def _source_game(bundle: Bundle, name: str | None) -> Game:
+def _source(bundle: Bundle, name: str | None) -> Native | Adapted:
     # A bundle may come from anyone, so the name in it is never enough to run code.
-    if name is None and bundle.game not in BUILT_IN:
+    if name is None and bundle.game not in installed_games():
+        if bundle.game == FILES:
+            raise AgoraError("this bundle was trained on files: give other runs of the game as --captures")
         raise AgoraError(f"this bundle was recorded from {bundle.game!r}: give that as --game, or give --captures")
-    game = load_game(name or bundle.game)
-    _check_spec(bundle, game.spec, "game")
-    return game
+    source = open_source(name or bundle.game)
+    if not source.has_spec(bundle.spec):
+        raise AgoraError(f"the bundle has the spec {bundle.spec.name} {bundle.spec.id}, and {source.name} has another")
+    return source
 
 
 def _recorded(bundle: Bundle, folder: Path, count: int) -> list[Episode]:
     captures = open_captures(folder)
-    _check_spec(bundle, captures.spec, "captures")
-    return [read_episode(path, captures.spec) for path in captures.episodes()[:count]]
-
-
-def _check_spec(bundle: Bundle, spec: Spec, source: str) -> None:
-    if spec != bundle.spec:
-        ours, theirs = (f"{each.name} {each.id}" for each in (bundle.spec, spec))
-        raise AgoraError(f"the bundle has the spec {ours}, and the {source} {theirs}: they must be the same")
+    if captures.spec != bundle.spec:
+        ours, theirs = (f"{each.name} {each.id}" for each in (bundle.spec, captures.spec))
+        raise AgoraError(f"the bundle has the spec {ours}, and the captures {theirs}: record them with --bundle")
+    paths = captures.episodes()
+    return [read_episode(path, captures.spec) for path in paths[:: max(len(paths) // count, 1)][:count]]
 
 
 def _clips(game: Game | None, played: list[Episode], seed: int) -> tuple[list[Sample], list[Sample]]:
@@ -144,7 +149,7 @@ def _clips(game: Game | None, played: list[Episode], seed: int) -> tuple[list[Sa
         clips = moving_clips(game, [*played, *more], seed)
         samples, lessons = list(islice(clips, len(played))), list(clips)
     else:
-        samples = [Sample(each.states, clip) for each in played[::2] for clip in each.clips[1::4]]
+        samples = [Sample(each.states, clip) for each in played[::2] for clip in each.clips[len(each.clips) > 1 :: 4]]
         lessons = [Sample(each.states, clip) for each in played[1::2] for clip in each.clips]
     if not samples:
         raise AgoraError("there is no clip of a moving player to score the renderer on")

@@ -4,26 +4,48 @@ import importlib
 import runpy
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
+from agora_ray import adapter
 from agora_ray.errors import AgoraError
 from agora_ray.world.game import Game
+from agora_ray.world.spec import Spec
 
 ENTRY_POINTS = "agora_ray.games"
 BUILT_IN = {"cinderkeep": "agora_ray.games.cinderkeep.game:Cinderkeep"}
 
 
+def installed_games() -> dict[str, str]:
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINTS)} | BUILT_IN
+
+
 def load_game(name: str) -> Game:
+    """One that is built on the world's own rules, and so can be put into any state."""
+    game = find_game(name)
+    if not isinstance(game.spec, Spec):
+        raise AgoraError(f"{name} has an adapter, which can record it but cannot stand in for the learned world")
+    return game
+
+
+def find_game(name: str) -> Any:
     """By a name that is built in or that a package gives as an entry point, `module:Class` or `file.py:Class`."""
-    named = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)} | BUILT_IN
+    named = installed_games()
     source, _, attribute = named.get(name, name).rpartition(":")
     if not source:
-        raise AgoraError(f"there is no game {name!r}: give {', '.join(sorted(named))}, module:Class or file.py:Class")
+        raise AgoraError(
+            f"there is no game {name!r}: give {', '.join(sorted(named))}, module:Class, file.py:Class or a folder"
+        )
     if source.endswith(".py") and not Path(source).is_file():
         raise AgoraError(f"there is no file {source}")
     try:
         names = runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
     except ImportError as error:
-        raise AgoraError(f"cannot import the game {name!r}: {error}") from error
+        ours = source.startswith(__name__)  # Each of these has an extra of its own name.
+        cure = f": pip install 'agora-ray[{source.rpartition('.')[2]}]'" if ours else ""
+        raise AgoraError(f"cannot import the game {name!r} ({error}){cure}") from error
     if attribute not in names:
         raise AgoraError(f"{source} has no class {attribute!r}")
-    return names[attribute]()
+    game = names[attribute]()
+    if not isinstance(getattr(game, "spec", None), Spec | adapter.Spec):
+        raise AgoraError(f"{attribute} needs a `spec`, which is an agora_ray.adapter.Spec")
+    return game

@@ -13,6 +13,7 @@ from agora_ray.world.spec import Spec
 
 MOVES = np.append(RAYS, 0)
 _OFFSETS = 5
+_LEAST_ODDS = 0.01  # Against the likeliest choice. A softmax never quite rules out what was never done.
 _STEPS = np.array([0.15, 0.5, 1, 1.7, 2.6, 4, 6.5])  # Distances are read through a soft step at each of these.
 
 
@@ -52,5 +53,12 @@ class Policy(nn.Module):
     def decide(self, senses: Senses) -> Decision:
         """This is the learned world's `Mind` for a role."""
         features = torch.from_numpy(encode(self.spec, senses)).to(self.heads.weight)
-        move, button, aim = (head.cpu().numpy() for head in self(features))
-        return Decision(MOVES[move.argmax(1)], unit(aim[:, 0] + 1j * aim[:, 1]), (1 << button.argmax(1)) >> 1)
+        *heads, aim = (head.cpu().numpy() for head in self(features))
+        move, button = map(_drawn, heads, senses.luck.T) if self.spec.traced else (head.argmax(1) for head in heads)
+        return Decision(MOVES[move], unit(aim[:, 0] + 1j * aim[:, 1]), (1 << button) >> 1)
+
+
+def _drawn(logits: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    odds = np.cumsum(odds * (odds > _LEAST_ODDS), 1)
+    return (odds <= luck[:, None] * odds[:, -1:]).sum(1)

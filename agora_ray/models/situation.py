@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.world.geometry import bodies_near, sight, tile_at, unit, walls_near
-from agora_ray.world.outcome import aimed, intended_step, pairs
+from agora_ray.world.outcome import aimed, intended_step, pairs, steered
 from agora_ray.world.spec import Spec
 from agora_ray.world.state import HISTORY, NONE, SHOTS, UNIT, State, to_tiles
 from agora_ray.world.tables import Tables
@@ -48,14 +48,15 @@ def _parts(values: np.ndarray) -> np.ndarray:
 def observe(t: Tables, state: State) -> Situation:
     spec, step, position = t.spec, intended_step(t, state), to_tiles(state.position)
     ability, speed = t.ability[state.kind, state.action], t.speed[state.kind]
+    way = step if t.free else steered(t, state)[0] * state.present
     labels = [
         state.kind + 1,
         ability + 1,
-        state.action + 1,
+        np.frexp(state.buttons)[1] if spec.traced else state.action + 1,
         np.where(ability == NONE, _AGES, np.clip(state.action_age - t.windup[ability] + _AGES // 2, 0, _AGES - 1)),
         np.minimum(state.hurt_age, _AGES),
         tile_at(state, np.arange(len(state))[:, None], position),
-        np.where(step != 0, (t.facing_of(step) - state.facing) % spec.facings, spec.facings),
+        np.where(way != 0, (t.facing_of(way) - state.facing) % spec.facings, spec.facings),
         (t.facing_of(aimed(t, state)) - state.facing) % spec.facings,
         *np.moveaxis(state.past_modes, -1, 0),
     ]

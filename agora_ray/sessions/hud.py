@@ -74,7 +74,7 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
             "position": [round(float(points[seat].real), 3), round(float(points[seat].imag), 3)],
             "screen": screen[seat],
             "cooldowns": {button: round(left / max(ability.cooldown, 1), 2) for button, ability, left in cooldowns},
-            "respawn": round(int(ticks.wait[last, seat]) / spec.tick_rate, 1),
+            "respawn": round(int(ticks.wait[last, seat]) / spec.step_rate, 1),
         },
         "party": [
             standing(slot) | {"name": name, "position": roughly(points[slot])} for slot, name in sorted(names.items())

@@ -14,12 +14,12 @@ from agora_ray.captures import recorder
 from agora_ray.captures.folder import Captures
 from agora_ray.errors import AgoraError
 from agora_ray.files import replacing
-from agora_ray.games import load_game
+from agora_ray.sources import open_source
 
 
 @ray.remote
 def _record(game: str, captures: Captures, seed: int, batch: recorder.Plan, bundle: Bundle | None) -> dict[int, bytes]:
-    if (source := load_game(game)).spec != captures.spec:
+    if not (source := open_source(game)).has_spec(captures.spec):
         raise AgoraError(f"a worker has another version of {game}")
     learned = None
     if bundle:
@@ -28,7 +28,7 @@ def _record(game: str, captures: Captures, seed: int, batch: recorder.Plan, bund
         learned = Simulator(bundle).engine
     with tempfile.TemporaryDirectory() as folder:
         own = replace(captures, path=Path(folder))
-        written = recorder.record_batch(source, own, seed, batch, learned)
+        written = source.write(own, seed, batch, learned)
         return {number: own.episode_path(seed, number).read_bytes() for number in written}
 
 
@@ -41,8 +41,8 @@ def record_on_ray(
     bundle: Bundle | None,
     workers: int,
 ) -> None:
-    """Like `recorder.record`, with the same files as its result."""
-    batches = recorder.missing(load_game(game), captures, episodes, seed, workers)
+    """Writes the episodes that are missing, as one process would. `done` is told how many the folder has."""
+    batches = recorder.missing(open_source(game).segments, captures, episodes, seed, workers)
     done(finished := episodes - sum(map(len, batches)))
     shared = ray.put(captures), ray.put(bundle)
     calls = (_record.remote(game, shared[0], seed, batch, shared[1]) for batch in batches)

@@ -15,6 +15,7 @@ from agora_ray.models.situation import observe
 from agora_ray.training.lesson import Classroom
 from agora_ray.training.pool import Pool
 from agora_ray.world.outcome import Outcome
+from agora_ray.world.rules import Rules
 from agora_ray.world.senses import deciding, sense
 from agora_ray.world.state import BODIES, State
 from agora_ray.world.tables import tables
@@ -35,7 +36,7 @@ class SimulationLesson:
 
     def __init__(self, room: Classroom) -> None:
         self.room, self.network, spec = room, room.networks["simulation"], room.captures.spec
-        self.modules = [self.network]
+        self.modules, self.rules = [self.network], Rules(spec, room.captures.levels)
         self.pool = Pool(
             room.captures.episodes(), lambda path: read_episode(path, spec, frames=False), 192, 6, room.rng
         )
@@ -48,7 +49,9 @@ class SimulationLesson:
         picks += [self.missed[index] for index in rng.integers(len(self.missed), size=count)] if self.missed else []
         states, outcomes = zip(*picks, strict=True)
         state, truth = State.join(states), Outcome(*map(np.stack, zip(*outcomes, strict=True)))
-        seen = observe(self.network.t, state)
+        prepared = state.copy()
+        self.rules.prepare(prepared)
+        seen = observe(self.network.t, prepared)
         logits, present = self.network(seen), state.present.copy()
         wrong = seen.movers[(logits.branch.argmax(-1).cpu().numpy() != truth.branch).ravel()[seen.movers]] // BODIES
         for row in np.unique(wrong[wrong < len(fresh)]).tolist():  # Copied, or each would keep its episode alive.
@@ -75,7 +78,7 @@ class PolicyLesson:
         """Rows of features, then the move, the button and the aim."""
         spec = self.room.captures.spec
         t, states = tables(spec), read_episode(path, spec, frames=False).states
-        tick, slot = deciding(states)
+        tick, slot = deciding(spec, states)
         mine = t.role[states.kind[tick, slot]] == self.role
         body = tick[mine], slot[mine]
         move = np.abs(states.move[body][:, None] - MOVES).argmin(1)

@@ -40,10 +40,15 @@ def mixed(paths: list[Path], mix: Mapping[str, float], rng: np.random.Generator)
     return [paths[index] for index in rng.choice(len(paths), 20 * len(paths), p=weights / weights.sum())]
 
 
+def _cells(clip: Clip) -> np.ndarray:
+    """The corners of the whole cells that were drawn."""
+    return (np.reshape(clip.covered, (2, 2)) + np.array([[CELL - 1], [0]])) // CELL * CELL
+
+
 class Crops:
     def __init__(self, room: Classroom, mix: Mapping[str, float] | None = None) -> None:
         self.room, self.t = room, tables(room.captures.spec)
-        paths = room.captures.episodes()
+        paths = room.captures.filmed()
         self.pool = Pool(
             mixed(paths, mix, room.rng) if mix else paths, self._clips, 128 * room.batch_scale, 20, room.rng
         )
@@ -53,7 +58,7 @@ class Crops:
         return [(clip, clip.prefixes(self.t, episode.states)) for clip in episode.clips]
 
     def draw(self, count: int, size: tuple[int, int]) -> list[Crop]:
-        rng, crops, spare = self.room.rng, [], np.subtract(WINDOW, size)
+        rng, crops = self.room.rng, []
         for clips in self.pool.draw(count):
             clip, prefixes = clips[rng.integers(len(clips))]
             update = int(rng.integers(len(prefixes)))
@@ -64,9 +69,17 @@ class Crops:
                 thing = things[rng.integers(len(things))]
                 middle = thing[X:] - self.t.look_anchor[thing[LOOK]] + self.t.look_size[thing[LOOK]] / 2
                 centre = middle + rng.uniform(-CELL, CELL, 2)
-            corner = np.clip(np.rint((centre - np.divide(size, 2)) / CELL).astype(int) * CELL, 0, spare)
-            crops.append(Crop(clip, prefixes, update, corner))
+            least, most = _cells(clip)
+            corner = np.rint((centre - np.divide(size, 2)) / CELL).astype(int) * CELL
+            crops.append(Crop(clip, prefixes, update, np.clip(corner, least, most - size)))
         return crops
+
+    def whole(self, count: int) -> tuple[list[Crop], tuple[int, int]]:
+        """Whole windows, or as much of them as the game drew."""
+        crops = self.draw(count, CROP)
+        least, most = np.stack([_cells(crop.clip) for crop in crops], 1)
+        width, height = (most - least).min(0).tolist()
+        return [crop._replace(corner=corner) for crop, corner in zip(crops, least, strict=True)], (width, height)
 
     def frames(self, crops: list[Crop], size: tuple[int, int]) -> Tensor:
         cut = [clip.frames[update, :, y : y + size[1], x : x + size[0]] for clip, _, update, (x, y) in crops]

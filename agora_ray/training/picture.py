@@ -14,7 +14,7 @@ from agora_ray.models.renderer import Conditioning, Flow, Renderer
 from agora_ray.models.stamps import GRAIN, FrozenStamps
 from agora_ray.training.crops import CROP, Crop, Crops
 from agora_ray.training.lesson import Classroom
-from agora_ray.world.prefix import CELL, WINDOW
+from agora_ray.world.prefix import CELL
 
 Size = tuple[int, int]
 
@@ -35,7 +35,7 @@ class _PictureLesson:
 
     def _allot(self, need: Tensor, size: Size) -> Allotment:
         """Crops pool their packets, as the parts of one window would."""
-        if size == WINDOW:
+        if size != CROP:
             return allot(need)
         cells = need.numel() // BLOCKS
         return share_out(need.view(1, -1), int(cells * _ROWS), int(cells * self.room.rng.uniform(*_RATES)))
@@ -127,8 +127,9 @@ class RendererLesson(_PictureLesson):
 
     def _draw(self) -> tuple[list[Crop], Size]:
         # Crops teach more for their cost, but attention has to meet whole windows too.
-        count, size = (_WINDOWS, WINDOW) if self.room.rng.random() < 0.15 else (_CROPS, CROP)
-        return self.crops.draw(count * self.room.batch_scale, size), size
+        if self.room.rng.random() < 0.15:
+            return self.crops.whole(_WINDOWS * self.room.batch_scale)
+        return self.crops.draw(_CROPS * self.room.batch_scale, CROP), CROP
 
     def _match(self, crops: list[Crop], size: Size, code: Code, need: Tensor) -> dict[str, Tensor]:
         clean, (time, chance) = spread(code).detach(), torch.rand(2, len(crops), device=self.room.device)
@@ -163,7 +164,7 @@ class WindowLesson(RendererLesson):
     WINDOWS = 8
 
     def _draw(self) -> tuple[list[Crop], Size]:
-        return self.crops.draw(self.WINDOWS, WINDOW), WINDOW
+        return self.crops.whole(self.WINDOWS)
 
 
 class JointLesson(RendererLesson):

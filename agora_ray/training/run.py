@@ -52,7 +52,7 @@ class Run:
         sizes: Tier | None = None,
     ) -> None:
         self.captures, self.out, self.tier, self.device = open_captures(captures), out, tier, find_device(device)
-        self.captures.episodes()
+        self.captures.filmed()
         spec, sizes = self.captures.spec, sizes or tier_named(tier)
         self.stages, self.history_dropout = recipe(spec, tier), 0.5
         self.team = ALONE

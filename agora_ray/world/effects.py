@@ -70,12 +70,17 @@ class Editor:
 
     def spawn(self, slot: int) -> None:
         """Brings the slot's kind to life at its home, under a new id."""
+        self.place(slot, complex(to_tiles(self.state.home[self.world, slot])))
+        self.enliven(slot)
+
+    def enliven(self, slot: int) -> None:
+        """Likewise, where it is."""
         s, body = self.state, (self.world, slot)
-        self.place(slot, complex(to_tiles(s.home[body])))
+        facing = self.t.spec.kinds[s.kind[body]].facing
         s.id[body] = s.next_id[self.world]
         s.next_id[self.world] += 1
         s.present[body], s.health[body], s.hurt_age[body] = True, self.t.health[s.kind[body]], LONG_AGO
-        s.action[body], s.facing[body] = NONE, self.t.facing_of(1 + 1j)
+        s.action[body], s.facing[body] = NONE, self.t.facing_of(1 + 1j) if facing is None else facing
         for field in (s.mode, s.mode_age, s.action_age, s.cooldown, s.past_modes, s.wait, s.move, s.aim, s.buttons):
             field[body] = 0
         self.log("spawn", slot, value=s.kind[body])
@@ -109,13 +114,18 @@ class Editor:
             self.log("heal", scene.target, scene.actor, amount)
 
     def _shoot(self, effect: Effect, scene: Scene) -> None:
+        self.shoot(self.t.spec.index("shots", effect.what), scene)
+
+    def shoot(self, kind: int, scene: Scene) -> int:
+        """Returns the shot's slot."""
         s = self.state
         # With every slot taken, the oldest shot gives way.
         shot = self.world, np.argmax(np.where(s.shot_kind[self.world] == NONE, LONG_AGO, s.shot_age[self.world]))
-        s.shot_kind[shot] = self.t.spec.index("shots", effect.what)
+        s.shot_kind[shot] = kind
         s.shot_owner[shot], s.shot_team[shot] = scene.actor, scene.team
         s.shot_position[shot], s.shot_heading[shot] = to_fixed(scene.point), scene.heading
         s.shot_age[shot] = s.shot_struck[shot] = 0
+        return int(shot[1])
 
     def _spawn(self, effect: Effect, scene: Scene) -> None:
         s, kind = self.state, self.t.spec.index("props", effect.what)

@@ -33,7 +33,7 @@ class Engine:
 
     def decide(self, state: State, held: np.ndarray | None = None) -> None:
         """Bodies that are `held` [S, BODIES] keep their controls."""
-        world, slot = deciding(state)
+        world, slot = deciding(self.rules.spec, state)
         if held is not None:
             free = ~held[world, slot]
             world, slot = world[free], slot[free]
@@ -47,6 +47,7 @@ class Engine:
                 state.move[body], state.aim[body], state.buttons[body] = decision
 
     def resolve(self, state: State) -> Tick:
+        self.rules.prepare(state)
         outcome = self.physics(state)
         return Tick(outcome, self.rules.apply(state, outcome))
 
@@ -58,8 +59,10 @@ class Engine:
     def update(self, state: State, held: np.ndarray | None = None) -> State:
         """Advances every world by an update, in place. Returns each one's ticks, world after world."""
         ticks = []
-        for _ in range(TICKS_PER_UPDATE):
+        for _ in range(TICKS_PER_UPDATE // self.rules.spec.step_ticks):
             self.decide(state, held)
             self.resolve(state)
-            ticks.append(state.copy())
+            for early in reversed(range(self.rules.spec.step_ticks)):
+                ticks.append(state.copy())
+                ticks[-1].tick[:] -= early
         return State.join([tick[world] for world in range(len(state)) for tick in ticks])

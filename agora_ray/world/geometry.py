@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agora_ray.world.spec import Box
 from agora_ray.world.state import BODIES, State, to_tiles
 from agora_ray.world.tables import Tables
 
 FAR = 9.0
+_SIDES = np.array([-1, -1j, 1, 1j])  # In the order of a box's numbers.
 _AROUND = np.array([complex(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 
 
@@ -54,7 +56,7 @@ def tile_at(state: State, world: np.ndarray | int, points: np.ndarray) -> np.nda
     return state.tiles[world, *cell_of(state.tiles, points)]
 
 
-def _centres(points: np.ndarray) -> np.ndarray:
+def middles(points: np.ndarray) -> np.ndarray:
     return np.floor(points.real) + 1j * np.floor(points.imag) + (0.5 + 0.5j)
 
 
@@ -66,8 +68,22 @@ def _tile_obstacles(t: Tables, tiles: np.ndarray, offset: np.ndarray, tall: bool
 
 def walls_near(t: Tables, state: State, world: np.ndarray, points: np.ndarray, tall: bool = False) -> Obstacles:
     """The nearest four of the nine tiles around each point; with `tall`, of those that reach shots."""
-    centres = _centres(points)[:, None] + _AROUND
-    return _tile_obstacles(t, tile_at(state, world[:, None], centres), centres - points[:, None], tall).nearest(4)
+    centres = middles(points)[:, None] + _AROUND
+    near = _tile_obstacles(t, tile_at(state, world[:, None], centres), centres - points[:, None], tall)
+    if t.spec.bounds:
+        offset = _SIDES * (FAR + _inside(t.spec.bounds, points))
+        edges = offset, np.full(offset.shape, FAR), np.zeros(offset.shape)
+        near = Obstacles(*map(np.hstack, zip(near, edges, strict=True)))
+    return near.nearest(4)
+
+
+def _inside(box: Box | np.ndarray, points: np.ndarray) -> np.ndarray:
+    """How far points are within each side [..., 4] of their box."""
+    return (np.stack([points.real, points.imag] * 2, -1) - box) * (1, 1, -1, -1)
+
+
+def within(box: Box | np.ndarray, points: np.ndarray) -> np.ndarray:
+    return _inside(box, points).min(-1) >= 0
 
 
 def bodies_near(t: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> Obstacles:
@@ -81,7 +97,8 @@ def bodies_near(t: Tables, state: State, world: np.ndarray, slot: np.ndarray) ->
 def depth_in_tile(t: Tables, state: State, world: np.ndarray, points: np.ndarray, tall: bool = False) -> np.ndarray:
     """How far points [N, P] are inside their own tile's obstacle; negative outside. Cheap, for rays."""
     tiles = tile_at(state, world[:, None], points)
-    return -_tile_obstacles(t, tiles, _centres(points) - points, tall).gap()
+    depth = -_tile_obstacles(t, tiles, middles(points) - points, tall).gap()
+    return np.maximum(depth, -_inside(t.spec.bounds, points).min(-1)) if t.spec.bounds else depth
 
 
 def sight(t: Tables, state: State, world: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:

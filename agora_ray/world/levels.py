@@ -7,7 +7,7 @@ import numpy as np
 
 from agora_ray.errors import AgoraError
 from agora_ray.world.chance import Purpose, draw
-from agora_ray.world.geometry import walls_near
+from agora_ray.world.geometry import middles, walls_near
 from agora_ray.world.spec import Spec
 from agora_ray.world.state import AGENTS, NONE, UNIT, State, to_fixed, to_tiles
 from agora_ray.world.tables import Tables
@@ -34,6 +34,7 @@ def free_spot(t: Tables, state: State, world: int, slot: int, near: complex) -> 
     turn = draw(Purpose.PLACE, state.seed[world], state.tick[world], slot)
     count = np.arange(_TRIES)
     spots = near + 0.22 * np.sqrt(count) * np.exp(2j * np.pi * (turn + count * 0.381966))
+    spots = middles(spots) if t.spec.grid else spots
     on_the_way = near + (spots - near)[:, None] * np.array([0.33, 0.66, 1])
     gaps = walls_near(t, state, np.full(on_the_way.size, world), on_the_way.ravel()).gap()[:, 0].reshape(_TRIES, -1)
     radius = t.radius[state.kind[world]]

@@ -9,6 +9,7 @@ from agora_ray.world.state import BODIES, SHOTS, State, to_tiles
 from agora_ray.world.tables import Tables
 
 NEAR = 2.25  # Tiles within which a shot and a body are a pair to be judged.
+_DEAD_ZONE = 0.3
 
 
 class Outcome(NamedTuple):
@@ -29,16 +30,35 @@ class Outcome(NamedTuple):
         return Outcome(*(column[rows] for column in self))
 
 
+def snapped(vectors: np.ndarray, directions: np.ndarray | int) -> np.ndarray:
+    """The nearest of so many unit directions, or 0 for a short vector. With no directions, the vector itself."""
+    sector = 2 * np.pi / np.maximum(directions, 1)
+    nearest = np.exp(1j * sector * np.rint(np.angle(vectors) / sector)).round(12) * (np.abs(vectors) > _DEAD_ZONE)
+    return np.where(directions, nearest, vectors)
+
+
 def aimed(t: Tables, state: State) -> np.ndarray:
     """Each body's unit aim [S, BODIES]. One that does not aim acts the way it faces."""
-    return np.where(state.aim != 0, unit(state.aim.astype(complex)), t.facing_direction[state.facing])
+    aim = state.aim if t.free else snapped(state.aim, t.directions[state.kind]) * t.aims[state.kind]
+    return np.where(aim != 0, unit(aim.astype(complex)), t.facing_direction[state.facing])
+
+
+def steered(t: Tables, state: State) -> tuple[np.ndarray, np.ndarray]:
+    """Where each body [S, BODIES] is steered, and the move that this asks for. They differ only for a tank."""
+    if t.free:
+        return state.move, state.move
+    (x, y), tank, facing = t.projection @ (1, 1j), t.tank[state.kind], t.facing_direction[state.facing]
+    ahead = 1j * snapped(unit(state.move.real * x + state.move.imag * y) * np.abs(state.move), 8)  # Up is 1.
+    move = snapped(state.move, t.directions[state.kind])
+    return np.where(tank, ahead * facing, move), np.where(tank, np.sign(ahead.real) * facing, move)
 
 
 def intended_step(t: Tables, state: State) -> np.ndarray:
     """The displacement [S, BODIES] that each body asks for."""
     ability = t.ability[state.kind, state.action]
     dashing = (t.dash[ability] > 0) & (state.action_age < t.windup[ability])
-    wish = np.where(dashing, aimed(t, state) * t.dash[ability], state.move) if dashing.any() else state.move
+    move = steered(t, state)[1]
+    wish = np.where(dashing, aimed(t, state) * t.dash[ability], move) if dashing.any() else move
     return wish * t.speed[state.kind] * state.present
 
 

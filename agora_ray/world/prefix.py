@@ -58,6 +58,8 @@ def project(t: Tables, points: np.ndarray) -> np.ndarray:
 
 
 def _focus(t: Tables, ticks: State, eye: Eye) -> np.ndarray:
+    if t.spec.camera and not isinstance(eye, complex):
+        return project(t, np.full(len(ticks), complex(*t.spec.camera))) + _FEET - np.array(VIEW) // 2
     return project(t, np.full(len(ticks), eye) if isinstance(eye, complex) else to_tiles(ticks.position[:, eye]))
 
 
@@ -83,7 +85,8 @@ def build_prefix(t: Tables, ticks: State, eye: Eye, origin: np.ndarray) -> np.nd
     kind = np.where(ticks.present, ticks.kind, NONE)
     look = t.kind_look[kind]
     frame = t.body_timelines.frame(np.where(ticks.present, kind * len(t.spec.modes) + ticks.mode, NONE), ticks.mode_age)
-    fill(BODY_TOKENS, look, ticks.facing * t.look_facings[look] // t.spec.facings, frame)
+    facings = t.look_facings[look]
+    fill(BODY_TOKENS, look, (ticks.facing * facings + t.spec.facings // 2) // t.spec.facings % facings, frame)
     frame = t.prop_timelines.frame(ticks.prop_kind, ticks.prop_age)
     fill(PROP_TOKENS, t.prop_look[ticks.prop_kind], ticks.prop_facing, frame)
     look = t.shot_look[ticks.shot_kind]
@@ -93,7 +96,7 @@ def build_prefix(t: Tables, ticks: State, eye: Eye, origin: np.ndarray) -> np.nd
     prefix[:, CAMERA_TOKEN, X:] = _focus(t, ticks, eye)
     prefix[:, :ROSTER_TOKEN, X:] -= origin
     prefix[:, ROSTER_TOKEN, FACING] = ticks.environment
-    prefix[:, ROSTER_TOKEN, FRAME] = (ticks.kind[:, :SEATS] != NONE).sum(1)
+    prefix[:, ROSTER_TOKEN, FRAME] = 0 if t.spec.traced else (ticks.kind[:, :SEATS] != NONE).sum(1)
     return cull(t, prefix, WINDOW).astype(np.int16)
 
 
@@ -123,12 +126,13 @@ def _fill_tiles(t: Tables, ticks: State, origin: np.ndarray, rows: np.ndarray) -
 def _tiles_around(t: Tables, centre: complex, tile_map: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their tokens at tick 0, in the pixels of the map; and their covers' ticks to a frame, and frames."""
     tiles, points = np.frombuffer(tile_map, np.uint8).reshape(t.spec.map_size, -1), centre + _GRID
-    tile = tiles[cell_of(tiles, points)]
+    tile = tiles[cells := cell_of(tiles, points)]
     joined = (tiles[cell_of(tiles, points[:, None] + _SIDES)] == tile[:, None]) @ (1 << np.arange(4))
     variant = (draw(Purpose.VARIANT, *np.floor([points.real, points.imag]).astype(int)) * 720).astype(int)
     rows = np.zeros((len(points), FIELDS), np.int32)
-    rows[:, LOOK], rows[:, FRAME] = t.tile_ground[tile], variant % t.look_frames[t.tile_ground[tile]]
-    rows[:, COVER], rows[:, COVER_FRAME] = t.tile_cover[tile], variant // 12
+    frame = np.where(t.tile_painted[tile], np.ravel_multi_index(cells, tiles.shape), variant)
+    rows[:, LOOK], rows[:, FRAME] = t.tile_ground[tile], frame % t.look_frames[t.tile_ground[tile]]
+    rows[:, COVER], rows[:, COVER_FRAME] = t.tile_cover[tile], 0 if t.spec.traced else variant // 12
     rows[:, COVER_FACING], rows[:, X:] = joined * t.tile_joins[tile], project(t, points)
     period = t.tile_period[tile].astype(np.int64)
     return rows, np.where(period > 0, period, 2**62), t.look_frames[t.tile_cover[tile]]

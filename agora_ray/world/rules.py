@@ -6,9 +6,9 @@ import numpy as np
 
 from agora_ray.errors import AgoraError
 from agora_ray.world.effects import Editor, Scene
-from agora_ray.world.geometry import tile_at, walls_near
+from agora_ray.world.geometry import tile_at, walls_near, within
 from agora_ray.world.levels import Level, pick_level
-from agora_ray.world.outcome import Outcome, aimed, intended_step
+from agora_ray.world.outcome import NEAR, Outcome, aimed, intended_step
 from agora_ray.world.spec import Spec
 from agora_ray.world.state import LONG_AGO, NONE, SEATS, State, to_fixed, to_tiles
 from agora_ray.world.tables import tables
@@ -50,9 +50,27 @@ class Rules:
         state.kind[0, seat] = state.action[0, seat] = NONE
         state.present[0, seat], state.health[0, seat], state.wait[0, seat] = False, 0, 0
 
+    def prepare(self, state: State) -> None:
+        """Adds, in place, the shots that this very tick's physics must judge: instant abilities', and touches."""
+        t = self.t
+        if t.instant.any():
+            abilities, aim = t.ability[state.kind][..., :-1], aimed(t, state)
+            wanted = self._wanted(state) & t.instant[abilities] & state.present[..., None]
+            for world, slot, button in np.argwhere(wanted):
+                editor, ability = self.editor(state, world), abilities[world, slot, button]
+                self._start(state, world, slot, button)
+                editor.fire("release", ability, editor.scene_of(slot, aim[world, slot]))
+        if (t.touch != NONE).any():
+            position, team = to_tiles(state.position), t.team[state.kind]
+            near = (np.abs(position[..., None] - position[:, None]) < NEAR) & state.present[:, None]
+            foes = (near & (team[..., None] != team[:, None])).any(-1)
+            for world, slot in np.argwhere(foes & state.present & (t.touch[state.kind] != NONE)):
+                editor = self.editor(state, world)
+                editor.shoot(t.touch[state.kind[world, slot]], editor.scene_of(slot))
+
     def apply(self, state: State, outcome: Outcome) -> np.ndarray:
         """Advances every world one tick, in place. Returns which moves [S, BODIES] had to be cancelled."""
-        state.tick[:] += 1
+        state.tick[:] += self.spec.step_ticks
         cancelled = self._move(state, outcome)
         self._age(state, outcome)
         self._resolve_shots(state, outcome)
@@ -110,7 +128,7 @@ class Rules:
             spots = to_tiles(state.position[world, targets])
             for index in np.argsort(np.abs(spots - scene.point))[: None if t.shot_pierces[kind[shot]] else 1]:
                 editor.fire("hit", kind[shot], scene._replace(point=spots[index], target=targets[index]))
-            if outcome.stopped[shot]:
+            if outcome.stopped[shot] and t.shot_strikes[kind[shot]]:
                 wall = ahead[shot] + walls_near(t, state, world[None], ahead[shot][None], tall=True).offset[0, 0]
                 editor.fire("strike", int(tile_at(state, world, wall)), scene._replace(point=wall))
             if ended[shot]:
@@ -121,28 +139,33 @@ class Rules:
         state.action_age[:] += state.action != NONE
         state.action[state.action_age >= t.duration[t.ability[state.kind, state.action]]] = NONE
 
-        buttons = np.arange(len(self.spec.buttons))
-        ready = (t.ability[state.kind][..., :-1] != NONE) & (state.cooldown == 0)
-        wanted = ready & ((state.buttons[..., None] >> buttons) & 1 == 1)
+        wanted = self._wanted(state) & ~t.instant[t.ability[state.kind][..., :-1]]
         for world, slot in np.argwhere(wanted.any(-1) & state.present & (state.action == NONE)):
             # The last button wins, so that an ability can be used while the attack is held.
-            button = np.flatnonzero(wanted[world, slot])[-1]
-            state.action[world, slot], state.action_age[world, slot] = button, 0
-            state.cooldown[world, slot, button] = t.cooldown[t.ability[state.kind[world, slot], button]]
-            self.editor(state, world).log("ability", slot, slot, button)
+            self._start(state, world, slot, np.flatnonzero(wanted[world, slot])[-1])
 
         ability = t.ability[state.kind, state.action]
-        for world, slot in np.argwhere(state.action_age == t.windup[ability]):
+        for world, slot in np.argwhere((state.action_age == t.windup[ability]) & ~t.instant[ability]):
             editor = self.editor(state, world)
             editor.fire("release", ability[world, slot], editor.scene_of(slot, aimed(t, state[world])[0, slot]))
 
+    def _wanted(self, state: State) -> np.ndarray:
+        """[S, BODIES, buttons]: held, and ready."""
+        ready = (self.t.ability[state.kind][..., :-1] != NONE) & (state.cooldown == 0)
+        return ready & ((state.buttons[..., None] >> np.arange(len(self.spec.buttons))) & 1 == 1)
+
+    def _start(self, state: State, world: int, slot: int, button: int) -> None:
+        state.action[world, slot], state.action_age[world, slot] = button, 0
+        state.cooldown[world, slot, button] = self.t.cooldown[self.t.ability[state.kind[world, slot], button]]
+        self.editor(state, world).log("ability", slot, slot, button)
+
     def _tend_bodies(self, state: State) -> None:
-        t, tick, position = self.t, state.tick[:, None], to_tiles(state.position)
+        t, tick, position = self.t, state.tick[:, None] // self.spec.step_ticks, to_tiles(state.position)
         mend = t.mend[state.kind]
         mending = state.present & (mend > 0) & (tick % np.maximum(mend, 1) == 0)
         state.health[:] += mending & (state.health < t.health[state.kind])
 
-        due = state.present & (tick % STAND_EVERY == 0)
+        due = state.present & (tick % (1 if self.spec.traced else STAND_EVERY) == 0)
         if due.any():
             underfoot = tile_at(state, np.arange(len(state))[:, None], position)
             for world, slot in np.argwhere(due & t.tile_acts[underfoot]):
@@ -150,6 +173,11 @@ class Rules:
                 editor.fire("stand", underfoot[world, slot], editor.scene_of(slot)._replace(actor=NONE))
             for world, slot in np.argwhere(due & (t.leash[state.kind] > 0)):
                 self._pull_leash(state, world, slot)
+
+        if np.isfinite(t.exit).any():
+            gone = state.present & within(t.exit[state.kind], position)
+            state.present[gone], state.health[gone], state.action[gone] = False, 0, NONE
+            state.wait[gone] = t.respawn[state.kind[gone]]
 
         waiting = ~state.present & (state.wait > 0)
         state.wait[:] -= waiting

@@ -16,6 +16,16 @@ def build(shape: type[T], data: object, path: str) -> T:
     return _convert(shape, data, path)
 
 
+def plain(value: Any) -> Any:
+    """Like `dataclasses.asdict`, without the fields that have their defaults."""
+    if isinstance(value, tuple):
+        return list(map(plain, value))
+    if not dataclasses.is_dataclass(value):
+        return value
+    fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+    return {field.name: plain(held) for field, held in fields if held != field.default}
+
+
 def _convert(shape: Any, data: object, path: str) -> Any:
     origin, arguments = get_origin(shape), get_args(shape)
     if dataclasses.is_dataclass(shape):

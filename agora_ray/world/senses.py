@@ -6,6 +6,7 @@ import numpy as np
 
 from agora_ray.world.chance import Purpose, draw
 from agora_ray.world.geometry import depth_in_tile, sight
+from agora_ray.world.spec import Spec
 from agora_ray.world.state import BODIES, NONE, SEATS, State, to_tiles
 from agora_ray.world.tables import Tables
 
@@ -28,8 +29,9 @@ class Senses(NamedTuple):
     friend: np.ndarray  # The nearest body of its own team.
     leader: np.ndarray  # The nearest player of its own team.
     home: np.ndarray
-    whim: np.ndarray  # A random point in the unit disc that changes now and then.
+    whim: np.ndarray  # A random point in the unit disc that changes now and then. In a traced game, its last step.
     walled: np.ndarray  # [N, 16]: 1 where a wall is close along a ray, 0.5 where one is a little further.
+    luck: np.ndarray  # [N, 2], from 0 to 1: what a traced game's policies choose by.
 
 
 class Decision(NamedTuple):
@@ -40,9 +42,11 @@ class Decision(NamedTuple):
     buttons: np.ndarray
 
 
-def deciding(state: State) -> tuple[np.ndarray, np.ndarray]:
+def deciding(spec: Spec, state: State) -> tuple[np.ndarray, np.ndarray]:
     """World and slot of the agents whose turn it is to decide."""
-    world, agent = np.nonzero(state.present[:, SEATS:] & (state.tick % DECIDE_EVERY == 0)[:, None])
+    world, agent = np.nonzero(
+        state.present[:, SEATS:] & (state.tick % (1 if spec.traced else DECIDE_EVERY) == 0)[:, None]
+    )
     return world, agent + SEATS
 
 
@@ -62,8 +66,9 @@ def sense(t: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> Sense
     reach = t.radius[kind][:, None] + np.array([0.12, 0.45])
     probes = position[:, None, None] + reach[..., None] * RAYS
     walled = (depth_in_tile(t, state, world, probes.reshape(len(rows), 2 * len(RAYS))) > -0.08).reshape(probes.shape)
-    spell = (state.tick[world] + 13 * slot) // _WHIM_TICKS
-    whim = draw(Purpose.WHIM, state.seed[world], spell, state.id[body], np.arange(2)[:, None])
+    spell = (state.tick[world] + 13 * slot) // (1 if t.spec.traced else _WHIM_TICKS)
+    luck = draw(Purpose.WHIM, state.seed[world], spell, state.id[body], np.arange(2)[:, None])
+    whim = to_tiles(state.past_steps[world, slot, 0]) / t.speed[kind] if t.spec.traced else None
     return Senses(
         kind=kind,
         health=state.health[body] / t.health[kind],
@@ -75,6 +80,7 @@ def sense(t: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> Sense
         friend=nearest(sensed & allied)[0],
         leader=nearest(sensed & allied & (np.arange(BODIES) < SEATS))[0],
         home=to_tiles(state.home[body]) - position,
-        whim=whim[0] * np.exp(2j * np.pi * whim[1]),
+        whim=luck[0] * np.exp(2j * np.pi * luck[1]) if whim is None else whim,
         walled=np.maximum(walled[:, 0], 0.5 * walled[:, 1]),
+        luck=luck.T,
     )

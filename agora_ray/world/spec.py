@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 
 from agora_ray.errors import AgoraError
 from agora_ray.world.limits import SPEC_RANGES
-from agora_ray.world.schema import check_ranges
+from agora_ray.world.schema import check_ranges, plain
 
 PLAYER = "player"
 MAX_BUTTONS = 8
 _NOT_ROLES = ("simulation", "codec", "renderer", "stamps", "joint", "levels", "checkpoint")  # Files and stages.
 Layer = Literal["ground", "flat", "standing", "above"]
+Box = tuple[float, float, float, float]  # The least x and y, then the greatest.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Tile:
     joins: bool = False  # The cover has 16 facings: bits for the same tile at +x, +y, -x and -y.
     period: int = 0  # If set, the cover's frames play in a loop, this long each.
     colour: str = "#808080"  # For maps.
+    painted: bool = False  # Its ground has a frame for each place on the map, so that together they are one picture.
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Ability:
     windup: int
     duration: int
     dash: float = 0.0  # If set, the body tries to move along its aim at this multiple of its speed.
+    instant: bool = False  # Released on the tick of the press, before the physics, and even by a body that is busy.
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,12 @@ class Kind:
     respawn: int = 0  # 0 for never.
     mend: int = 0  # Regains a point of health this often; 0 for never.
     leash: float = 0.0  # Further than this from every player of its team, it is brought to one.
+    directions: int = 0  # If set, its move and aim snap to this many, at full length.
+    tank: bool = False  # Up and down on the screen drive it the way it faces, and left and right turn it.
+    aims: bool = True  # If not, it acts the way it faces.
+    facing: int | None = None  # When it spawns.
+    touch: str | None = None  # A shot that it leaves on each tick that a foe is near.
+    exit: Box | None = None  # In here it leaves the world, until it respawns.
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,7 @@ class Shot:
     life: int = 1
     pierces: bool = True
     period: int = 2  # Ticks per frame of its look.
+    strikes: bool = True  # Whether a tile that stops it is struck.
 
 
 @dataclass(frozen=True)
@@ -176,6 +186,14 @@ class Spec:
     rules: tuple[Rule, ...] = ()
     facings: int = 8  # Facing f points f / facings of a turn from +x towards +y.
     tick_rate: int = 30
+    step_ticks: int = 1  # With 2, the world takes one step an update, and the spec's other times count those steps.
+    camera: tuple[float, float] | None = None  # The point in the middle of every player's view. None follows them.
+    bounds: Box | None = None  # All outside is wall.
+    grid: bool = False  # Bodies are placed only on the middles of tiles.
+    # Learned from traces of a game whose logic is unknown. Its agents had no teachers, so they decide on every tick,
+    # sense their own last step, and choose by chance as often as they were seen to. The simulation is shown the buttons
+    # held, tiles act on every tick and play in step, and the number of players is no part of a picture.
+    traced: bool = False
 
     def __post_init__(self) -> None:
         check_ranges(dataclasses.asdict(self), SPEC_RANGES, "spec")
@@ -188,7 +206,12 @@ class Spec:
     @cached_property
     def id(self) -> str:
         """Changes with any part of the spec. Captures and weights fit only the spec they were made for."""
-        return hashlib.sha256(json.dumps(dataclasses.asdict(self), sort_keys=True).encode()).hexdigest()[:16]
+        # Without defaults, so that a field added in a later release changes no id.
+        return hashlib.sha256(json.dumps(plain(self), sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def step_rate(self) -> float:
+        return self.tick_rate / self.step_ticks
 
     @cached_property
     def abilities(self) -> tuple[Ability, ...]:
@@ -236,6 +259,7 @@ class Spec:
         yield from (("looks", look) for tile in self.tiles for look in (tile.ground, tile.cover))
         yield from (("looks", row.look) for rows in (self.kinds, self.shots, self.props) for row in rows)
         yield from (("props", prop.becomes) for prop in self.props)
+        yield from (("shots", kind.touch) for kind in self.kinds)
         for rule in self.rules:
             yield RULE_SUBJECTS[rule.on], rule.subject
             yield from ((EFFECT_OBJECTS[e.do], e.what) for e in rule.effects if e.do in EFFECT_OBJECTS)
@@ -262,6 +286,8 @@ class Spec:
         for kind in self.kinds:
             if len(kind.animations) != len(self.modes) or len(kind.abilities) > len(self.buttons):
                 raise AgoraError(f"kind {kind.name!r} needs one animation per mode and at most one ability per button")
+            if (kind.facing or 0) >= self.facings:
+                raise AgoraError(f"kind {kind.name!r} spawns with a facing that the spec lacks")
             played += [(kind.look, animation) for animation in kind.animations]
         for name, animation in played:
             frames = range(self.looks[self.index("looks", name)].frames)

@@ -11,6 +11,7 @@ from agora_ray.world.spec import PLAYER, RULE_SUBJECTS, Animation, Effect, Layer
 from agora_ray.world.state import NONE
 
 LAYERS = get_args(Layer)
+_NOWHERE = (np.inf, np.inf, -np.inf, -np.inf)
 
 
 def _column(rows: Sequence[Any], read: str | Callable[[Any], Any], blank: Any = 0) -> np.ndarray:
@@ -52,7 +53,7 @@ class Tables:
         self.tile_ground, self.tile_cover = self._looks(spec.tiles, "ground"), self._looks(spec.tiles, "cover")
         self.tile_half, self.tile_rounding = _column(spec.tiles, "half"), _column(spec.tiles, "rounding")
         self.tile_tall, self.tile_joins = _column(spec.tiles, "tall", False), _column(spec.tiles, "joins", False)
-        self.tile_period = _column(spec.tiles, "period")
+        self.tile_period, self.tile_painted = _column(spec.tiles, "period"), _column(spec.tiles, "painted", False)
 
         kinds = spec.kinds
         self.kind_look, self.team = self._looks(kinds, "look"), _column(kinds, "team", NONE)
@@ -60,6 +61,11 @@ class Tables:
         self.health, self.speed = _column(kinds, "health", 1), _column(kinds, "speed", 1.0)
         self.radius, self.leash = _column(kinds, "radius"), _column(kinds, "leash")
         self.respawn, self.mend = _column(kinds, "respawn"), _column(kinds, "mend")
+        self.directions, self.tank = _column(kinds, "directions"), _column(kinds, "tank", False)
+        self.aims = _column(kinds, "aims", True)
+        self.touch = _column(kinds, lambda kind: spec.index("shots", kind.touch) if kind.touch else NONE, NONE)
+        self.exit = _column(kinds, lambda kind: kind.exit or _NOWHERE, _NOWHERE)
+        self.free = all(kind.aims and not kind.directions and not kind.tank for kind in kinds)
         self.body_timelines = Timelines([animation for kind in kinds for animation in kind.animations])
 
         # By kind and button, with a blank column too for the action NONE.
@@ -68,10 +74,11 @@ class Tables:
             self.ability[row, : len(kind.abilities)] = [spec.abilities.index(each) for each in kind.abilities]
         self.cooldown, self.windup = _column(spec.abilities, "cooldown", 1), _column(spec.abilities, "windup", NONE)
         self.duration, self.dash = _column(spec.abilities, "duration", 1), _column(spec.abilities, "dash")
+        self.instant = _column(spec.abilities, "instant", False)
 
         self.shot_look, self.shot_period = self._looks(spec.shots, "look"), _column(spec.shots, "period", 1)
         self.shot_speed, self.shot_life = _column(spec.shots, "speed"), _column(spec.shots, "life")
-        self.shot_pierces = _column(spec.shots, "pierces", True)
+        self.shot_pierces, self.shot_strikes = (_column(spec.shots, name, True) for name in ("pierces", "strikes"))
 
         self.prop_look, self.prop_reach = self._looks(spec.props, "look"), _column(spec.props, "reach")
         self.prop_delay, self.prop_lasting = _column(spec.props, "delay"), _column(spec.props, "lasting", False)

@@ -3,7 +3,7 @@ import pytest
 
 from agora_ray.captures.episode import read_episode
 from agora_ray.captures.folder import create_captures, open_captures
-from agora_ray.captures.recorder import play_episodes, record
+from agora_ray.captures.recorder import play_episodes
 from agora_ray.errors import AgoraError
 from agora_ray.games import load_game
 from agora_ray.world.engine import Engine
@@ -13,15 +13,9 @@ from agora_ray.world.rules import Rules
 from agora_ray.world.senses import Decision
 from agora_ray.world.state import EVENT_TYPES, SEATS
 from tests.quarry import Quarry
-from tests.worlds import T, arena
+from tests.worlds import T, arena, recorded
 
 GAME = load_game("cinderkeep")
-
-
-def recorded(path, game, episodes, seed=0):
-    captures = create_captures(path, game.spec.name, game)
-    record(game, captures, episodes, seed, lambda done: None)
-    return captures
 
 
 @pytest.fixture(scope="module")

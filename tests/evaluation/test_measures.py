@@ -26,7 +26,9 @@ GAME = Cinderkeep()
 def flawless(seat):
     clip = film(GAME, fight(), 0, seat, 12)
     frames, prefixes = np.concatenate(clip.frames)[None], np.concatenate(clip.prefixes(T, fight()))[None]
-    return Footage(frames, frames, prefixes, clip.origins.repeat(2, 0)[None], np.zeros(1, int))
+    return Footage(
+        frames, frames, prefixes, clip.origins.repeat(2, 0)[None], np.zeros(1, int), np.ones((1, 240, 320), bool)
+    )
 
 
 def test_scrolling_and_moving_bodies_are_not_flicker_and_a_pulse_is():

@@ -9,8 +9,6 @@ import torch
 from transformers import Dinov2Config, Dinov2Model
 
 from agora_ray.captures.episode import read_segment
-from agora_ray.captures.folder import create_captures
-from agora_ray.captures.recorder import record
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.run import score_bundle
 from agora_ray.games.cinderkeep.game import Cinderkeep
@@ -23,6 +21,7 @@ from agora_ray.training.crops import mixed
 from agora_ray.training.run import Run
 from agora_ray.training.stages import recipe
 from tests.inference.test_painter import updates
+from tests.worlds import recorded
 
 SMALL = replace(
     TIERS["cpu"],
@@ -33,9 +32,7 @@ SMALL = replace(
 
 @pytest.fixture(scope="module")
 def captures(tmp_path_factory):
-    folder = create_captures(tmp_path_factory.mktemp("captures"), "cinderkeep", Cinderkeep())
-    record(Cinderkeep(), folder, 6, 0, lambda count: None)
-    return folder
+    return recorded(tmp_path_factory.mktemp("captures"), Cinderkeep(), 6)
 
 
 @pytest.fixture

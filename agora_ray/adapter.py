@@ -1,0 +1,144 @@
+"""What a game tells agora-ray about itself. docs/adapters.md is the reference.
+
+Positions and lengths are in the game's own units, sizes in the pixels of its frames, and times in its ticks.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from numpy.typing import ArrayLike
+
+__all__ = ["Adapter", "Controls", "Entity", "Kind", "Mode", "Scene", "Spec", "Tile", "Weapon"]
+
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]  # The least x and y, then the greatest.
+
+
+@dataclass(frozen=True)
+class Mode:
+    """An animation of `frames` pictures, each shown for `ticks`. It starts when an entity enters the mode."""
+
+    name: str
+    frames: int = 1
+    ticks: int = 1
+    loop: bool = True
+
+
+@dataclass(frozen=True)
+class Weapon:
+    """What a button lets off. With a `size` it is a projectile, which scenes list as an entity of that kind."""
+
+    name: str
+    button: str
+    damage: int = 1
+    cooldown: int = 1
+    ticks: int = 1  # How long its use keeps a body busy, and how long a blow can hit.
+    ahead: float = 0.0  # How far in front of the body it starts.
+    size: tuple[int, int] | None = None
+    facings: int = 1
+    pierces: bool = False  # Whether it goes on after a hit.
+    breaks: bool = False  # Whether it turns a tile into what that `becomes`.
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A class of entity. Those of the role `player` take seats, and every other role gets a policy."""
+
+    name: str
+    size: tuple[int, int]  # A box that holds all of its pictures.
+    role: str = "monster"
+    team: int | None = None  # By default 0 for players and 1 for the rest.
+    anchor: tuple[int, int] | None = None  # The pixel of the box that lies on its position. By default the middle.
+    radius: float | None = None  # By default 0.4 of the box's shorter side.
+    facings: int = 1  # How many ways it is drawn facing.
+    modes: tuple[Mode, ...] = ()
+    steering: Literal["free", "four", "eight", "tank"] = "free"
+    aims: bool = False  # Whether it has an aim apart from the way it faces.
+    health: int = 1
+    mend: int = 0  # If set, it regains a point of health this often.
+    respawn: int | None = None  # By default after 3 seconds, and with 0 never.
+    weapons: tuple[str, ...] = ()
+    touch: int = 0  # The damage that it does by contact.
+    exit: Box | None = None  # In here it leaves the world, until it respawns.
+
+
+@dataclass(frozen=True)
+class Tile:
+    name: str
+    solid: bool = False
+    low: bool = False  # Projectiles pass over it, though it is solid.
+    damage: int = 0  # On each tick, to whoever stands on it.
+    becomes: str | None = None  # When a weapon `breaks` it.
+    size: tuple[int, int] | None = None  # For a picture that stands on the tile and reaches beyond it.
+    colour: str | None = None  # On the minimap.
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How things move is not here: that is fitted to what is recorded."""
+
+    name: str
+    frame: tuple[int, int]  # The size of the game's frames.
+    kinds: tuple[Kind, ...]
+    tick_rate: float = 30
+    buttons: tuple[str, ...] = ()
+    weapons: tuple[Weapon, ...] = ()
+    tiles: tuple[Tile, ...] = ()
+    tile: float = 1  # The side of a tile.
+    bounds: Box | None = None  # The walls around a game without tiles. By default, the edges of a fixed camera's frame.
+    camera: Point | None = None  # The point in the middle of every frame. With None, frames follow their player.
+    projection: tuple[Point, Point] = ((1, 0), (0, 1))  # The pixels that one unit covers along x, and along y.
+    zoom: float | None = None  # Generated pixels to each of the game's. By default the frame fits the view.
+    day: int = 0  # If set, the light over the tiles goes through a cycle of this length, which starts at tick 0.
+    ignore: tuple[str, ...] = ()  # Kinds that scenes list and that are to be left out.
+    video_lag: int = 0  # For files: how many ticks later than the tables the video shows the same moment.
+
+
+@dataclass(frozen=True)
+class Controls:
+    """Directions are on the screen, x to the right and y down, and at most 1 long."""
+
+    move: Point = (0, 0)
+    aim: Point = (0, 0)
+    buttons: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entity:
+    id: Hashable  # The same for as long as it lives.
+    kind: str
+    x: float
+    y: float
+    angle: float | None = None  # In degrees from +x towards +y. By default, the way that it last moved.
+    mode: str | None = None
+    health: float | None = None
+
+
+@dataclass(frozen=True)
+class Scene:
+    entities: Sequence[Entity]
+    tiles: ArrayLike | None = None  # [y, x]: places in the spec's tiles, from 0.
+    cameras: Mapping[Hashable, Point] = field(default_factory=dict)  # By player, where one is not the spec's.
+    over: bool = False  # An episode also ends when no player is left.
+
+
+class Adapter(Protocol):
+    """A class that takes no arguments. agora-ray plays it with random controls."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    def reset(self, seed: int) -> None:
+        """Starts an episode."""
+
+    def step(self, controls: Mapping[Hashable, Controls]) -> Mapping[Hashable, Controls] | None:
+        """Runs one tick, with each player's controls by id.
+
+        It may return what other entities tried to do on that tick, and players' controls that it used instead.
+        """
+
+    def scene(self) -> Scene: ...
+
+    def frame(self, player: Hashable) -> ArrayLike:
+        """What that player sees now: uint8 RGB [height, width, 3]."""

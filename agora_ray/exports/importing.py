@@ -1,0 +1,98 @@
+"""From a user's files to captures."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from agora_ray.captures.episode import Episode, write_episode
+from agora_ray.captures.folder import FILES, Captures
+from agora_ray.captures.recorder import CLIPS
+from agora_ray.errors import AgoraError
+from agora_ray.exports.faults import Faults
+from agora_ray.exports.layout import SPEC, find_runs, read_spec
+from agora_ray.exports.runs import Run, read_run
+from agora_ray.traces.filming import Take, clip_steps, develop
+from agora_ray.traces.fitting import fit
+from agora_ray.traces.folder import open_traced
+from agora_ray.traces.layouts import level_of
+from agora_ray.traces.replay import Replay
+from agora_ray.traces.survey import Survey
+from agora_ray.traces.trace import Trace
+from agora_ray.world.levels import Level
+from agora_ray.world.spec import Spec
+
+_FITTED_STEPS = 40_000  # Of all runs together.
+_MOST_LEVELS = 32
+
+
+def survey_of(folder: Path, faults: Faults) -> Survey | None:
+    with faults.at(folder / SPEC):
+        return Survey(read_spec(folder))
+    return None
+
+
+def openings(runs: Sequence[Path], survey: Survey, faults: Faults) -> list[Trace]:
+    """Reads every run, and keeps the start of each, which is enough to fit a spec to."""
+    each = max(_FITTED_STEPS // len(runs), 2)
+    read = (read_run(path, survey, faults) for path in runs)
+    return [_with_players(run.trace)[:each] for run in read if run]
+
+
+def _with_players(trace: Trace) -> Trace:
+    return trace[min(next(step for step, moment in enumerate(trace) if moment.players), len(trace) - 2) :]
+
+
+def import_files(folder: Path, out: Path, like: Spec | None, note: Callable[[str], None]) -> Captures:
+    """Writes nothing if any file has a fault. A run that was imported before is replaced."""
+    runs, faults = find_runs(folder), Faults()
+    survey = survey_of(folder, faults)
+    traces = openings(runs, survey, faults) if survey else []
+    faults.refuse()
+    assert survey
+
+    def fitted(spec: Spec | None) -> tuple[Spec, list[Level]]:
+        spec = spec or fit(survey, traces)
+        return spec, [level_of(Replay(spec).run(trace).states) for trace in traces[:_MOST_LEVELS]]
+
+    captures = open_traced(out, FILES, survey, like, fitted)
+    for path in runs:
+        run, seed = read_run(path, survey, faults), zlib.crc32(path.resolve().name.encode(errors="replace"))
+        faults.refuse()
+        assert run
+        written = set()
+        for number, episode in enumerate(_episodes(run, captures.spec)):
+            written.add(file := captures.episode_path(seed, number))
+            write_episode(file, episode)
+        if not written:
+            raise AgoraError(
+                f"no view in {path} shows enough around a living player: `agora captures check` draws them"
+            )
+        for stale in set(file.parent.glob(f"{seed}-*.npz")) - written:
+            stale.unlink()
+        note(f"{path}: {len(run.trace)} steps, in {len(written)} episodes")
+    return captures
+
+
+def _episodes(run: Run, spec: Spec) -> Iterator[Episode]:
+    """The run in pieces, with a clip of every other stretch. Its views take turns."""
+    replay, length, views = Replay(spec, run.first // run.survey.thinning), clip_steps(run.survey), list(run.views)
+    whole, piece = replay.run(run.trace), 2 * CLIPS * length
+    plan = {
+        row: views[turn % len(views)] for turn, row in enumerate(range(0, len(whole.states) - length + 1, 2 * length))
+    }
+    reels = {
+        view: run.stills(view, [row + step for row in plan if plan[row] == view for step in range(length)])
+        for view in views
+    }
+    for start in range(0, len(whole.states), piece):
+        clips = []
+        for row in filter(plan.__contains__, range(start, start + piece)):
+            stills = list(filter(None, islice(reels[plan[row]], length)))
+            take = Take(row, run.viewer(plan[row], row), stills)
+            if clip := develop(run.survey, replay.t, whole.states, replay.seats, take):
+                clips.append(replace(clip, tick=row - start))
+        if clips:
+            rows = slice(start, start + piece)
+            yield Episode(whole.segment, whole.states[rows], whole.outcomes.take(rows), tuple(clips))

@@ -1,0 +1,110 @@
+"""One view's frames, from a video or a folder of PNG files."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from agora_ray.errors import AgoraError
+
+if TYPE_CHECKING:
+    from av.video.stream import VideoStream
+
+SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".ogv", ".ogg", ".mkv", ".webm")
+MOST_PIXELS = 8192  # To a side.
+# FFmpeg goes by content, and some formats, such as playlists, would have it open other files and addresses.
+_ONLY = {"format_whitelist": "mov,mp4,avi,ogg,matroska,webm", "protocol_whitelist": "file"}
+
+
+class About(NamedTuple):
+    size: tuple[int, int]
+    frames: int
+    seconds: float | None  # None for pictures, of which there is one to a tick.
+
+
+def about(path: Path) -> About:
+    if path.is_dir():
+        if not (files := _pictures(path)):
+            raise AgoraError("it holds no PNG files")
+        return About(_picture(files[0]).shape[1::-1], len(files), None)
+    with _opened(path) as stream:
+        # Headers often lack a length, or have that of the sound.
+        packets = (packet for packet in stream.container.demux(stream) if packet.dts is not None or packet.size)  # type: ignore[attr-defined]
+        spans = [(packet.dts if packet.pts is None else packet.pts, packet.duration) for packet in packets]
+        if len(spans) < 2 or not stream.time_base or any(start is None for start, _ in spans):
+            raise AgoraError("it has no run of timed frames")
+        (first, _), (last, length) = min(spans), max(spans)
+        seconds = float((last - first + (length or (last - first) / (len(spans) - 1))) * stream.time_base)
+        return About((stream.width, stream.height), len(spans), max(seconds, 1e-3))
+
+
+def frames_at(path: Path, ticks: Iterable[int], tick_rate: float) -> Iterator[np.ndarray | None]:
+    """What shows so many ticks after the first frame, for rising ticks. None before the start and after the end."""
+    if path.is_dir():
+        files = _pictures(path)
+        yield from (_picture(files[tick]) if 0 <= tick < len(files) else None for tick in ticks)
+        return
+    _, count, seconds = about(path)
+    with _opened(path) as stream:
+        assert seconds and stream.time_base
+        frames = stream.container.decode(stream)  # type: ignore[attr-defined]
+        shown, coming = next(frames, None), next(frames, None)
+        if shown is None:
+            raise AgoraError("no frame of it can be decoded")
+        # An AVI file's times are those of decoding, in whose order frames do not come out.
+        start, counted, index = (
+            shown.time,
+            "avi" in stream.container.format.name and stream.codec_context.has_b_frames,
+            1,
+        )
+        early = min(1 / float(stream.guessed_rate or count / seconds), 2 / tick_rate) / 2 - 1e-4
+        for tick in ticks:
+            now = tick / tick_rate
+            while coming and (index * seconds / count if counted else coming.time - start) <= now + early:
+                shown, coming, index = coming, next(frames, None), index + 1
+            yield shown.to_ndarray(format="rgb24") if 0 <= now < seconds else None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator["VideoStream"]:
+    import av
+
+    try:
+        with av.open(str(path.absolute()), options=_ONLY) as container:
+            if not container.streams.video:
+                raise AgoraError("it holds no video")
+            stream = container.streams.video[0]
+            if not stream.codec_context:
+                raise AgoraError("its codec cannot be decoded: write H.264, VP9, Theora or Motion JPEG")
+            _check_size(stream.width, stream.height)
+            yield stream
+    except av.FFmpegError as error:
+        raise AgoraError(f"it is damaged, unfinished or not a video ({error.strerror})") from error
+
+
+def _pictures(folder: Path) -> list[Path]:
+    """In the order of their numbers, padded or not."""
+    files = (path for path in folder.iterdir() if path.suffix.lower() == ".png" and not path.name.startswith("."))
+    numbered = sorted(([int(part) for part in re.findall(r"\d+", path.stem)], path) for path in files)
+    for (before, earlier), (after, later) in zip(numbered, numbered[1:], strict=False):  # noqa: RUF007
+        if before and before[:-1] == after[:-1] and after[-1:] != [before[-1] + 1]:
+            raise AgoraError(f"{later.name} follows {earlier.name}, and there must be one picture for each tick")
+    return [path for _, path in numbered]
+
+
+def _picture(path: Path) -> np.ndarray:
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            _check_size(*image.size)
+            return np.array(image.convert("RGB"))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise AgoraError(f"{path.name} is damaged or not a PNG file") from error
+
+
+def _check_size(width: int, height: int) -> None:
+    if not 0 < min(width, height) <= max(width, height) <= MOST_PIXELS:
+        raise AgoraError(f"its frames are {width}x{height}, and may have 1 to {MOST_PIXELS} pixels to a side")

@@ -1,0 +1,1 @@
+"""From what another game shows of itself, tick by tick, to captures."""

@@ -1,0 +1,25 @@
+"""Starts or opens the captures of a game whose spec is fitted."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from agora_ray.captures.folder import MANIFEST, Captures, open_captures, start_captures
+from agora_ray.errors import AgoraError
+from agora_ray.traces.fitting import same_game
+from agora_ray.traces.survey import Survey
+from agora_ray.world.levels import Level
+from agora_ray.world.spec import Spec
+
+Fitter = Callable[[Spec | None], tuple[Spec, list[Level]]]
+
+
+def open_traced(path: Path, name: str, survey: Survey, like: Spec | None, fitted: Fitter) -> Captures:
+    """A new folder takes its speeds and branches from `like`, a bundle's spec, so that the two go together."""
+    if like and not same_game(survey, like):
+        raise AgoraError(f"the bundle has another spec than {survey.spec.name}: give one that was trained on it")
+    if not (path / MANIFEST).exists():
+        start_captures(path, name, *fitted(like))
+    captures = open_captures(path)
+    if not same_game(survey, captures.spec) or captures.spec != (like or captures.spec):
+        raise AgoraError(f"{path} holds captures of another spec ({captures.spec.name}): record into a new folder")
+    return captures
