@@ -1,14 +1,19 @@
 """`agora captures check`: every fault, what the spec fails to account for, and pictures to look at."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from agora_ray.exports import overlay
+import numpy as np
+
+from agora_ray.errors import AgoraError
+from agora_ray.exports import lag, overlay, video
+from agora_ray.exports.controls import doubt_controls
 from agora_ray.exports.faults import Faults
 from agora_ray.exports.importing import openings, survey_of
-from agora_ray.exports.layout import SPEC, find_runs
-from agora_ray.exports.runs import read_run
+from agora_ray.exports.layout import find_runs, find_spec
+from agora_ray.exports.runs import Run, read_run
 from agora_ray.files import replacing
 from agora_ray.traces.advice import advise
 from agora_ray.traces.fitting import fit
@@ -23,25 +28,46 @@ class Findings(NamedTuple):
 
 
 def check_files(folder: Path, save: Path) -> Findings:
-    runs, faults, notes, pictures, tally = find_runs(folder), Faults(), [], [], Counter[str]()
-    survey, spec = survey_of(folder, faults), None
-    if survey and (traces := openings(runs, survey, faults)):
-        with faults.at(folder / SPEC):
+    paths, faults, tally, steps = find_runs(folder), Faults(), Counter[str](), 0
+    if not (survey := survey_of(folder, faults)):
+        return Findings(faults, [], [], 0)
+    if traces := openings(paths, survey, faults):
+        with faults.at(find_spec(folder)):
             spec = fit(survey, traces)
-    for path in runs:
-        if not survey or not (run := read_run(path, survey, Faults())):
-            continue
-        if spec:
-            with faults.at(path):
-                (replay := Replay(spec)).run(run.trace)
+            for trace in traces:
+                (replay := Replay(spec)).run(trace)
                 tally.update(replay.tally)
+    pictures, doubted = [], defaultdict(list)
+    for run in filter(None, (read_run(path, survey, Faults()) for path in paths)):
+        steps += len(run.trace)
         for view in run.views:
-            with faults.at(path):
-                if not (frames := overlay.sample(run, view)):
-                    continue
-                pictures.append(save / f"{'-'.join(view.relative_to(folder).parts)}.png")
-                with replacing(pictures[-1]) as draft:
-                    overlay.draw_sheet(run, view, frames).save(draft, "PNG")
-                if (lag := overlay.better_lag(run, view, frames)) is not None:
-                    notes.append(f"{view} fits the tables better with a video_lag of {lag}")
-    return Findings(faults, [*notes, *(advise(survey, tally) if survey else ())], pictures, tally["steps"])
+            picture = save / f"{'-'.join(view.relative_to(folder).parts)}.png"
+            with faults.at(view):
+                for doubt in _compare(run, view, picture):
+                    doubted[doubt].append(view)
+                pictures.append(picture)
+    notes = [f"{_named(views)}: {doubt}" for doubt, views in doubted.items()]
+    return Findings(faults, [*notes, *doubt_controls(survey, traces), *advise(survey, tally)], pictures, steps)
+
+
+def _compare(run: Run, view: Path, picture: Path) -> Iterator[str]:
+    """Draws the picture, and gives what seems amiss."""
+    spec, steps = run.survey.spec, lag.steps_to_compare(run)
+    stills = zip(steps, run.stills(view, steps), strict=True)
+    frames = {step: overlay.shrunk(np.asarray(still.frame), spec) for step, still in stills if still}
+    if not frames:
+        raise AgoraError("no frame of it falls on a tick on which its player lives: check video_lag")
+    with replacing(picture) as draft:
+        overlay.draw_sheet(run, view, frames).save(draft, "PNG")
+    early, late = lag.find_lags(run, view, frames)
+    if early != late:
+        yield f"the lag goes from about {early} ticks to {late}: check tick_rate, and that no frames were dropped"
+    elif early != spec.video_lag:
+        yield f"the tables fit better with a video_lag of {early}"
+    _, count, seconds = video.about(view)
+    if seconds and count / seconds < 0.95 * (wanted := spec.tick_rate / run.survey.thinning):
+        yield f"with under {wanted:g} frames a second, some steps get a neighbour's frame, which blurs what is learned"
+
+
+def _named(views: list[Path]) -> str:
+    return f"{views[0]} and {len(views) - 1} more" if views[1:] else str(views[0])

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from agora_ray import adapter
 from agora_ray.errors import AgoraError
 from agora_ray.exports import video
 from agora_ray.exports.faults import Faults
-from agora_ray.exports.layout import FORMAT, SPEC, find_runs, find_table, find_views, need_table
-from agora_ray.exports.runs import ACTIONS, ENTITIES, find_map
+from agora_ray.exports.layout import FORMAT, SPEC, find_map, find_runs, find_table, find_views, need_table
+from agora_ray.exports.runs import ACTIONS, CHANGES, ENTITIES
 from agora_ray.exports.tables import Table, flag, read_grid
 from agora_ray.files import replacing
 from agora_ray.world.schema import plain
@@ -43,7 +43,8 @@ class _Evidence:
     points: list[np.ndarray] = field(default_factory=list)  # By run, like the maps.
     maps: list[np.ndarray] = field(default_factory=list)
     buttons: dict[str, None] = field(default_factory=dict)
-    changed: set[str] = field(default_factory=set)  # Tiles that others turn into.
+    changed: list[set[tuple[int, int]]] = field(default_factory=list)  # The rows and columns of tiles that change.
+    becomes: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     ticks: list[int] = field(default_factory=list)
 
 
@@ -73,12 +74,18 @@ def draft_spec(folder: Path) -> Iterator[str]:
     with replacing(folder / SPEC) as draft:
         draft.write_text(_written({"format": FORMAT, **plain(spec), "tick_rate": rate, "projection": spec.projection}))
     yield f"each kind's size is {side}x{side} pixels, and each of its modes has one picture"
-    yield f"the players are {', '.join(kind.name for kind in kinds if kind.role == PLAYER) or 'none of the kinds'}"
+    yield f"the players' kinds are: {_listed(kind.name for kind in kinds if kind.role == PLAYER)}"
+    yield f"the buttons are: {_listed(spec.buttons)}"
     yield f"the camera {'is fixed' if still else 'follows the player'}, and a unit is {spec.projection[0][0]:g} pixels"
     yield f"the tables have {rate:g} ticks a second"
     if spec.tiles:
-        yield f"a tile is {spec.tile:g} units wide, and those on which little ever stood are solid"
+        solid = _listed(tile.name for tile in spec.tiles if tile.solid)
+        yield f"a tile's side is {spec.tile:g}, and the solid ones are: {solid}"
     yield "nothing does damage: add `weapons` and `touch`, and move projectiles from the kinds to the weapons"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names) or "none"
 
 
 def _gather(run: Path, seen: _Evidence, faults: Faults) -> None:
@@ -117,10 +124,22 @@ def _gather(run: Path, seen: _Evidence, faults: Faults) -> None:
             if len(set(map(len, rows))) != 1:
                 raise AgoraError("it is empty, or its rows differ in length")
             seen.maps.append(np.array(rows))
-        if path := find_table(run, "tile_changes"):
-            seen.changed.update(Table(file := path, ("tile",), faults).labels("tile", True))
+            seen.changed.append(set())
+            if path := find_table(run, "tile_changes"):
+                _gather_changes(Table(file := path, CHANGES, faults), seen)
     except AgoraError as error:
         faults.add(file, None, str(error))
+
+
+def _gather_changes(table: Table, seen: _Evidence) -> None:
+    grid, changed = seen.maps[-1], seen.changed[-1]
+    xs, ys = (table.numbers(axis, True, True) for axis in "xy")
+    for x, y, name in zip(xs, ys, table.labels("tile", True), strict=True):
+        seen.becomes.setdefault(name, Counter())
+        if x is not None and y is not None and 0 <= x < grid.shape[1] and 0 <= y < len(grid):
+            if (cell := (int(y), int(x))) not in changed and grid[cell] != name:
+                seen.becomes[str(grid[cell])][name] += 1
+            changed.add(cell)
 
 
 def _stands_still(view: Path, ticks: int, rate: float) -> bool:
@@ -155,17 +174,12 @@ def _placed(spec: adapter.Spec, seen: _Evidence, still: bool) -> adapter.Spec:
     least, most, scale = points.min(0), points.max(0), 1.0
     if seen.maps:
         across = max(each.shape[1] for each in seen.maps)
-        tile = (
-            1.0
-            if most[0] <= across
-            else spec.frame[0] / across
-            if still
-            else 2.0 ** math.ceil(math.log2(most[0] / across))
-        )
-        scale = 1.0 if tile > 1 else spec.frame[0] / across if still else 32.0
-        names = sorted({*seen.changed, *(name for each in seen.maps for name in each.ravel().tolist())})
-        trodden = _trodden(seen.maps, seen.points, tile)
-        spec = replace(spec, tile=tile, tiles=tuple(adapter.Tile(name, solid=name not in trodden) for name in names))
+        filling = spec.frame[0] / across  # A tile's pixels, if the map fills the frame.
+        if most[0] <= across:
+            tile, scale = 1.0, filling if still else 32.0
+        else:
+            tile = filling if still else 2.0 ** math.ceil(math.log2(most[0] / across))
+        spec = replace(spec, tile=tile, tiles=tuple(_tiles(seen, tile)))
     elif not still:
         margin = spec.kinds[0].size[0] * 0.4
         spec = replace(spec, bounds=(*(least - margin).round(2).tolist(), *(most + margin).round(2).tolist()))
@@ -173,14 +187,17 @@ def _placed(spec: adapter.Spec, seen: _Evidence, still: bool) -> adapter.Spec:
     return replace(spec, camera=middle, projection=((scale, 0), (0, scale)))
 
 
-def _trodden(maps: Sequence[np.ndarray], points: Sequence[np.ndarray], tile: float) -> set[str]:
-    """Tiles that were often stood on, for their number. A wall that was dug away is stood on, but rarely."""
+def _tiles(seen: _Evidence, side: float) -> Iterator[adapter.Tile]:
+    """Solid if rarely stood on, for their number: projectiles enter walls. Places that changed tell nothing."""
     stood, count = Counter[str](), Counter[str]()
-    for grid, own in zip(maps, points, strict=False):
-        x, y = np.clip(own // tile, 0, np.subtract(grid.shape[::-1], 1)).astype(int).T
-        stood.update(grid[y, x].tolist())
+    for grid, points, changed in zip(seen.maps, seen.points, seen.changed, strict=False):
+        cells = np.clip(points[:, ::-1] // side, 0, np.subtract(grid.shape, 1)).astype(int).tolist()
+        stood.update(str(grid[y, x]) for y, x in cells if (y, x) not in changed)
         count.update(grid.ravel().tolist())
-    return {name for name in stood if stood[name] / stood.total() > 0.2 * count[name] / count.total()}
+    for name in sorted({*count, *seen.becomes}):
+        solid = name in count and stood[name] * count.total() <= 0.2 * count[name] * stood.total()
+        after = seen.becomes[name]
+        yield adapter.Tile(name, solid, becomes=max(after, key=after.__getitem__, default=None))
 
 
 def _written(spec: dict[str, object]) -> str:

@@ -11,9 +11,9 @@ from agora_ray.captures.folder import FILES, Captures
 from agora_ray.captures.recorder import CLIPS
 from agora_ray.errors import AgoraError
 from agora_ray.exports.faults import Faults
-from agora_ray.exports.layout import SPEC, find_runs, read_spec
+from agora_ray.exports.layout import find_runs, find_spec, read_spec
 from agora_ray.exports.runs import Run, read_run
-from agora_ray.traces.filming import Take, clip_steps, develop
+from agora_ray.traces.filming import Still, Take, clip_steps, develop
 from agora_ray.traces.fitting import fit
 from agora_ray.traces.folder import open_traced
 from agora_ray.traces.layouts import level_of
@@ -28,7 +28,7 @@ _MOST_LEVELS = 32
 
 
 def survey_of(folder: Path, faults: Faults) -> Survey | None:
-    with faults.at(folder / SPEC):
+    with faults.at(find_spec(folder)):
         return Survey(read_spec(folder))
     return None
 
@@ -45,7 +45,7 @@ def _with_players(trace: Trace) -> Trace:
 
 
 def import_files(folder: Path, out: Path, like: Spec | None, note: Callable[[str], None]) -> Captures:
-    """Writes nothing if any file has a fault. A run that was imported before is replaced."""
+    """Writes nothing if any table has a fault. A run that was imported before is replaced."""
     runs, faults = find_runs(folder), Faults()
     survey = survey_of(folder, faults)
     traces = openings(runs, survey, faults) if survey else []
@@ -58,7 +58,9 @@ def import_files(folder: Path, out: Path, like: Spec | None, note: Callable[[str
 
     captures = open_traced(out, FILES, survey, like, fitted)
     for path in runs:
-        run, seed = read_run(path, survey, faults), zlib.crc32(path.resolve().name.encode(errors="replace"))
+        # With its folder's name, since the runs of another day may be numbered alike.
+        seed = zlib.crc32("/".join(path.resolve().parts[-2:]).encode(errors="replace"))
+        run = read_run(path, survey, faults)
         faults.refuse()
         assert run
         written = set()
@@ -76,14 +78,15 @@ def import_files(folder: Path, out: Path, like: Spec | None, note: Callable[[str
 
 
 def _episodes(run: Run, spec: Spec) -> Iterator[Episode]:
-    """The run in pieces, with a clip of every other stretch. Its views take turns."""
+    """The run in pieces, with a clip of every other stretch. The views of living players take turns."""
     replay, length, views = Replay(spec, run.first // run.survey.thinning), clip_steps(run.survey), list(run.views)
     whole, piece = replay.run(run.trace), 2 * CLIPS * length
-    plan = {
-        row: views[turn % len(views)] for turn, row in enumerate(range(0, len(whole.states) - length + 1, 2 * length))
-    }
+    plan = {}
+    for turn, row in enumerate(range(0, len(whole.states) - length + 1, 2 * length)):
+        if living := [view for view in views if run.viewer(view, row) is not None]:
+            plan[row] = living[turn % len(living)]
     reels = {
-        view: run.stills(view, [row + step for row in plan if plan[row] == view for step in range(length)])
+        view: _reel(run, view, [row + step for row in plan if plan[row] == view for step in range(length)])
         for view in views
     }
     for start in range(0, len(whole.states), piece):
@@ -96,3 +99,10 @@ def _episodes(run: Run, spec: Spec) -> Iterator[Episode]:
         if clips:
             rows = slice(start, start + piece)
             yield Episode(whole.segment, whole.states[rows], whole.outcomes.take(rows), tuple(clips))
+
+
+def _reel(run: Run, view: Path, steps: list[int]) -> Iterator[Still | None]:
+    faults = Faults()
+    with faults.at(view):
+        yield from run.stills(view, steps)
+    faults.refuse()

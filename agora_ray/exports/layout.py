@@ -14,13 +14,26 @@ _VIEW = re.compile(r"view(?:[-_ ](.+))?", re.IGNORECASE)
 
 
 def is_export(folder: Path) -> bool:
-    return (folder / SPEC).is_file()
+    """Also before it has a spec, so that the message is about that."""
+    return folder.is_dir() and ((folder / SPEC).is_file() or any(map(_is_run, _candidates(folder))))
+
+
+def find_spec(folder: Path) -> Path:
+    """One run of many may be given alone."""
+    above = folder.resolve().parent / SPEC
+    return above if not (folder / SPEC).exists() and above.is_file() and _is_run(folder) else folder / SPEC
 
 
 def read_spec(folder: Path) -> adapter.Spec:
-    if not is_export(folder):
-        raise AgoraError("it does not exist: `agora captures init` drafts one")
-    return described({key: value for key, value in read_manifest(folder / SPEC, FORMAT).items() if key != "format"})
+    if not (path := find_spec(folder)).is_file():
+        raise AgoraError(
+            "it does not exist: copy that of the game's other runs, or draft one with `agora captures init`"
+        )
+    try:
+        content = read_manifest(path, FORMAT)
+    except AgoraError as error:  # A fault names its file already.
+        raise AgoraError(str(error).replace(str(path), "it", 1)) from error
+    return described({key: value for key, value in content.items() if key != "format"})
 
 
 def find_table(run: Path, name: str) -> Path | None:
@@ -38,25 +51,38 @@ def need_table(run: Path, name: str) -> Path:
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """The folder itself or those in it, wherever there is a table of entities or a view."""
+    """The folder itself or those in it, wherever there is a run's table or a view."""
     if not folder.is_dir():
         raise AgoraError(f"{folder} is not a folder")
-    inside = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
-    names = {run: [path.stem.lower() for path in run.iterdir()] for run in (folder, *inside)}
-    runs = [run for run, own in names.items() if "entities" in own or any(map(_VIEW.fullmatch, own))]
-    runs = [run for run in runs if run == folder or "entities" in names[run] or not _VIEW.fullmatch(run.name)]
-    if not runs:
+    if not (runs := list(filter(_is_run, _candidates(folder)))):
         raise AgoraError(f"neither {folder} nor a folder in it has an entities.csv: video alone is not enough")
     return runs
 
 
 def find_views(run: Path) -> dict[Path, str | None]:
     """With the id of the player that each is named for."""
-    views = {}
-    for path in sorted(run.iterdir()):
-        named = _VIEW.fullmatch(path.name if path.is_dir() else path.stem)
-        if named and (path.is_dir() or path.suffix.lower() in video.SUFFIXES):
-            views[path] = named[1]
-    if not views:
+    if not (views := _views(run)):
         raise AgoraError(f"it has no view: a folder `view` of PNG files, or view{', '.join(video.SUFFIXES)}")
     return views
+
+
+def find_map(run: Path) -> Path | None:
+    """Runs may share the one in the folder above."""
+    own = find_table(run, "tiles")
+    return own if own or (run / SPEC).exists() else find_table(run.resolve().parent, "tiles")
+
+
+def _candidates(folder: Path) -> list[Path]:
+    inside = (path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
+    return [folder, *sorted(inside)]
+
+
+def _is_run(folder: Path) -> bool:
+    names = {path.stem.lower() for path in folder.iterdir() if path.is_file()}
+    return bool(names & {"entities", "actions"} or _views(folder))
+
+
+def _views(run: Path) -> dict[Path, str | None]:
+    paths = (path for path in sorted(run.iterdir()) if path.is_dir() or path.suffix.lower() in video.SUFFIXES)
+    named = {path: _VIEW.fullmatch(path.name if path.is_dir() else path.stem) for path in paths}
+    return {path: name[1] for path, name in named.items() if name}

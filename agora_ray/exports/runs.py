@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from agora_ray import adapter
 from agora_ray.errors import AgoraError
 from agora_ray.exports import video
 from agora_ray.exports.faults import Faults
-from agora_ray.exports.layout import find_table, find_views, need_table
+from agora_ray.exports.layout import find_map, find_table, find_views, need_table
 from agora_ray.exports.tables import Table, column_name, read_grid
 from agora_ray.traces.filming import Still, clip_steps
 from agora_ray.traces.survey import Survey
@@ -19,7 +20,9 @@ from agora_ray.traces.trace import Held, Moment, Reader, Trace
 from agora_ray.world.spec import PLAYER
 
 ENTITIES, ACTIONS = ("tick", "id", "kind", "x", "y"), ("tick", "id", "move_x", "move_y")
+CHANGES = ("tick", "x", "y", "tile")
 _SLOWEST_VIDEO = 0.75  # Frames to each of the world's steps.
+_SLACK = 1  # Seconds by which a video's length may differ from the tables'.
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,20 @@ class Run:
         point = self.trace[step].bodies[player].point * self.survey.side + complex(*self.survey.corner)
         return self.cameras.get((step, player)) or self.survey.spec.camera or (point.real, point.imag)
 
+    def pixels(self, points: np.ndarray, camera: ArrayLike) -> np.ndarray:
+        """Points of the world as pixels [..., 2] of the spec's frame."""
+        survey, spec = self.survey, self.survey.spec
+        own = np.stack([points.real, points.imag], -1) * survey.side + survey.corner
+        return (own - camera) @ np.array(spec.projection) + np.divide(spec.frame, 2)
+
     def stills(self, view: Path, steps: list[int]) -> Iterator[Still | None]:
         spec = self.survey.spec
         ticks = (step * self.survey.thinning + spec.video_lag for step in steps)
-        try:
-            for step, frame in zip(steps, video.frames_at(view, ticks, spec.tick_rate), strict=True):
-                camera = self.camera(view, step)
-                yield None if frame is None or camera is None else Still(frame, camera)
-        except AgoraError as error:
-            raise AgoraError(f"{view}: {error}") from error
+        for step, frame in zip(steps, video.frames_at(view, ticks, spec.tick_rate), strict=True):
+            if frame is not None:
+                self.survey.check_shape(*frame.shape[1::-1])
+            camera = self.camera(view, step)
+            yield None if frame is None or camera is None else Still(frame, camera)
 
 
 def read_run(folder: Path, survey: Survey, faults: Faults) -> Run | None:
@@ -69,11 +77,6 @@ def read_run(folder: Path, survey: Survey, faults: Faults) -> Run | None:
     return run if faults.count == before else None
 
 
-def find_map(run: Path) -> Path | None:
-    """Runs may share the one in the folder above."""
-    return find_table(run, "tiles") or (None if (run / "spec.json").exists() else find_table(run.parent, "tiles"))
-
-
 class _Reading:
     def __init__(self, folder: Path, survey: Survey, faults: Faults) -> None:
         self.file, self._folder, self._survey, self._faults = folder, folder, survey, faults
@@ -82,7 +85,13 @@ class _Reading:
         self.views: dict[Path, str | None] = {}
         self.cameras: dict[tuple[int, Hashable], adapter.Point] = {}
         self.first = self._ticks = 0
-        self._kinds: dict[str, str] = {}  # By id.
+        self._ids: set[str] = set()
+        self._known = faults.count
+
+    @property
+    def _faultless(self) -> bool:
+        """So that one fault is not reported again as others that follow from it."""
+        return self._faults.count == self._known
 
     def _table(self, path: Path, required: Iterable[str]) -> Table:
         self.file = path
@@ -95,7 +104,7 @@ class _Reading:
         return [divmod(each, self._survey.thinning) if 0 <= each < self._ticks else None for each in since]
 
     def entities(self) -> None:
-        table, known = self._table(need_table(self._folder, "entities"), ENTITIES), self._faults.count
+        table = self._table(need_table(self._folder, "entities"), ENTITIES)
         ticks = table.numbers("tick", required=True, whole=True)
         columns: tuple[list[Any], ...] = (
             *(table.labels(name, required=True) for name in ("id", "kind")),
@@ -104,22 +113,24 @@ class _Reading:
             table.numbers("health"),
         )
         listed = np.unique([int(tick) for tick in ticks if tick is not None])
+        if not (len(listed) or self._faultless):
+            return
         if len(listed) <= (least := clip_steps(self._survey) * self._survey.thinning):
             raise AgoraError(f"it has {len(listed)} ticks, and a run needs more than {least}")
-        for gap in np.flatnonzero(np.diff(listed) > 1)[:1] if self._faults.count == known else ():
+        for gap in np.flatnonzero(np.diff(listed) > 1)[:1] if self._faultless else ():
             cause = f"tick {listed[gap + 1]} follows tick {listed[gap]}: list every tick, or split the run there"
             return self._faults.add(self.file, table.rows[ticks.index(listed[gap + 1])], cause)
         self.first, self._ticks = int(listed[0]), len(listed)
         self.trace = [Moment({}, {}, [], None) for _ in range(0, self._ticks, self._survey.thinning)]
         for row, tick, *values in zip(table.rows, ticks, *columns, strict=True):
+            self._ids.add(values[0])
             if tick is None or None in values[2:4] or not all(values[:2]):
                 continue
             step, within = divmod(int(tick) - self.first, self._survey.thinning)
-            self._kinds[values[0]] = values[1]
             if not within and step < len(self.trace):
                 with self._faults.at(self.file, row):
                     self._reader.add(self.trace[step], adapter.Entity(*values))
-        if not any(moment.players for moment in self.trace):
+        if self._faultless and not any(moment.players for moment in self.trace):
             players = ", ".join(kind.name for kind in self._spec.kinds if kind.role == PLAYER)
             raise AgoraError(f"no row is of a player's kind: {players}")
         for moment in self.trace:  # So that the order of the rows changes nothing.
@@ -138,7 +149,7 @@ class _Reading:
         ):
             x, y, aim_x, aim_y = (value or 0 for value in values[:4])
             with self._faults.at(self.file, row):
-                if body not in self._kinds:
+                if body not in self._ids:
                     raise AgoraError(f"no entity has the id {body!r}")
                 if (when, body) in seen:
                     raise AgoraError(f"an earlier row has the same tick and the id {body!r}")
@@ -150,14 +161,14 @@ class _Reading:
                 self._reader.hold(self.trace[when[0]], {body: adapter.Controls((x, y), (aim_x, aim_y), held)})
         for moment in self.trace:
             moment.held = {body: Held() for body in acting & moment.bodies.keys()} | moment.held
-        if not any(acting.intersection(moment.players) for moment in self.trace):
+        if self._faultless and not any(acting.intersection(each.players) for each in self.trace):
             raise AgoraError("no row is of a player, on a tick of this run")
 
     def tiles(self) -> None:
         path, names = find_map(self._folder), [tile.name for tile in self._spec.tiles]
         if not (path or names):
             return
-        if not path or path.suffix.lower() == ".parquet":
+        if not path:
             raise AgoraError("the spec has tiles, and there is no tiles.csv")
         self.file = path
 
@@ -177,7 +188,7 @@ class _Reading:
         tiles, changes = self._reader.tiles(grid), [list[tuple[int, int, int]]() for _ in self.trace]
         assert tiles is not None
         if path := find_table(self._folder, "tile_changes"):
-            table = self._table(path, ("tick", "x", "y", "tile"))
+            table = self._table(path, CHANGES)
             columns = (table.numbers(name, required=True, whole=True) for name in ("tick", "x", "y"))
             listed = zip(*columns, table.labels("tile", True), table.rows, strict=True)
             for tick, x, y, name, row in sorted(each for each in listed if None not in each):
@@ -203,7 +214,7 @@ class _Reading:
             columns: tuple[list[Any], ...]
             columns = self._steps(table), table.labels("id", True), *(table.numbers(name, True) for name in "xy")
             for row, when, body, x, y in zip(table.rows, *columns, strict=True):
-                if body and body not in self._kinds:
+                if body and body not in self._ids:
                     self._faults.add(path, row, f"no entity has the id {body!r}")
                 elif when and not when[1]:
                     self.cameras[when[0], body] = x, y
@@ -211,15 +222,18 @@ class _Reading:
     def _check_view(self, view: Path, player: str | None) -> None:
         spec, (size, frames, seconds) = self._spec, video.about(view)
         self._survey.check_shape(*size)
-        if player is not None and not any(player in moment.players for moment in self.trace):
+        if player is not None and self._faultless and not any(player in moment.players for moment in self.trace):
             raise AgoraError(f"it is named for {player!r}, which is no player's id")
         if player is None and not spec.camera and any(len(moment.players) > 1 for moment in self.trace):
             raise AgoraError("the camera follows one of several players: name the view for that one, as view-ID")
-        length, wanted = (seconds or frames / spec.tick_rate), (self._ticks + spec.video_lag) / spec.tick_rate
-        if abs(length - wanted) > max(0.02 * wanted, 1):
+        wanted = self._ticks + spec.video_lag
+        ticks = f"{self._ticks} ticks" + (f" and a lag of {spec.video_lag}" if spec.video_lag else "")
+        if not seconds and abs(frames - wanted) > _SLACK * spec.tick_rate:
+            raise AgoraError(f"it has {frames} pictures for {ticks}: write one on each tick, or correct video_lag")
+        if seconds and abs(seconds - wanted / spec.tick_rate) > _SLACK:
             raise AgoraError(
-                f"it lasts {length:.1f} s, and {self._ticks} ticks at {spec.tick_rate:g} a second last {wanted:.1f} s: "
-                "correct the spec's tick_rate or video_lag, or trim it"
+                f"it lasts {seconds:.1f} s, and {ticks} at {spec.tick_rate:g} a second last "
+                f"{wanted / spec.tick_rate:.1f} s: correct the spec's tick_rate or video_lag, or trim it"
             )
         if seconds and frames / seconds < (least := _SLOWEST_VIDEO * spec.tick_rate / self._survey.thinning):
             raise AgoraError(

@@ -18,7 +18,10 @@ _DELIMITERS = ",;\t|"
 _PREAMBLE = 20  # Rows of titles and notes that may come before the header.
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _YES, _NO = {"true", "yes", "y", "x", "wahr", "vrai"}, {"false", "no", "n", "falsch", "faux"}
-_DECIMAL_COMMA = re.compile(r"[-+]?(0?,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+)([eE][-+]?\d+)?")
+# With a mark that cannot be for thousands.
+_DECIMAL = re.compile(r"[-+\N{MINUS SIGN}]?(?!(?!0)\d{1,3}[.,]\d{3}$)\d*([.,])\d+(?:[eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
+_UNQUOTED = "is a number written with a decimal comma?"
 _WHOLE = re.compile(r"(\d+)[.,]0+")
 
 
@@ -51,7 +54,7 @@ class Table:
             if not any(cells) or cells == titles:
                 continue
             if any(cells[len(titles) :]):
-                faults.add(path, row, f"it has {len(cells)} cells, and the header {len(titles)}")
+                faults.add(path, row, f"it has more cells than the header's {len(titles)}: {_UNQUOTED}")
                 continue
             if len(self.rows) == MOST_ROWS:
                 raise AgoraError(f"it has more than {MOST_ROWS:,} rows: split the run")
@@ -70,9 +73,10 @@ class Table:
 
     def numbers(self, name: str, required: bool = False, whole: bool = False) -> list[float | None]:
         values: list[float | None] = []
+        mark = self._marks.get(name) or ("," if "," in self._marks.values() else ".")
         for row, cell in zip(self.rows, self._columns.get(name, [""] * len(self.rows)), strict=True):
             try:
-                values.append(None if cell.lower() in _BLANK and not required else self._number(cell, whole))
+                values.append(None if cell.lower() in _BLANK and not required else _number(cell, mark, whole))
             except ValueError as error:
                 self._faults.add(self.path, row, f"{name} is {cell[:40]!r}, {error}" if cell else f"{name} is empty")
                 values.append(None)
@@ -85,20 +89,23 @@ class Table:
                 self._faults.add(self.path, row, f"{name} is {cell[:40]!r}, which is not 0, 1, true or false")
         return values
 
-    def _number(self, cell: str, whole: bool) -> float:
-        if ("." if self._decimal_commas else ",") in cell:
-            raise ValueError("and its mark could be for decimals or for thousands: save numbers without grouping")
-        try:
-            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            value = math.nan
-        if not abs(value) < 1e15 or (whole and value % 1):
-            raise ValueError(f"which is not a {'whole ' * whole}number")
-        return value
-
     @cached_property
-    def _decimal_commas(self) -> bool:
-        return any(_DECIMAL_COMMA.fullmatch(cell) for column in self._columns.values() for cell in set(column))
+    def _marks(self) -> dict[str, str]:
+        """The decimal mark of each column that shows one."""
+        found = {name: next(filter(None, map(_DECIMAL.fullmatch, each)), None) for name, each in self._columns.items()}
+        return {name: match[1] for name, match in found.items() if match}
+
+
+def _number(cell: str, mark: str, whole: bool) -> float:
+    try:
+        value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        value = math.nan
+    if _GROUPED.fullmatch(cell) and (math.isnan(value) or mark not in cell):
+        raise ValueError("and its mark could be for decimals or for thousands: save numbers without grouping")
+    if not abs(value) < 1e15 or (whole and value % 1):
+        raise ValueError(f"which is not a {'whole ' * whole}number")
+    return value
 
 
 def flag(cell: str) -> bool | None:
@@ -108,6 +115,8 @@ def flag(cell: str) -> bool | None:
 
 def read_grid(path: Path) -> list[tuple[int, list[str]]]:
     """The numbered rows of a CSV file with no header."""
+    if path.suffix.lower() == ".parquet":
+        raise AgoraError("a map is a grid with no header, which Parquet cannot hold: write tiles.csv")
     text = _text(path)
     rows = [(row, cells) for row, cells in _rows(text, max(_DELIMITERS, key=text.count)) if any(cells)]
     width = max((max(place for place, cell in enumerate(cells) if cell) + 1 for _, cells in rows), default=0)
@@ -170,8 +179,8 @@ def _parquet(path: Path) -> Iterator[tuple[int, list[str]]]:
             yield 0, file.schema_arrow.names
             columns = ([column.to_pylist() for column in batch.columns] for batch in file.iter_batches(4096))
             for row, cells in enumerate((cells for each in columns for cells in zip(*each, strict=True)), 1):
-                yield row, ["" if cell is None else str(cell).strip() for cell in cells]
-    except pyarrow.ArrowException as error:
+                yield row, ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]  # NaN too.
+    except (pyarrow.ArrowException, ValueError, OverflowError) as error:
         raise AgoraError(f"it is not Parquet ({error})") from error
 
 

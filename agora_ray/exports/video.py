@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from PIL import Image
@@ -12,7 +13,8 @@ from PIL import Image
 from agora_ray.errors import AgoraError
 
 if TYPE_CHECKING:
-    from av.video.stream import VideoStream
+    from av import Packet, VideoFrame, VideoStream
+    from av.container import InputContainer
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".ogv", ".ogg", ".mkv", ".webm")
 MOST_PIXELS = 8192  # To a side.
@@ -33,7 +35,7 @@ def about(path: Path) -> About:
         return About(_picture(files[0]).shape[1::-1], len(files), None)
     with _opened(path) as stream:
         # Headers often lack a length, or have that of the sound.
-        packets = (packet for packet in stream.container.demux(stream) if packet.dts is not None or packet.size)  # type: ignore[attr-defined]
+        packets = (packet for packet in _packets(stream) if not packet.is_discard)  # Trimming may only hide frames.
         spans = [(packet.dts if packet.pts is None else packet.pts, packet.duration) for packet in packets]
         if len(spans) < 2 or not stream.time_base or any(start is None for start, _ in spans):
             raise AgoraError("it has no run of timed frames")
@@ -51,22 +53,35 @@ def frames_at(path: Path, ticks: Iterable[int], tick_rate: float) -> Iterator[np
     _, count, seconds = about(path)
     with _opened(path) as stream:
         assert seconds and stream.time_base
-        frames = stream.container.decode(stream)  # type: ignore[attr-defined]
+        # Theora repeats a frame with an empty packet, which a decoder would take for the end.
+        frames = (frame for each in chain(filter(_has_data, _packets(stream)), [None]) for frame in stream.decode(each))
         shown, coming = next(frames, None), next(frames, None)
         if shown is None:
             raise AgoraError("no frame of it can be decoded")
         # An AVI file's times are those of decoding, in whose order frames do not come out.
-        start, counted, index = (
-            shown.time,
-            "avi" in stream.container.format.name and stream.codec_context.has_b_frames,
-            1,
-        )
+        counted = "avi" in stream.container.format.name and stream.codec_context.has_b_frames
+        start, unit, index = shown.pts or 0, float(stream.time_base), 1
         early = min(1 / float(stream.guessed_rate or count / seconds), 2 / tick_rate) / 2 - 1e-4
         for tick in ticks:
             now = tick / tick_rate
-            while coming and (index * seconds / count if counted else coming.time - start) <= now + early:
+            while coming and (index * seconds / count if counted else _since(coming, start, unit)) <= now + early:
                 shown, coming, index = coming, next(frames, None), index + 1
             yield shown.to_ndarray(format="rgb24") if 0 <= now < seconds else None
+
+
+def _packets(stream: "VideoStream") -> Iterator["Packet"]:
+    packets = cast("InputContainer", stream.container).demux(stream)
+    return (packet for packet in packets if packet.size or packet.dts is not None)
+
+
+def _has_data(packet: "Packet") -> bool:
+    return packet.size > 0
+
+
+def _since(frame: "VideoFrame", start: int, unit: float) -> float:
+    if frame.pts is None:
+        raise AgoraError("its frames have no times")
+    return (frame.pts - start) * unit
 
 
 @contextmanager
@@ -90,7 +105,7 @@ def _pictures(folder: Path) -> list[Path]:
     """In the order of their numbers, padded or not."""
     files = (path for path in folder.iterdir() if path.suffix.lower() == ".png" and not path.name.startswith("."))
     numbered = sorted(([int(part) for part in re.findall(r"\d+", path.stem)], path) for path in files)
-    for (before, earlier), (after, later) in zip(numbered, numbered[1:], strict=False):  # noqa: RUF007
+    for (before, earlier), (after, later) in pairwise(numbered):
         if before and before[:-1] == after[:-1] and after[-1:] != [before[-1] + 1]:
             raise AgoraError(f"{later.name} follows {earlier.name}, and there must be one picture for each tick")
     return [path for _, path in numbered]

@@ -1,0 +1,35 @@
+"""Compares what players held with how they moved. Fitting would take either of these mistakes for the game's nature."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from agora_ray.traces.survey import Survey
+from agora_ray.traces.trace import Trace
+
+_LEAST = 8  # Steps that bear a doubt out, for it to be voiced.
+
+
+def doubt_controls(survey: Survey, traces: Sequence[Trace]) -> Iterator[str]:
+    rows = [
+        (now.held[body].move, after.held[body].move, after.bodies[body].point - now.bodies[body].point)
+        for trace in traces
+        for now, after in pairwise(trace)
+        for body in now.players
+        if body in now.held and body in after.held and body in after.bodies
+        if survey.spec.kinds[now.bodies[body].kind].steering != "tank"
+    ]
+    # All as directions on the screen: [steps, 2].
+    held, following, made = _directions(np.array(rows, complex).reshape(-1, 3).T[..., None].copy().view(float), survey)
+    for name, agreement in zip(("move_x", "move_y"), (held * made).T, strict=True):
+        if (agreement < -0.1).sum() > max(3 * (agreement > 0.1).sum(), _LEAST):
+            yield f"players move against {name}: it is on the screen, with x to the right and y down"
+    gains = ((following - held) * made).sum(-1)
+    if (gains > 0.1).sum() > max(3 * (gains < -0.1).sum(), _LEAST):
+        yield "players turn before their controls do: a row of actions is what is held from its tick until the next"
+
+
+def _directions(ways: np.ndarray, survey: Survey) -> np.ndarray:
+    ways = ways @ survey.projection
+    return ways / np.maximum(np.linalg.norm(ways, axis=-1, keepdims=True), 0.01)
