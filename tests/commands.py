@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 QUARRY = f"{Path(__file__).with_name('quarry.py')}:Quarry"
+SNOWFIGHT = f"{Path(__file__).parents[1] / 'examples/snowfight.py'}:Snowfight"
 
 
 def agora(*arguments):

@@ -10,8 +10,8 @@ from agora_ray.captures.episode import Episode
 from agora_ray.evaluation.material import ordinary_play, share
 from agora_ray.world.engine import Engine
 from agora_ray.world.game import Episodes, Game, source_engine
-from agora_ray.world.outcome import Outcome, blocked, intended_step, pairs
-from agora_ray.world.senses import Decision, Senses
+from agora_ray.world.outcome import Outcome, blocked, intended_step, pairs, snapped
+from agora_ray.world.senses import RAYS, Decision, Senses, deciding
 from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
 from agora_ray.world.tables import Tables
 
@@ -127,6 +127,25 @@ def score_free_running(learned: Engine, game: Game | None, seed: int) -> dict[st
         "kill_rate_ratio": share(ours["kills"], theirs["kills"]),
         "kill_rate_ratio_as_asked": share(naive["kills"], theirs["kills"]),
     }
+
+
+def score_cloning(learned: Engine, episodes: Iterable[Episode]) -> dict[str, float | None]:
+    """How often each role's policy makes the recorded move, and how often moves drawn as often as those would."""
+    t, same = learned.rules.t, Counter[str]()
+    made = {role: Counter[complex]() for role in t.spec.roles}
+    for episode in episodes:
+        learned.decide(ours := episode.states.copy())
+        body = deciding(t.spec, ours)
+        true, guess = (snapped(states.move[body], len(RAYS)).round(3) for states in (episode.states, ours))
+        for index, role in enumerate(t.spec.roles):
+            mine = t.role[ours.kind[body]] == index
+            made[role].update(true[mine].tolist())
+            same[role] += int((true == guess)[mine].sum())
+    scores = {}
+    for role, moves in made.items():
+        scores[f"{role}_as_recorded"] = share(same[role], moves.total())
+        scores[f"{role}_by_chance"] = share(sum(count**2 for count in moves.values()), moves.total() ** 2)
+    return scores
 
 
 def score_policies(learned: Engine, game: Game | None, seed: int) -> dict[str, float | None]:

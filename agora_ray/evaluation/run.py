@@ -19,7 +19,7 @@ from agora_ray.errors import AgoraError
 from agora_ray.evaluation.adherence import score_adherence
 from agora_ray.evaluation.agreement import score_agreement
 from agora_ray.evaluation.drift import score_drift
-from agora_ray.evaluation.dynamics import score_free_running, score_policies, score_steps
+from agora_ray.evaluation.dynamics import score_cloning, score_free_running, score_policies, score_steps
 from agora_ray.evaluation.identity import score_identity, teach_reader
 from agora_ray.evaluation.material import Sample, moving_clips, new_episodes
 from agora_ray.evaluation.pictures import score_pictures, stream
@@ -64,7 +64,7 @@ def score_bundle(
     footage, played = None, _recorded(bundle, captures, episodes) if captures else []
     if game and wanted - {"policies", "drift"}:
         played = new_episodes(game, seed, episodes)
-    if isinstance(source, Adapted) and wanted & {"renderer", "simulation"}:
+    if isinstance(source, Adapted) and wanted & {"renderer", "simulation", "policies"}:
         note(f"playing {episodes} episodes")
         played = [source.game.episode(bundle.spec, Split.EVALUATION, seed, n, Counter()) for n in range(episodes)]
 
@@ -90,7 +90,7 @@ def score_bundle(
             scores["adherence"] = score_adherence(learned, game, played, seed)
         if "policies" in wanted:
             note("scoring the policies")
-            scores["policies"] = score_policies(learned, game, seed)
+            scores["policies"] = score_policies(learned, game, seed) | ({} if game else score_cloning(learned, played))
         if drift:
             note(f"finishing a run of {minutes:g} minutes")
             scores["drift"] = drift.result()

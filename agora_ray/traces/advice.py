@@ -22,6 +22,10 @@ _SHARES = {
         "projectiles",
         "of projectiles came from no button: check which kinds have their weapon, and its button",
     ),
+    "still_projectiles": (
+        "projectiles",
+        "of projectiles will stand still in play: none of their kind flew in the episodes that speeds are fitted to",
+    ),
     "crowded_steps": (
         "steps",
         f"of steps had more than {AGENTS} agents near: the furthest are left out, and will smear",

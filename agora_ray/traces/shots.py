@@ -98,6 +98,7 @@ class Gunnery:
                 if apart.min() < _SAME + self._t.shot_speed[shot.kind]:
                     self._slots[key] = int(apart.argmin())
                 self._tally.update(projectiles=1, odd_projectiles=int(key not in self._slots))
+                self._tally.update(still_projectiles=int(not self._t.shot_speed[shot.kind]))
 
     def adopt(self, moment: Moment) -> None:
         state, t = self._state, self._t

@@ -1,4 +1,4 @@
-"""The whole path, by the public commands, for a game that lives in one file."""
+"""docs/tutorial.md on a tiny budget: the whole path, by the public commands, for a game that lives in one file."""
 
 import signal
 import subprocess
@@ -6,20 +6,21 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 from safetensors.numpy import load_file
 
 import agora_ray
 from agora_ray.evaluation.pictures import psnr
-from tests.commands import QUARRY, answer, complaint
-from tests.quarry import COLOURS, FLOOR, RUBBLE
+from tests.commands import SNOWFIGHT, answer, complaint
 from tests.servers import eventually
+
+GROUND = {"snow": "#dfe9f2", "rock": "#4a4f5c", "drift": "#7fa8d9"}
 
 
 @pytest.fixture(scope="module")
 def captures(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("quarry") / "captures"
-    assert answer("record", QUARRY, "--out", folder, "--episodes", 24)["episodes"] == 24
+    folder = tmp_path_factory.mktemp("snowfight") / "captures"
+    assert answer("record", SNOWFIGHT, "--out", folder, "--episodes", 16)["episodes"] == 16
     return folder
 
 
@@ -28,37 +29,41 @@ def bundle(captures):
     """In steps, so that it learns as much on a slow machine as on a fast one."""
     folder = captures.with_name("bundle")
     answer("train", captures, "--out", folder, "--steps", 200)
-    answer("train", captures, "--out", folder, "--steps", 250, "--only", "simulation")
+    answer("train", captures, "--out", folder, "--steps", 400, "--only", "simulation")
     return folder
 
 
 @pytest.mark.timeout(900)
 def test_the_game_is_learned(bundle):
-    parts = "--only", "renderer", "--only", "simulation"
-    scores = answer("eval", "--bundle", bundle, "--game", QUARRY, "--episodes", 6, *parts)
+    scores = answer("eval", "--bundle", bundle, "--game", SNOWFIGHT, "--episodes", 6)
     assert scores["renderer"]["psnr"] > scores["renderer"]["psnr_mean_frame"] + 6
-    assert min(scores["simulation"][key] for key in ("branch", "branch_blocked")) > 0.9
+    assert scores["simulation"]["step_errors"] < 0.6 * scores["simulation"]["step_errors_repeated"]
+    assert min(scores["simulation"][key] for key in ("hit_precision", "hit_recall")) > 0.7
 
 
 @pytest.mark.timeout(900)
-def test_a_player_is_stopped_by_rubble_digs_it_away_and_walks_on(bundle):
+def test_a_player_is_stopped_by_a_drift_throws_it_away_and_walks_on(bundle):
     with agora_ray.connect(bundle=bundle) as cluster:
-        session = cluster.create_session(seed=3)
+        session = cluster.create_session(seed=3, agents=0)
+        for y, x in np.ndindex(3, 5):
+            session.set_tile((4.5 + x, 5.5 + y), "snow")
+        session.move(0, (5.5, 6.5))
+        session.set_tile((7.5, 6.5), "drift")
 
         def hold(updates, **action):
             return [session.step({0: action}) for _ in range(updates)][-1]
 
         def shown(step):
-            """The name of the colour on the tile to the player's right."""
-            colour = step.frames[0][1, 116:128, 166:178].mean((0, 1)) / 255
-            return min(COLOURS, key=lambda name: np.abs(colour - COLOURS[name]).sum())
+            """The name of the tile to the player's right, as the state has it and as it is drawn."""
+            colour = step.frames[0][1, 116:128, 166:178].mean((0, 1))
+            drawn = min(GROUND, key=lambda name: np.abs(colour - ImageColor.getrgb(GROUND[name])).sum())
+            return list(GROUND)[step.state.tiles[6, 7]], drawn
 
-        stopped = hold(8, move=(1, 0))
-        assert stopped.state.position[0, 0] < 4.76
-        assert (stopped.state.tiles[4, 5], shown(stopped)) == (RUBBLE, "rubble")
-        dug = hold(3, aim=(1, 0), buttons=["dig"])
-        assert (dug.state.tiles[4, 5], shown(dug)) == (FLOOR, "floor")
-        assert hold(4, move=(1, 0)).state.position[0, 0] > 5.2
+        stopped = hold(10, move=(1, 0))
+        assert 6.5 < stopped.state.position[0, 0] < 6.74
+        assert shown(stopped) == ("drift", "drift")
+        assert shown(hold(3, buttons=["throw"])) == ("snow", "snow")
+        assert hold(4, move=(1, 0)).state.position[0, 0] > 7.2
 
 
 @pytest.mark.timeout(900)
@@ -84,16 +89,16 @@ def test_a_bundle_s_own_word_never_makes_eval_run_code(bundle):
 
 
 def test_training_goes_on_from_a_bundle_alone_and_only_where_asked(bundle, captures, tmp_path):
-    command = "train", captures, "--from", bundle, "--out", tmp_path, "--only", "pest", "--minutes", 0.02
+    command = "train", captures, "--from", bundle, "--out", tmp_path, "--only", "monster", "--minutes", 0.02
     first = answer(*command)
-    for part, changed in (("pest", True), ("simulation", False), ("renderer", False)):
+    for part, changed in (("monster", True), ("simulation", False), ("renderer", False)):
         old, new = (load_file(folder / f"{part}.safetensors") for folder in (bundle, tmp_path))
         assert any((old[key] != new[key]).any() for key in old) == changed
     assert answer(*command)["id"] == first["id"], "its minutes were used up"
 
 
 def test_two_runs_of_the_same_steps_give_the_same_weights(bundle, captures, tmp_path):
-    command = "train", captures, "--from", bundle, "--only", "pest", "--steps", 20, "--out"
+    command = "train", captures, "--from", bundle, "--only", "monster", "--steps", 20, "--out"
     assert answer(*command, tmp_path / "one")["id"] == answer(*command, tmp_path / "two")["id"]
     assert "not both" in complaint(*command, tmp_path / "one", "--minutes", 1)
 
