@@ -1,6 +1,6 @@
 """When a real-time world takes its next update."""
 
-CATCH_UP = 4  # Updates that a late world may run back to back. After a longer stall it carries on from the present.
+CATCH_UP = 0.3  # Seconds of updates that a late world may run back to back. Beyond that it goes on from the present.
 
 
 class Clock:
@@ -17,6 +17,6 @@ class Clock:
     def beat(self, now: float) -> int:
         """Takes the next beat. Its number counts skipped beats too, so it keeps step with real time."""
         present = int((now - self._start) / self.period)
-        number = present if present - self._next > CATCH_UP else self._next
+        number = present if (present - self._next) * self.period > CATCH_UP else self._next
         self._next = number + 1
         return number

@@ -10,6 +10,16 @@ from agora_ray.world.state import BODIES
 
 SILENCE = 0.5  # Seconds without a message before the controls are released.
 RATE = 120  # Messages read per second, and in one burst: twice what a client may send.
+_KEY_DOWN = 0.5  # So far along an axis, a move counts as that direction's key.
+_ENDED = 2  # Strokes remembered. With more, a body would walk on long after the last tap.
+
+
+class Strokes(NamedTuple):
+    """The presses of direction keys, read off the moves, so that one which falls between two updates is not lost."""
+
+    latest: int = 0  # Its number.
+    began: float = 0.0
+    ended: tuple[tuple[int, tuple[float, float]], ...] = ()  # The last few that were let go: each number and move.
 
 
 class Controls(NamedTuple):
@@ -21,9 +31,10 @@ class Controls(NamedTuple):
     taps: tuple[int, ...] = ()  # By button. It rises with each press, however short.
     seq: int | None = None  # Of the newest message.
     watch: int | None = None
+    strokes: Strokes = Strokes()
 
     def released(self) -> "Controls":
-        return Controls(taps=self.taps, seq=self.seq, watch=self.watch)
+        return Controls(taps=self.taps, seq=self.seq, watch=self.watch, strokes=self.strokes._replace(ended=()))
 
 
 def parse_action(action: object, spec: Spec) -> Controls:
@@ -40,11 +51,16 @@ def check_slot(slot: object) -> int:
     return slot
 
 
+def _keys(move: tuple[float, float]) -> set[tuple[int, bool]]:
+    return {(axis, along > 0) for axis, along in enumerate(move) if abs(along) > _KEY_DOWN}
+
+
 class InputReader:
     def __init__(self, spec: Spec, now: float) -> None:
         self._spec = spec
         self._controls = Controls(taps=(0,) * len(spec.buttons))
         self._presses = [0] * len(spec.buttons)
+        self._stroke: tuple[set[tuple[int, bool]], tuple[float, float]] | None = None  # Its keys, and its move.
         self.heard = self.touched = now  # The last message, and the last that moved or pressed.
         self._allowance = Allowance(RATE, RATE)
 
@@ -60,9 +76,19 @@ class InputReader:
             pressed |= (count > self._presses[button]) << button
             self._presses[button] = count
         taps = tuple(count + (pressed >> button & 1) for button, count in enumerate(old.taps))
-        self._controls, self.heard = Controls(new.move, new.aim, new.buttons, taps, new.seq, new.watch), now
+        strokes = self._follow_strokes(new.move, now)
+        self._controls, self.heard = Controls(new.move, new.aim, new.buttons, taps, new.seq, new.watch, strokes), now
         if pressed or new.buttons or any(new.move):
             self.touched = now
 
     def controls(self, now: float) -> Controls:
         return self._controls if now - self.heard < SILENCE else self._controls.released()
+
+    def _follow_strokes(self, move: tuple[float, float], now: float) -> Strokes:
+        """A key that joins a held one takes over its stroke, so that a diagonal is a single one."""
+        (latest, began, ended), keys = self._controls.strokes, _keys(move)
+        if self._stroke and not self._stroke[0] & keys:
+            ended, self._stroke = (*ended, (latest, self._stroke[1]))[-_ENDED:], None
+        if pressed := keys - _keys(self._controls.move):
+            latest, began, self._stroke = latest + 1, now, (pressed, move)
+        return Strokes(latest, began, ended)

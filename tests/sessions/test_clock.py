@@ -13,11 +13,13 @@ def test_lateness_does_not_add_up(delays):
         assert (clock.beat(now), now) == (expected, pytest.approx(100 + expected + delay))
 
 
-def test_a_short_stall_is_made_up_and_a_long_one_is_skipped():
-    clock = Clock(1, 0)
-    assert [clock.beat(CATCH_UP) for _ in range(CATCH_UP + 1)] == list(range(CATCH_UP + 1))
-    assert clock.wait(CATCH_UP) == 1
-    assert (clock.beat(50.25), clock.wait(50.25)) == (50, 0.75)
+@pytest.mark.parametrize(("period", "most"), [(1 / 15, 4), (1 / 5, 1)])
+def test_a_short_stall_is_made_up_and_a_long_one_is_skipped(period, most):
+    clock, now = Clock(period, 0), (most + 0.5) * period
+    assert [clock.beat(now) for _ in range(most + 1)] == list(range(most + 1))
+    assert clock.wait(now) == pytest.approx(period / 2)
+    now += (most + 2) * period
+    assert (clock.beat(now), clock.wait(now)) == (2 * most + 2, pytest.approx(period / 2))
 
 
 @given(st.lists(st.floats(0, 20)))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agora_ray.games.cinderkeep.spec import SPEC
 from agora_ray.protocol import Refusal
-from agora_ray.sessions.inputs import RATE, SILENCE, Controls, InputReader
+from agora_ray.sessions.inputs import RATE, SILENCE, Controls, InputReader, Strokes
 
 
 def send(reader, now, seq, **controls):
@@ -19,8 +19,9 @@ def test_silence_releases_the_controls_and_neither_old_nor_bad_messages_break_it
     send(reader, 1.4, 5, move=[0, 1])
     with pytest.raises(Refusal):
         send(reader, 1.4, 6, move="up")
-    assert reader.controls(1 + SILENCE - 0.01) == Controls((1, 0), (0, 0), 1, (1, 0, 0), 5)
-    assert reader.controls(1 + SILENCE) == Controls(taps=(1, 0, 0), seq=5)
+    held = Controls((1, 0), (0, 0), 1, (1, 0, 0), 5, strokes=Strokes(1, 1))
+    assert reader.controls(1 + SILENCE - 0.01) == held
+    assert reader.controls(1 + SILENCE) == Controls(taps=(1, 0, 0), seq=5, strokes=Strokes(1, 1))
 
 
 @given(st.permutations(range(8)))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from agora_ray.bundle import load_bundle
 from agora_ray.sessions.hud import RECENT_TICKS, describe_view
 from agora_ray.sessions.inputs import Controls
-from agora_ray.sessions.seats import TAP_TICKS, Link, Player, Seats
+from agora_ray.sessions.seats import TAP_SECONDS, Link, Player, Seats
 from agora_ray.world.outcome import Outcome
 from agora_ray.world.prefix import VIEW
 from agora_ray.world.rules import Rules
@@ -15,6 +15,7 @@ from agora_ray.world.state import AGENTS, SEATS, State
 BUNDLE = load_bundle()
 RULES = Rules(BUNDLE.spec, BUNDLE.levels)
 ADA = Player("a", "Ada")
+TAP_TICKS = round(TAP_SECONDS * RULES.spec.tick_rate)
 
 
 @pytest.fixture
