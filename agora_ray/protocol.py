@@ -162,6 +162,10 @@ def describe_world(spec: Spec, view: tuple[int, int], public_url: str | None) ->
     kinds = [
         {
             "name": kind.name,
+            "health": kind.health,
+            "tank": kind.tank,
+            "directions": kind.directions,
+            "aims": kind.aims,
             "abilities": [
                 {
                     "button": button,
@@ -183,11 +187,14 @@ def describe_world(spec: Spec, view: tuple[int, int], public_url: str | None) ->
         "view": list(view),
         "map": {
             "size": spec.map_size,
+            "grid": spec.grid,
             "projection": [[pixels * view[0] / VIEW[0] for pixels in axis] for axis in spec.projection],
             "tiles": [{"name": tile.name, "colour": tile.colour, "half": tile.half} for tile in spec.tiles],
         },
         "seats": SEATS,
         "tick_rate": spec.tick_rate,
+        "step_ticks": spec.step_ticks,
+        "camera": spec.camera and list(spec.camera),
         "public_url": public_url,
     }
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, follow, project
+from agora_ray.world.prefix import MAP, TICKS_PER_UPDATE, VIEW, follow, project
 from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
 from agora_ray.world.tables import Tables
 
 RECENT_TICKS = 20  # An event is repeated for this long, since messages may be lost.
 RECENT_EVENTS = 12
 MAP_SLICE = 53  # Tiles in each message. A prime, so that the slices cover a map even if every nth message is lost.
+LARGE_MAP, LARGE_SLICE = 30, 211  # From this many tiles to a side, slices are longer, and still slow to come round.
 _MARGIN = 16  # Pixels beyond the view's edge at which part of a body may still show.
 
 
@@ -23,10 +24,19 @@ def describe_events(events: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-def describe_map(tiles: np.ndarray, tick: int) -> dict[str, Any]:
+def describe_map(tiles: np.ndarray, tick: int, point: complex) -> dict[str, Any]:
     """Each update has the next slice of the rows laid end to end, and the last wraps round to the first."""
-    flat, start = tiles.tobytes(), tick // TICKS_PER_UPDATE * MAP_SLICE % tiles.size
-    return {"start": start, "tiles": base64.b64encode((flat + flat[:MAP_SLICE])[start : start + MAP_SLICE]).decode()}
+    length = MAP_SLICE if len(tiles) < LARGE_MAP else LARGE_SLICE
+    start = tick // TICKS_PER_UPDATE * length % tiles.size
+    message = {"start": start, "tiles": _encoded(tiles.take(range(start, start + length), mode="wrap"))}
+    if len(tiles) >= LARGE_MAP:
+        x, y = (min(max(round(along) - MAP // 2, 0), len(tiles) - MAP) for along in (point.real, point.imag))
+        message["near"] = {"corner": [x, y], "tiles": _encoded(tiles[y : y + MAP, x : x + MAP])}
+    return message
+
+
+def _encoded(tiles: np.ndarray) -> str:
+    return base64.b64encode(tiles.tobytes()).decode()
 
 
 def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], scale: float = 1) -> dict[str, Any]:
@@ -68,7 +78,7 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
         "tick": tick,
         "environment": spec.environments[ticks.environment[last]],
         "stage": int(ticks.stage[last]),
-        "map": describe_map(ticks.tiles[last], tick),
+        "map": describe_map(ticks.tiles[last], tick, complex(points[seat])),
         "you": standing(seat)
         | {
             "position": [round(float(points[seat].real), 3), round(float(points[seat].imag), 3)],

@@ -8,12 +8,12 @@ import numpy as np
 from playwright.sync_api import expect
 
 from agora_ray.games.cinderkeep import physics
-from agora_ray.games.cinderkeep.spec import SPEC
-from agora_ray.protocol import parse_input
-from agora_ray.sessions.hud import MAP_SLICE, describe_view
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
+from agora_ray.protocol import describe_world, parse_input
+from agora_ray.sessions.hud import LARGE_MAP, MAP_SLICE, describe_view
+from agora_ray.world.engine import Engine, Physics
+from agora_ray.world.prefix import VIEW
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import State
+from agora_ray.world.state import BODIES, State
 from tests.browser.tab import Tab
 
 SCRIPT = Path(__file__).with_name("rehearsal.js").read_text().rstrip().removesuffix(";")
@@ -23,14 +23,22 @@ class Rehearsal:
     """Seat 0 is the page's. Agents stand still."""
 
     def __init__(
-        self, tab: Tab, url: str, world: tuple[Rules, State], name: str = "Ada", watching: bool = False
+        self,
+        tab: Tab,
+        url: str,
+        world: tuple[Rules, State],
+        name: str = "Ada",
+        watching: bool = False,
+        physics: Physics = physics.resolve,
     ) -> None:
         self.tab, (self.rules, self.state), self.names = tab, world, {0: name}
-        self.editor = self.rules.editor(self.state)
+        self.editor, self._engine = self.rules.editor(self.state), Engine(self.rules, physics, {})
+        spec = self.rules.spec
+        tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, VIEW, None)))
         tab.page.goto(url)
         expect(tab.page.locator("#lobby")).to_be_visible()
         tab.page.evaluate(SCRIPT, watching)
-        whole_map = [self._update() for _ in range(SPEC.map_size**2 // MAP_SLICE)]
+        whole_map = [self._update() for _ in range(min(spec.map_size, LARGE_MAP) ** 2 // MAP_SLICE)]
         tab.page.evaluate("states => states.forEach(spy.take)", whole_map)
         self.show()
 
@@ -41,9 +49,9 @@ class Rehearsal:
 
     def obey(self, most: int) -> None:
         """Follows the page's inputs for as long as they move the character."""
-        held = self.tab.last_input
+        held, spec = self.tab.last_input, self.rules.spec
         for _ in range(most):
-            self.state.move[0, 0] = SPEC.from_screen(*parse_input(json.dumps(held | {"seq": 0}), SPEC).move)
+            self.state.move[0, 0] = spec.from_screen(*parse_input(json.dumps(held | {"seq": 0}), spec).move)
             if not self.state.move[0, 0]:
                 return self.show()
             held = self.tab.page.evaluate("state => (spy.take(state), spy.nextInput())", self._update())
@@ -52,12 +60,9 @@ class Rehearsal:
     def pixel(self, point: complex, above: float = 0) -> tuple[float, float]:
         """Where a point on the ground is in the window, or one that is some of the view's pixels above it."""
         you, box = self.tab.state["you"], self.tab.page.locator("video").bounding_box()
-        x, y = np.subtract((point.real, point.imag), you["position"]) @ SPEC.projection + you["screen"]
+        x, y = np.subtract((point.real, point.imag), you["position"]) @ self.rules.spec.projection + you["screen"]
         return box["x"] + x * box["width"] / VIEW[0], box["y"] + (y - above) * box["width"] / VIEW[0]
 
     def _update(self) -> dict[str, Any]:
-        ticks = []
-        for _ in range(TICKS_PER_UPDATE):
-            self.rules.apply(self.state, physics.resolve(self.state))
-            ticks.append(self.state.copy())
-        return describe_view(self.rules.t, State.join(ticks), 0, self.names) | {"rtp": 3000 * int(self.state.tick[0])}
+        ticks = self._engine.update(self.state, np.ones((1, BODIES), bool))
+        return describe_view(self.rules.t, ticks, 0, self.names) | {"rtp": 3000 * int(self.state.tick[0])}

@@ -17,11 +17,21 @@ def test_slices_make_up_the_map_whichever_messages_are_lost(every, updates):
     tiles = np.random.default_rng(0).integers(0, 256, (24, 24), np.uint8)
     known = np.full(tiles.size, -1)
     for update in range(5, 5 + updates, every):
-        part = describe_map(tiles, update * TICKS_PER_UPDATE)
+        part = describe_map(tiles, update * TICKS_PER_UPDATE, 0j)
         assert len(json.dumps(part)) < 100
         values = list(base64.b64decode(part["tiles"]))
         known.put(part["start"] + np.arange(len(values)), values, mode="wrap")
     assert (known == tiles.ravel()).all()
+
+
+@pytest.mark.parametrize(("point", "corner"), [(40.2 + 20.7j, [34, 15]), (0.5 + 65.5j, [0, 54])])
+def test_a_large_map_comes_round_soon_and_the_tiles_near_the_player_come_every_time(point, corner):
+    tiles = np.random.default_rng(0).integers(0, 256, (66, 66), np.uint8)
+    parts = [describe_map(tiles, update * TICKS_PER_UPDATE, point) for update in range(21)]
+    assert b"".join(base64.b64decode(part["tiles"]) for part in parts).startswith(tiles.tobytes())
+    x, y = corner
+    near = {"corner": corner, "tiles": base64.b64encode(tiles[y : y + 12, x : x + 12].tobytes()).decode()}
+    assert all(part["near"] == near for part in parts)
 
 
 def test_the_party_and_the_goal_are_placed_even_out_of_sight():

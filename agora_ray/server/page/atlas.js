@@ -17,6 +17,11 @@ export class Atlas {
   constructor({ map }) {
     this.size = map.size;
     this.projection = map.projection;
+    const [[a, b], [c, d]] = map.projection;
+    /** How many times wider than tall the ground is drawn: 1 from straight above. */
+    this.squash = (Math.abs(a) + Math.abs(c)) / (Math.abs(b) + Math.abs(d));
+    /** Whether the map's axes are the screen's. */
+    this.upright = !(a * b || c * d);
     this.#tiles = map.tiles;
     this.#cells = new Int16Array(map.size ** 2).fill(UNKNOWN);
   }
@@ -25,11 +30,17 @@ export class Atlas {
   take({ stage, map }) {
     if (stage !== this.#stage) this.#cells.fill(UNKNOWN);
     this.#stage = stage;
-    [...atob(map.tiles)].forEach((byte, index) => {
-      const [cell, tile] = [(map.start + index) % this.#cells.length, byte.charCodeAt(0)];
-      if (this.#cells[cell] !== tile) this.version++;
-      this.#cells[cell] = tile;
-    });
+    [...atob(map.tiles)].forEach((byte, index) => this.#set((map.start + index) % this.#cells.length, byte));
+    if (!map.near) return;
+    const [[x, y], bytes] = [map.near.corner, [...atob(map.near.tiles)]];
+    const side = Math.sqrt(bytes.length);
+    bytes.forEach((byte, index) => this.#set((y + Math.floor(index / side)) * this.size + x + (index % side), byte));
+  }
+
+  /** @type {(cell: number, byte: string) => void} */
+  #set(cell, byte) {
+    if (this.#cells[cell] !== byte.charCodeAt(0)) this.version++;
+    this.#cells[cell] = byte.charCodeAt(0);
   }
 
   /**

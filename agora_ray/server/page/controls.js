@@ -2,6 +2,7 @@
 
 import { Gamepads } from "./gamepad.js";
 import { Keyboard } from "./keyboard.js";
+import { kindOf } from "./kinds.js";
 import { Mouse } from "./mouse.js";
 import { least, minus, unit } from "./points.js";
 import { Touch } from "./touch.js";
@@ -36,7 +37,7 @@ export class Controls {
   #struckAim;
   /** @type {State | undefined} The newest, which is ahead of the picture. */
   #state;
-  #buttons;
+  #world;
   #atlas;
   #send;
   #mouse;
@@ -46,10 +47,10 @@ export class Controls {
   constructor({ send, ...rest }) {
     const wiring = { ...rest, onChange: () => this.#update(true) };
     const { world, atlas, signal } = wiring;
-    this.#buttons = world.buttons;
+    this.#world = world;
     this.#atlas = atlas;
     this.#send = send;
-    this.walker = new Walker(atlas);
+    this.walker = new Walker(world, atlas);
     this.#mouse = new Mouse(wiring, this.walker);
     this.#others = [new Keyboard(wiring), new Touch(wiring), new Gamepads(wiring)];
     addEventListener("blur", () => this.#release(), { signal });
@@ -76,7 +77,8 @@ export class Controls {
   #update(urgent = false) {
     const [input, last, now] = [this.#compose(), this.#sent, performance.now()];
     const differs = (/** @type {keyof Input} */ key) => String(input[key]) !== String(last[key]);
-    const due = urgent || differs("buttons") ? 0 : differs("move") || differs("aim") ? DRIFT_MS : HEARTBEAT_MS;
+    const pressed = differs("buttons") || (this.#world.map.grid && differs("move"));
+    const due = urgent || pressed ? 0 : differs("move") || differs("aim") ? DRIFT_MS : HEARTBEAT_MS;
     if (now - this.#sentAt < due) return;
     [this.#sent, this.#sentAt] = [input, now];
     this.#send(input);
@@ -84,7 +86,8 @@ export class Controls {
 
   /** @returns {Input} */
   #compose() {
-    const others = this.#others.map((source) => source.read());
+    const { directions, aims } = kindOf(this.#world, this.#state?.you.kind);
+    const others = this.#others.map((source) => source.read(directions === 4 && this.#atlas.upright));
     const steered = others.find(({ move }) => move)?.move;
     if (steered) {
       this.walker.stop();
@@ -93,7 +96,7 @@ export class Controls {
     if (others.some(({ held }) => held.length)) this.#mouse.yieldAim();
 
     const intents = [...others, this.#mouse.read()];
-    const buttons = this.#buttons.filter((_, index) => intents.some(({ held }) => held.includes(index)));
+    const buttons = this.#world.buttons.filter((_, index) => intents.some(({ held }) => held.includes(index)));
     const presses = { ...this.#sent.presses };
     for (const button of buttons)
       if (!this.#sent.buttons.includes(button)) presses[button] = (presses[button] ?? 0) + 1;
@@ -101,7 +104,20 @@ export class Controls {
     const pointed = intents.find(({ aim }) => aim)?.aim;
     if (buttons.length) [this.#struckAt, this.#struckAim] = [performance.now(), pointed ?? this.#atNearestFoe()];
     const aim = pointed ?? (performance.now() - this.#struckAt < FOLLOW_THROUGH_MS ? this.#struckAim : undefined);
-    return { move: rounded(steered ?? this.walker.move ?? [0, 0]), aim: aim && rounded(aim), buttons, presses };
+    const move = steered ? this.#snapped(steered, directions) : this.walker.read();
+    return { move: rounded(move ?? [0, 0]), aim: aims && aim ? rounded(aim) : undefined, buttons, presses };
+  }
+
+  /**
+   * As the server would, so that a stick which wavers is not taken for a new press.
+   * @param {Point} move
+   * @param {number} directions
+   */
+  #snapped(move, directions) {
+    if (!directions) return move;
+    const [[x, y], sector] = [this.#atlas.unproject(move), (2 * Math.PI) / directions];
+    const angle = Math.round(Math.atan2(y, x) / sector) * sector;
+    return unit(this.#atlas.project([Math.cos(angle), Math.sin(angle)]));
   }
 
   #atNearestFoe() {

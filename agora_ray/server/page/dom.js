@@ -39,11 +39,11 @@ export function setBar(bar, share) {
 }
 
 /**
- * A name from the world's spec, such as `frost_giant`, as words.
+ * A name from the world's spec, such as `frost_giant` or `(jump)`, as words.
  * @param {string} name
  */
 export function spoken(name) {
-  return name.replaceAll("_", " ");
+  return name.replace(/^\((.+)\)$/, "$1").replaceAll("_", " ");
 }
 
 /**

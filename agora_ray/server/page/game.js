@@ -51,7 +51,7 @@ export class Game {
     const screen = (this.#screen = new GameScreen(world, (state, before) => this.#draw(state, before), signal));
     this.#overlay = new Overlay(world, atlas);
     this.#hud = new Hud(world, !send, signal);
-    this.#minimap = new Minimap(atlas);
+    this.#minimap = new Minimap(world, atlas);
     this.#blueprint = new Blueprint(world, atlas);
     this.#notices = new Notices(!send);
     this.#meters = new Meters(figures, signal);

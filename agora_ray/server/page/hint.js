@@ -3,12 +3,12 @@
 import { KEYS, PAD_BUTTONS } from "./bindings.js";
 import { device } from "./device.js";
 import { byId, make, spoken } from "./dom.js";
+import { canBeLed, kindOf } from "./kinds.js";
 import { recall, remember } from "./memory.js";
 
-/** @import { Ability, State, World } from "./wire.js" */
+/** @import { Kind, State, World } from "./wire.js" */
 
 const SHOWN_SECONDS = 25;
-const CLICKS = ["Click a foe", "Right click"];
 
 export class Hint {
   #card = byId("hint");
@@ -57,8 +57,7 @@ export class Hint {
       this.#card.hidden = recall(`hinted.${device.name}`, false);
       this.#until = tick + SHOWN_SECONDS * this.#world.tick_rate;
     }
-    const abilities = this.#world.kinds.find(({ name }) => name === you.kind)?.abilities ?? [];
-    const rows = this.#rows(abilities).flatMap(([action, ...ways]) => [
+    const rows = this.#rows(kindOf(this.#world, you.kind)).flatMap(([action, ...ways]) => [
       make("dt", "named", action),
       make("dd", "", ...ways.map((way) => make(device.name === "touch" ? "span" : "kbd", "", way))),
     ]);
@@ -66,25 +65,37 @@ export class Hint {
   }
 
   /**
-   * @param {Ability[]} abilities
+   * @param {Kind} kind
    * @returns {string[][]} Each an action, then the ways to do it.
    */
-  #rows(abilities) {
+  #rows(kind) {
+    const { abilities, tank } = kind;
     /** @param {(index: number) => string[]} ways */
     const strikes = (ways) =>
       abilities.map(({ name, button }) => [spoken(name), ...ways(this.#world.buttons.indexOf(button))]);
+    /** @type {(free: string[], drive: string, turn: string) => string[][]} */
+    const moves = (free, drive, turn) => (tank ? [["Forward, back", drive], ["Turn", turn]] : [["Move", ...free]]);
+    const aim = (/** @type {string} */ way) => (kind.aims && abilities.length ? [["Aim", way]] : []);
     if (device.name === "touch") {
       return [
-        ["Move", "Drag anywhere"],
-        ["Strike", "Hold a round button"],
-        ["Aim", "Automatic, or drag the button"],
+        ...moves(["Drag anywhere"], "Drag up or down", "Drag sideways"),
+        ...(abilities.length ? [["Strike", "Hold a round button"]] : []),
+        ...aim("Automatic, or drag the button"),
       ];
     }
-    if (device.name === "gamepad")
-      return [["Move", "Left stick"], ["Aim", "Right stick"], ...strikes((index) => Object.values(PAD_BUTTONS[index]))];
+    if (device.name === "gamepad") {
+      return [
+        ...moves(["Left stick"], "Left stick ↕", "Left stick ↔"),
+        ...aim("Right stick"),
+        ...strikes((index) => Object.values(PAD_BUTTONS[index])),
+      ];
+    }
+    const keys = (/** @type {string} */ letters) => [...letters].map((key) => device.keyLabel(`Key${key}`)).join(" ");
+    const led = canBeLed(this.#world, kind);
+    const clicks = [!led ? "Click" : kind.aims ? "Click a foe" : "Shift click", "Right click"];
     return [
-      ["Move", ["KeyW", "KeyA", "KeyS", "KeyD"].map((code) => device.keyLabel(code)).join(" "), "Click the ground"],
-      ...strikes((index) => [device.keyLabel(KEYS[index]), ...CLICKS.slice(index, index + 1)]),
+      ...moves([keys("WASD"), ...(led ? ["Click the ground"] : [])], keys("WS"), keys("AD")),
+      ...strikes((index) => [device.keyLabel(KEYS[index]), ...clicks.slice(index, index + 1)]),
       ["Menu", "Esc"],
     ];
   }

@@ -3,10 +3,12 @@
 import { crest, hueOf } from "./crest.js";
 import { device } from "./device.js";
 import { byId, make, setBar, setText, spoken, typed } from "./dom.js";
+import { kindOf } from "./kinds.js";
 
 /** @import { Ability, Goal, Member, State, World } from "./wire.js" */
 
 const LOW_HEALTH = 0.3;
+const FEW_POINTS = 20; // Up to this, health is counted.
 
 export class Hud {
   #world;
@@ -27,6 +29,7 @@ export class Hud {
     this.#world = world;
     this.#watching = watching;
     byId("gallery").hidden = !watching;
+    byId("game").classList.toggle("fixed", Boolean(world.camera));
     device.addEventListener("change", () => this.#label(), { signal });
   }
 
@@ -37,7 +40,9 @@ export class Hud {
 
     const [health, low] = [byId("health"), you.alive && you.health < LOW_HEALTH];
     setBar(health, you.health);
-    setText(health.children[0], `${low ? "Low health · " : ""}${health.ariaValueNow}%`);
+    const points = kindOf(this.#world, you.kind).health;
+    const left = points > FEW_POINTS ? `${health.ariaValueNow}%` : `${Math.round(you.health * points)} / ${points}`;
+    setText(health.children[0], `${low ? "Low health · " : ""}${left}`);
     health.classList.toggle("low", low);
 
     for (const { ability, slot, wait } of this.#slots) {
@@ -58,7 +63,9 @@ export class Hud {
   /** @param {string} kind */
   #setKind(kind) {
     this.#kind = kind;
-    const abilities = this.#world.kinds.find(({ name }) => name === kind)?.abilities ?? [];
+    const { abilities, health, aims } = kindOf(this.#world, kind);
+    byId("game").classList.toggle("aiming", aims);
+    byId("health").hidden = health === 1;
     this.#slots = abilities.map((ability) => {
       const [key, wait] = [make("span", "key"), make("span", "wait")];
       const slot = make("div", "ability", make("div", "face", key, wait), make("span", "named", spoken(ability.name)));
@@ -88,6 +95,7 @@ export class Hud {
       this.#roster = roster;
       this.#members = party.map(({ seat, name, kind }) => {
         const [bar, own] = [make("div", "bar"), seat === ownSeat];
+        bar.hidden = kindOf(this.#world, kind).health === 1;
         const note = make("small", "named", own && !this.#watching ? "you" : spoken(kind));
         if (own && this.#watching) byId("watching").replaceChildren("Watching ", typed(name));
         return { row: make("li", own ? "own" : "", crest(this.#world, kind), typed(name), note, bar), bar };

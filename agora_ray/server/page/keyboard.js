@@ -28,9 +28,12 @@ export class Keyboard {
     addEventListener("keyup", ({ code }) => this.#down.delete(code) && onChange(), { signal });
   }
 
-  /** @returns {Intent} */
-  read() {
-    const steps = [...this.#down].map((code) => MOVES[code] ?? [0, 0]);
+  /**
+   * @param {boolean} fourWay With no diagonals, the newest key wins.
+   * @returns {Intent}
+   */
+  read(fourWay) {
+    const steps = [...this.#down].flatMap((code) => (code in MOVES ? [MOVES[code]] : [])).slice(fourWay ? -1 : 0);
     const [x, y] = [0, 1].map((axis) => Math.sign(steps.reduce((sum, step) => sum + step[axis], 0)));
     const held = KEYS.flatMap((code, index) => (this.#down.has(code) ? [index] : []));
     return { move: x || y ? unit([x, y]) : undefined, held };

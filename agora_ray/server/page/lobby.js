@@ -9,6 +9,8 @@ import { showRoom } from "./room.js";
 
 /** @import { Kind, TicketRequest, Wish, World } from "./wire.js" */
 
+const TITLE_LETTERS = 12; // A longer name is set smaller.
+
 device.addEventListener("change", labelKeys);
 
 /**
@@ -21,6 +23,7 @@ export function showLobby(world, onPlay) {
   const saved = recall("player", /** @type {Wish} */ ({}));
   document.title = spoken(world.name).replace(/^./, (letter) => letter.toUpperCase());
   setText(byId("title"), spoken(world.name));
+  byId("title").style.setProperty("--fit", String(Math.max(Math.min(TITLE_LETTERS / world.name.length, 1), 0.5)));
 
   const kind = world.kinds.find(({ name }) => name === saved.kind) ?? world.kinds[0];
   byId("kinds").replaceChildren(...world.kinds.map((each) => card(world, each, each === kind)));

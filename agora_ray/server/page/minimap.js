@@ -1,53 +1,68 @@
-/** The whole level, turned as the picture is, with the party, the goal and the foes in sight. */
+/** The level, or of a large one the part around the player, turned as the picture is, with those who matter on it. */
 
 import { byId, freshPen } from "./dom.js";
 import { drawMark } from "./marks.js";
+import { minus } from "./points.js";
 
 /** @import { Atlas } from "./atlas.js" */
-/** @import { Point, State } from "./wire.js" */
+/** @import { Point, State, World } from "./wire.js" */
 
 const WIDTH = 100; // In the pen's units.
 const MARK = 2.6;
+const MOST = 40; // Tiles to a side.
 
 export class Minimap {
   #canvas = /** @type {HTMLCanvasElement} */ (byId("minimap"));
   /** A pixel for each tile. */
   #ground = document.createElement("canvas");
-  #version = -1;
+  /** The atlas's version and the corner that it was painted for. */
+  #painted = "";
+  #side;
   #atlas;
   /** From tiles to the pen's units. */
   #placing;
 
-  /** @param {Atlas} atlas */
-  constructor(atlas) {
+  /**
+   * @param {World} world
+   * @param {Atlas} atlas
+   */
+  constructor(world, atlas) {
+    this.#canvas.hidden = Boolean(world.camera); // The picture shows as much.
+    const side = (this.#side = Math.min(atlas.size, MOST));
     const [[a, b], [c, d]] = atlas.projection;
     const [wide, tall] = [Math.abs(a) + Math.abs(c), Math.abs(b) + Math.abs(d)];
     // Less squashed than the picture, which would leave it little height.
     const aspect = Math.sqrt(wide / tall);
     const [across, down] = [(WIDTH - 2) / wide, (WIDTH / aspect - 2) / tall];
-    const middle = atlas.size / 2;
+    const middle = side / 2;
     this.#placing = new DOMMatrix([a * across, b * down, c * across, d * down, WIDTH / 2, WIDTH / aspect / 2])
-      .scale(1 / atlas.size)
+      .scale(1 / side)
       .translate(-middle, -middle);
     this.#canvas.style.aspectRatio = String(aspect);
-    this.#ground.width = this.#ground.height = atlas.size;
+    this.#canvas.classList.toggle("upright", atlas.upright);
+    this.#ground.width = this.#ground.height = side;
     this.#atlas = atlas;
   }
 
   /** @param {State} state */
   draw(state) {
-    const [{ you, party, goal, entities }, { size }] = [state, this.#atlas];
-    if (this.#version !== this.#atlas.version) this.#paintGround();
+    if (this.#canvas.hidden) return;
+    const [{ you, party, goal, entities }, side] = [state, this.#side];
+    const corner = /** @type {Point} */ (
+      you.position.map((along) => clamped(Math.floor(along - side / 2), this.#atlas.size - side))
+    );
+    this.#paintGround(corner);
     const pen = freshPen(this.#canvas, WIDTH);
     pen.save();
     pen.setTransform(pen.getTransform().multiply(this.#placing));
-    Object.assign(pen, { imageSmoothingEnabled: false, strokeStyle: "#b8924f", lineWidth: size / 70 });
+    Object.assign(pen, { imageSmoothingEnabled: false, strokeStyle: "#b8924f", lineWidth: side / 70 });
     pen.drawImage(this.#ground, 0, 0);
-    pen.strokeRect(0, 0, size, size);
+    pen.strokeRect(0, 0, side, side);
     pen.restore();
 
     /** @type {(name: Parameters<typeof drawMark>[1], point: Point, scale?: number) => void} */
-    const mark = (name, [x, y], scale = MARK) => {
+    const mark = (name, point, scale = MARK) => {
+      const [x, y] = minus(point, corner).map((along) => clamped(along, side));
       const placed = this.#placing.transformPoint({ x, y });
       drawMark(pen, name, [placed.x, placed.y], scale);
     };
@@ -57,12 +72,14 @@ export class Minimap {
     mark("you", you.position);
   }
 
-  #paintGround() {
-    const [pen, { size, version }] = [this.#ground.getContext("2d"), this.#atlas];
-    this.#version = version;
-    for (let cell = 0; pen && cell < size ** 2; cell++) {
-      const [x, y] = [cell % size, Math.floor(cell / size)];
-      const tile = this.#atlas.at([x, y]);
+  /** @param {Point} corner */
+  #paintGround([left, top]) {
+    const [pen, side, wanted] = [this.#ground.getContext("2d"), this.#side, String([this.#atlas.version, left, top])];
+    if (!pen || this.#painted === wanted) return;
+    this.#painted = wanted;
+    for (let cell = 0; cell < side ** 2; cell++) {
+      const [x, y] = [cell % side, Math.floor(cell / side)];
+      const tile = this.#atlas.at([left + x, top + y]);
       pen.fillStyle = tile?.colour ?? "#17131f";
       pen.fillRect(x, y, 1, 1);
       // What blocks the way is darker, whatever its colour.
@@ -70,4 +87,9 @@ export class Minimap {
       pen.fillRect(x, y, 1, 1);
     }
   }
+}
+
+/** @type {(value: number, most: number) => number} */
+function clamped(value, most) {
+  return Math.min(Math.max(value, 0), most);
 }

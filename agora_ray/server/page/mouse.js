@@ -1,6 +1,7 @@
 /** The mouse aims. Its left button walks to the ground or strikes a foe, and its right uses the first ability. */
 
 import { byId, onWidget } from "./dom.js";
+import { canBeLed, kindOf } from "./kinds.js";
 import { distance, least, minus, unit } from "./points.js";
 
 /** @import { Intent, Wiring } from "./controls.js" */
@@ -46,17 +47,17 @@ export class Mouse {
     if (foe) return { held, aim: unit(minus(foe.screen, you.screen)) };
     // People point at bodies rather than at feet, so aim is taken from the chest.
     const own = entities.find(({ slot }) => slot === you.seat);
-    return { held, aim: unit(minus(screen.toView(this.#pointer), own ? chest(own) : you.screen)) };
+    return { held, aim: unit(minus(screen.toView(this.#pointer), own ? this.#chest(own) : you.screen)) };
   }
 
   /** A held button leads on: the ground slides under the pointer, and a foe moves. */
   lead() {
-    const { world, screen, atlas } = this.#wiring;
+    const { screen, atlas } = this.#wiring;
     const state = screen.shown;
-    if (!this.#deed || !this.#pointer || !state) return;
+    if (!this.#deed || !this.#pointer || !state || !this.#leads) return;
     const foe = this.#foe(state);
     if (foe && !this.#steering) {
-      const range = world.kinds.find(({ name }) => name === state.you.kind)?.abilities[0]?.range ?? 0;
+      const range = this.#kind.abilities[0]?.range ?? 0;
       this.#walker.goTo(atlas.toGround(state, foe.screen), Math.max(range * 0.8, ARMS_LENGTH));
     } else if (this.#deed.walk) this.#walker.goTo(atlas.toGround(state, screen.toView(this.#pointer)));
   }
@@ -75,6 +76,14 @@ export class Mouse {
   release() {
     this.#buttons = 0;
     this.#pointer = this.#deed = null;
+  }
+
+  get #kind() {
+    return kindOf(this.#wiring.world, this.#wiring.screen.shown?.you.kind);
+  }
+
+  get #leads() {
+    return canBeLed(this.#wiring.world, this.#kind);
   }
 
   get #steering() {
@@ -100,8 +109,8 @@ export class Mouse {
     this.#buttons = buttons;
     if (!(buttons & LEFT)) this.#deed = null;
     if (pressed & LEFT) {
-      const foe = event.shiftKey ? undefined : this.#foeAt([event.clientX, event.clientY]);
-      this.#deed = { walk: !foe && !event.shiftKey && !this.#steering, foe: foe?.id };
+      const foe = event.shiftKey || !this.#kind.aims ? undefined : this.#foeAt([event.clientX, event.clientY]);
+      this.#deed = { walk: this.#leads && !foe && !event.shiftKey && !this.#steering, foe: foe?.id };
       this.#walker.stop();
       this.lead();
     }
@@ -112,15 +121,18 @@ export class Mouse {
   #foeAt(pointer) {
     const { screen } = this.#wiring;
     const pixel = screen.toView(pointer);
-    const miss = (/** @type {Entity} */ body) => distance(chest(body), pixel) / body.height;
-    return least(screen.shown?.entities.filter((body) => !body.friendly && miss(body) < 0.6) ?? [], miss);
+    const miss = (/** @type {Entity} */ body) => distance(this.#chest(body), pixel) / body.height;
+    const most = this.#overhead ? 1.2 : 0.6;
+    return least(screen.shown?.entities.filter((body) => !body.friendly && miss(body) < most) ?? [], miss);
   }
-}
 
-/**
- * @param {Entity} body
- * @returns {Point}
- */
-function chest({ screen: [x, y], height }) {
-  return [x, y - height / 2];
+  /** Seen from straight above, a body lies all round its place. */
+  get #overhead() {
+    return this.#wiring.atlas.squash === 1;
+  }
+
+  /** @type {(body: Entity) => Point} */
+  #chest({ screen: [x, y], height }) {
+    return [x, this.#overhead ? y : y - height / 2];
+  }
 }

@@ -24,6 +24,7 @@ export class Overlay {
   constructor(world, atlas) {
     this.#view = world.view;
     this.#atlas = atlas;
+    byId("stage").style.setProperty("--squash", String(atlas.squash));
     this.#layer.replaceChildren();
     this.#pointer.hidden = true;
   }
@@ -107,7 +108,7 @@ export class Overlay {
    * @param {WorldEvent} event
    * @param {State} state
    */
-  #drawEvent({ type, slot, by, value, number }, { you }) {
+  #drawEvent({ type, slot, by, value, number }, { you, entities }) {
     const body = this.#lastSeen.get(slot);
     if (!body || value <= 0 || !["hit", "heal"].includes(type) || ![slot, by].includes(you.seat)) return;
     const hurt = type === "hit" && slot === you.seat;
@@ -116,7 +117,8 @@ export class Overlay {
     const side = (number % 3) - 1;
     pin(amount, [body.screen[0] + side * 13, body.screen[1] - body.height * 0.6 + Math.abs(side) * 5]);
     amount.onanimationend = () => amount.remove();
-    this.#layer.append(amount);
+    // A body that falls to a single point has no health to count.
+    if (value > 1 || body.health < 1 || entities.some(({ id }) => id === body.id)) this.#layer.append(amount);
     if (hurt) byId("wound").animate({ opacity: [1, 0] }, 350);
   }
 

@@ -15,7 +15,6 @@ let upscaler;
 export class GameScreen {
   /** @type {State | undefined} */
   shown;
-  timeline = new Timeline();
   upscaler = (upscaler ??= new Upscaler(/** @type {HTMLCanvasElement} */ (byId("sharp"))));
   #video = /** @type {HTMLVideoElement} */ (byId("video"));
   #ambience = /** @type {HTMLCanvasElement} */ (byId("ambience")).getContext("2d");
@@ -31,6 +30,7 @@ export class GameScreen {
    * @param {AbortSignal} signal Stops drawing, and leaves the last picture up.
    */
   constructor(world, onFrame, signal) {
+    this.timeline = new Timeline(world);
     this.#view = world.view;
     this.#onFrame = onFrame;
     this.#signal = signal;

@@ -31,6 +31,7 @@ const START_MS = 60_000; // For the server to make a world.
 const SILENT_MS = 1500;
 const DEAF_MS = 1500; // After an outage, a data channel may wait for seconds more before it sends again.
 const [FROZEN_MS, BROKEN_MS] = [1500, 5000];
+const LONGEST_UPDATE_MS = 400; // In a slower world, all of these waits grow in proportion.
 const KEPT = 8; // Checks that the figures span.
 const REMEMBERED = 200; // Inputs.
 
@@ -60,14 +61,17 @@ export class Stream {
   #inputMs = null;
   #seq = 0;
   #timer = 0;
+  #slowness;
   #listener;
   #transport;
 
   /**
    * @param {Way} way
+   * @param {World} world
    * @param {Listener} listener
    */
-  constructor(way, listener) {
+  constructor(way, world, listener) {
+    this.#slowness = Math.max(2000 / world.tick_rate / LONGEST_UPDATE_MS, 1);
     this.#listener = listener;
     this.#transport = way({
       onMedia: listener.onMedia,
@@ -150,7 +154,7 @@ export class Stream {
 
   async #check() {
     const without = this.#without;
-    without.state += CHECK_MS;
+    without.state += this.#phase === "playing" ? CHECK_MS / this.#slowness : CHECK_MS;
     if (this.#phase !== "playing") {
       if (without.state > (this.#phase === "starting" ? START_MS : this.#transport.patienceMs)) this.#end();
       return;
@@ -164,7 +168,7 @@ export class Stream {
     const moved = counts.frames > (this.#counts.at(-1)?.frames ?? 0);
     if (this.#counts.push({ ...counts, time: performance.now() }) > KEPT) this.#counts.shift();
     // Only time in which states came counts against the rest. A hidden tab need not decode.
-    const passed = without.state <= CHECK_MS ? CHECK_MS : 0;
+    const passed = without.state <= CHECK_MS ? CHECK_MS / this.#slowness : 0;
     without.frame = moved || document.hidden ? 0 : without.frame + passed;
     without.ack = this.#sent.size > 1 ? without.ack + passed : 0;
     if (without.frame >= BROKEN_MS || without.ack >= DEAF_MS) this.#end();

@@ -2,7 +2,7 @@
 
 import { between, distance } from "./points.js";
 
-/** @import { Entity, State } from "./wire.js" */
+/** @import { Entity, State, World } from "./wire.js" */
 
 const KEPT = 45;
 const JUMP = 40; // In the view's pixels. A body that moved further in one update did not walk there.
@@ -10,6 +10,12 @@ const JUMP = 40; // In the view's pixels. A body that moved further in one updat
 export class Timeline {
   /** @type {State[]} Oldest first. */
   #states = [];
+  #stepwise;
+
+  /** @param {World} world */
+  constructor(world) {
+    this.#stepwise = world.step_ticks > 1;
+  }
 
   /**
    * @param {State} state
@@ -30,11 +36,12 @@ export class Timeline {
   at(rtp) {
     if (rtp === undefined) return this.#states.at(-1);
     const index = this.#states.findIndex((state) => ahead(state.rtp, rtp) >= 0);
-    if (index <= 0) return this.#states.at(index);
+    if (index <= 0 || this.#stepwise) return this.#states.at(index);
     const [before, after] = this.#states.slice(index - 1);
     const back = ahead(after.rtp, rtp) / ahead(after.rtp, before.rtp);
-    const [here, there] = [after.you.position, before.you.position];
-    const you = { ...after.you, position: distance(here, there) < 1 ? between(here, there, back) : here };
+    const [here, there] = [after.you, before.you];
+    const [position, screen] = [between(here.position, there.position, back), between(here.screen, there.screen, back)];
+    const you = distance(here.position, there.position) < 1 ? { ...here, position, screen } : here;
     return { ...after, you, entities: after.entities.map((entity) => rewound(entity, before, back)) };
   }
 }

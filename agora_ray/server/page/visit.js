@@ -131,7 +131,7 @@ export class Visit {
       figures: () => stream.figures(),
       signal,
     });
-    const stream = new Stream(this.#ways[this.#way], {
+    const stream = new Stream(this.#ways[this.#way], this.#world, {
       onMedia: (media) => game.play(media),
       onState: (state) => game.take(state),
       onTrouble: (trouble) => this.#heed(trouble, stream, seat),

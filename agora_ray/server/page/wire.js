@@ -3,8 +3,15 @@
 /**
  * @typedef {[number, number]} Point
  * @typedef {{button: string, name: string, cooldown: number, range: number}} Ability In seconds, and tiles.
- * @typedef {{name: string, abilities: Ability[]}} Kind
  * @typedef {{name: string, colour: string, half: number}} Tile `half` is half the side of its obstacle, or 0.
+ *
+ * @typedef {object} Kind
+ * @property {string} name
+ * @property {Ability[]} abilities
+ * @property {number} health In points.
+ * @property {boolean} tank Up and down drive it the way it faces, and left and right turn it.
+ * @property {number} directions Those that it can move in, or 0 for any.
+ * @property {boolean} aims If not, it strikes the way it faces.
  *
  * @typedef {object} World
  * @property {string} name
@@ -12,9 +19,11 @@
  * @property {string[]} buttons
  * @property {string[]} environments
  * @property {Point} view
- * @property {{size: number, projection: [Point, Point], tiles: Tile[]}} map
+ * @property {{size: number, grid: boolean, projection: [Point, Point], tiles: Tile[]}} map
  * @property {number} seats
  * @property {number} tick_rate
+ * @property {number} step_ticks With 2, both frames of an update show the same step.
+ * @property {Point | null} camera The middle of a view that does not follow its player.
  * @property {string | null} public_url
  *
  * @typedef {{name?: string, kind?: string, environment?: string, room?: string, spectate?: boolean}} Wish
@@ -66,7 +75,8 @@
  * @property {number} rtp The RTP timestamp of the update's second frame.
  * @property {string} environment
  * @property {number} stage Portals taken.
- * @property {{start: number, tiles: string}} map A slice of the rows laid end to end, a byte a tile, in base64.
+ * @property {{start: number, tiles: string, near?: {corner: Point, tiles: string}}} map A slice of the rows laid end to
+ *   end, a byte a tile, in base64. On a large map, also the square around the player.
  * @property {You} you
  * @property {Member[]} party
  * @property {Entity[]} entities

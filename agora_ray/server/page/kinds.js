@@ -1,0 +1,22 @@
+/** What a player's kind can do, as the world describes it. */
+
+/** @import { Kind, World } from "./wire.js" */
+
+/**
+ * @param {World} world
+ * @param {string | undefined} name
+ * @returns {Kind}
+ */
+export function kindOf(world, name) {
+  return world.kinds.find((kind) => kind.name === name) ?? world.kinds[0];
+}
+
+/**
+ * Whether a click can lead it to a place. States do not tell which way a tank faces, and two steps an update would
+ * miss every other tile of a grid.
+ * @param {World} world
+ * @param {Kind} kind
+ */
+export function canBeLed(world, kind) {
+  return !kind.tank && !(world.map.grid && world.step_ticks === 1);
+}
