@@ -77,7 +77,7 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # PettingZoo's
         if not isinstance(wanted, list) or not wanted:
             raise AgoraError("somebody must learn: give players, or a list of slots")
         self._slots = {_name(check_body(world, slot)): slot for slot in wanted}
-        self.metadata = self.metadata | {"render_fps": spec.tick_rate // TICKS_PER_UPDATE}  # type: ignore[misc]
+        self.metadata = self.metadata | {"render_fps": spec.tick_rate / TICKS_PER_UPDATE}  # type: ignore[misc]
         self.possible_agents, self.agents = list(self._slots), list[str]()
         shape = self._draw(wanted[:1])[0].shape if self._pixels else (observation_size(spec),)
         low, high, dtype = (0, 255, np.uint8) if self._pixels else (-1, 1, np.float32)

@@ -19,7 +19,7 @@ function render({ model, el }) {
 
   const help = buttons.map((name, index) => `${KEYS[index].replace(/Key|Digit/, "")}: ${name}`).join(", ");
   const [held, tapped] = [new Set(), new Set()];
-  let [unanswered, timer, aim, drawn] = [0, 0, [0, 0], Promise.resolve()];
+  let [unanswered, timer, aim, centre, drawn] = [0, 0, [0, 0], [0.5, 0.5], Promise.resolve()];
 
   const ask = (message) => {
     unanswered++;
@@ -42,6 +42,7 @@ function render({ model, el }) {
     const hint = document.activeElement === board ? `W A S D: move, ${help}, Esc: stop` : "Click to play";
     caption.textContent = message.failed ? message.status : `${message.status} · ${hint}`;
     if (message.failed) return clearInterval(timer);
+    centre = message.centre;
     const decoding = Promise.all(buffers.map((data) => createImageBitmap(new Blob([data], { type: "image/jpeg" }))));
     drawn = drawn.then(async () => {
       const [chart, first, second] = await decoding;
@@ -76,7 +77,7 @@ function render({ model, el }) {
     event.stopPropagation();
   };
   screen.onmousemove = ({ offsetX, offsetY }) =>
-    (aim = [offsetX - screen.clientWidth / 2, offsetY - screen.clientHeight / 2]);
+    (aim = [offsetX - screen.clientWidth * centre[0], offsetY - screen.clientHeight * centre[1]]);
   screen.onmouseleave = () => (aim = [0, 0]);
 
   model.on("msg:custom", hear);

@@ -16,8 +16,8 @@ from agora_ray.sdk.stage import Stage
 from agora_ray.sdk.stepping import Stepped, advance
 from agora_ray.sessions.backstage import Passage
 from agora_ray.sessions.inputs import SILENCE
-from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.state import State
+from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, follow, project
+from agora_ray.world.state import State, to_tiles
 
 
 class Controller(anywidget.AnyWidget):
@@ -44,7 +44,10 @@ class Controller(anywidget.AnyWidget):
         last, t = ticks[TICKS_PER_UPDATE - 1], stage.models.rules.t
         health = last.health[0, self._seat] / t.health[last.kind[0, self._seat]]
         pictures = [encode_image(image, "JPEG") for image in (draw_map(t, last), *map(Image.fromarray, frames))]
-        self.send({"view": message.get("view"), "status": f"Health {health:.0%} · tick {last.tick[0]}"}, pictures)
+        camera, status = follow(t, ticks, self._seat), f"Health {health:.0%} · tick {last.tick[0]}"
+        body = (project(t, to_tiles(last.position[:, self._seat]))[0] - camera.origin - camera.crops[-1]) / VIEW
+        centre = body.tolist() if t.spec.camera else [0.5, 0.5]  # The mouse aims from here, in shares of the view.
+        self.send({"view": message.get("view"), "status": status, "centre": centre}, pictures)
 
     def _play(self, action: object) -> State:
         stage, held = self._stage, read_action(self._stage.spec, action)
