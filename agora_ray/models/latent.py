@@ -17,7 +17,7 @@ LATENT, BASE, LEVELS = 32, 12, 5
 PACKET = LATENT - BASE - 1
 BLOCKS = 4  # To a cell.
 SPREAD = BASE + BLOCKS * LEVELS * PACKET
-GAIN = 0.6  # A packet is taken to cut the logarithm of its block's error by this much.
+GAIN = 1.0  # A packet is taken to cut the logarithm of its block's error by this much.
 
 
 class Allotment(NamedTuple):

@@ -19,7 +19,7 @@ from agora_ray.world.tables import tables
 
 _MOST_BRANCHES, _SAMPLES = 48, 3000
 _TOLERANCE = 0.4  # Pixels within which a branch stands for a move.
-_LEAST_SHARE = 0.0005  # Of the moves, for a branch to be worth having.
+_LEAST_MOVES = 3  # For a branch to be worth having.
 
 
 def fit(survey: Survey, traces: Sequence[Trace]) -> Spec:
@@ -92,7 +92,8 @@ def _branches(spec: Spec, traces: Sequence[Trace]) -> tuple[Branch, ...]:
         made.append(to_tiles(states.past_steps[1:, :, 0])[moved])
     step, taken = np.concatenate(asked), np.concatenate(made)
     pixels = np.abs(step) * np.linalg.norm(t.projection, axis=1).max()
-    ratio, found = (taken / step).astype(np.complex64), [0j]
+    # A slide that was seen to one side can happen to the other.
+    ratio, pixels, found = np.append(taken / step, np.conj(taken / step)).astype(np.complex64), np.tile(pixels, 2), [0j]
     left = np.flatnonzero(np.abs(ratio) * pixels > _TOLERANCE / 4)
     while len(left) and len(found) < _MOST_BRANCHES:
         some = rng.choice(left, min(len(left), _SAMPLES), replace=False)
@@ -100,7 +101,7 @@ def _branches(spec: Spec, traces: Sequence[Trace]) -> tuple[Branch, ...]:
         group = ratio[some[near[near.sum(1).argmax()]]]
         centre = complex(np.median(group.real), np.median(group.imag))
         covered = np.abs(ratio[left] - centre) * pixels[left] < _TOLERANCE
-        if covered.sum() < max(_LEAST_SHARE * len(ratio), 1):
+        if covered.sum() < _LEAST_MOVES:
             break
         found.append(centre)
         left = left[~covered]

@@ -66,7 +66,8 @@ class Crops:
             things = things[things[:, LOOK] != NONE]
             centre = rng.random(2) * WINDOW
             if len(things) and rng.random() < _ON_THINGS:
-                thing = things[rng.integers(len(things))]
+                # Each look in sight has the same chance, or a crowd would leave little time for the player.
+                thing = rng.choice(things[things[:, LOOK] == rng.choice(np.unique(things[:, LOOK]))])
                 middle = thing[X:] - self.t.look_anchor[thing[LOOK]] + self.t.look_size[thing[LOOK]] / 2
                 centre = middle + rng.uniform(-CELL, CELL, 2)
             least, most = _cells(clip)

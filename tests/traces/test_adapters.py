@@ -90,6 +90,12 @@ def test_speeds_are_those_of_the_games():
     assert (128 * kaz.kinds[0].speed, 128 * kaz.shots[0].speed) == pytest.approx((25, 45), abs=0.7)
 
 
+def test_a_slide_to_one_side_has_its_mirror():
+    branches = recorded("kaz")[0].t.branch_step
+    assert np.abs(branches.imag).max() > 0.3
+    assert np.abs(branches[:, None] - branches.conj()).min(1).max() < 0.1
+
+
 def test_a_game_of_turns_takes_one_step_an_update_on_its_grid(tmp_path):
     rules, episode, _ = recorded("crafter")
     assert (rules.spec.step_ticks, rules.spec.step_rate, rules.spec.grid) == (2, 5, True)
