@@ -9,7 +9,7 @@ import numpy as np
 
 from agora_ray.errors import AgoraError
 from agora_ray.exports import lag, overlay, video
-from agora_ray.exports.controls import doubt_controls
+from agora_ray.exports.doubts import doubts
 from agora_ray.exports.faults import Faults
 from agora_ray.exports.importing import openings, survey_of
 from agora_ray.exports.layout import find_runs, find_spec
@@ -47,7 +47,7 @@ def check_files(folder: Path, save: Path) -> Findings:
                     doubted[doubt].append(view)
                 pictures.append(picture)
     notes = [f"{_named(views)}: {doubt}" for doubt, views in doubted.items()]
-    return Findings(faults, [*notes, *doubt_controls(survey, traces), *advise(survey, tally)], pictures, steps)
+    return Findings(faults, [*notes, *doubts(survey, traces), *advise(survey, tally)], pictures, steps)
 
 
 def _compare(run: Run, view: Path, picture: Path) -> Iterator[str]:

@@ -17,11 +17,13 @@ from agora_ray.exports.layout import FORMAT, SPEC, find_map, find_runs, find_tab
 from agora_ray.exports.runs import ACTIONS, CHANGES, ENTITIES
 from agora_ray.exports.tables import Table, flag, read_grid
 from agora_ray.files import replacing
+from agora_ray.traces.translation import IDLE
 from agora_ray.world.schema import plain
 from agora_ray.world.spec import MAX_BUTTONS, PLAYER
 from agora_ray.world.state import SEATS
 
 _MOST_RUNS = 20
+_LEAST_TILE = 8  # Pixels.
 _USUAL_RATES = np.array([5, 10, 12, 15, 20, 24, 25, 30, 50, 60, 120])
 
 
@@ -63,20 +65,22 @@ def draft_spec(folder: Path) -> Iterator[str]:
         if seconds:
             usual = _USUAL_RATES[np.abs(_USUAL_RATES - (rate := seen.ticks[0] / seconds)).argmin()]
             rate = int(usual) if abs(usual / rate - 1) < 0.04 else round(rate, 2)
-        still = _stands_still(view, seen.ticks[0], rate)
+        # A camera that moves by whole tiles keeps their edges in place, but the whole map would not fit its frame.
+        fits = all(each.shape[1] * _LEAST_TILE <= size[0] for each in seen.maps)
+        still = fits and _stands_still(view, seen.ticks[0], rate)
     faults.refuse()
 
     side = max(round(size[1] / 8), 1)
     kinds = tuple(_kind(name, each, side) for name, each in sorted(seen.kinds.items()))
-    spec = _placed(
-        adapter.Spec(folder.resolve().name, size, kinds, rate, tuple(seen.buttons)[:MAX_BUTTONS]), seen, still
-    )
+    spec = adapter.Spec(folder.resolve().name, size, kinds, rate, tuple(seen.buttons)[:MAX_BUTTONS])
+    spec = _placed(spec, seen, still)
     with replacing(folder / SPEC) as draft:
         draft.write_text(_written({"format": FORMAT, **plain(spec), "tick_rate": rate, "projection": spec.projection}))
     yield f"each kind's size is {side}x{side} pixels, and each of its modes has one picture"
     yield f"the players' kinds are: {_listed(kind.name for kind in kinds if kind.role == PLAYER)}"
     yield f"the buttons are: {_listed(spec.buttons)}"
-    yield f"the camera {'is fixed' if still else 'follows the player'}, and a unit is {spec.projection[0][0]:g} pixels"
+    yield f"the camera {'is fixed' if still else 'follows the player'}"
+    yield f"the pixels to a unit are {spec.projection[0][0]:g}"
     yield f"the tables have {rate:g} ticks a second"
     if spec.tiles:
         solid = _listed(tile.name for tile in spec.tiles if tile.solid)
@@ -102,7 +106,7 @@ def _gather(run: Path, seen: _Evidence, faults: Faults) -> None:
         ):
             own = seen.kinds[kind]
             own.angles.update(() if angle is None else [round(angle) % 360])
-            own.modes.update([mode] if mode else ())
+            own.modes[mode or IDLE] += 1
             own.health = max(own.health, health or 1)
         for (_, kind), count in Counter(zip(ticks, kinds, strict=True)).items():
             seen.kinds[kind].most = max(seen.kinds[kind].most, count)
@@ -122,7 +126,7 @@ def _gather(run: Path, seen: _Evidence, faults: Faults) -> None:
             file = path
             rows = [cells for _, cells in read_grid(path)]
             if len(set(map(len, rows))) != 1:
-                raise AgoraError("it is empty, or its rows differ in length")
+                raise AgoraError("its rows differ in length")
             seen.maps.append(np.array(rows))
             seen.changed.append(set())
             if path := find_table(run, "tile_changes"):
@@ -156,12 +160,13 @@ def _kind(name: str, seen: _Seen, side: int) -> adapter.Kind:
     player = bool(seen.moves) and seen.most <= SEATS
     facings = 360 // math.gcd(360, *map(int, seen.angles)) if len(seen.angles) > 1 else 1
     moves = np.array([move for move in seen.moves if move] or [np.nan])
+    modes = sorted(seen.modes, key=lambda mode: (mode != IDLE, -seen.modes[mode], mode))  # An empty cell is the first.
     return adapter.Kind(
         name,
         (side, side),
         PLAYER if player else "monster",
         facings=facings if facings <= 36 else 16,
-        modes=tuple(adapter.Mode(mode) for mode, _ in sorted(seen.modes.items(), key=lambda each: (-each[1], each[0]))),
+        modes=() if modes == [IDLE] else tuple(map(adapter.Mode, modes)),
         steering="four" if np.isin(moves, [1, -1, 1j, -1j]).all() else "free",
         aims=seen.aims,
         health=math.ceil(seen.health),

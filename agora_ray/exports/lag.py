@@ -18,6 +18,7 @@ _PAIRS, _APART = 48, 6  # Of frames, and the steps between the two.
 _REACH = 30  # Steps each way.
 _MOST_BODIES = 12  # In a frame.
 _SURE = 3  # Standard errors by which another lag must fit better.
+_MARGIN = 0.05  # And the share of its height, since a body that never turns looks alike at any small lag.
 _PATCH = np.stack(np.meshgrid(*[np.linspace(-0.7, 0.7, 9)] * 2), -1).reshape(-1, 2)  # In a kind's sizes.
 _GROUND = np.random.default_rng(0).random((500, 2))  # In a frame's sizes. A grid could miss every edge of the tiles.
 
@@ -30,7 +31,9 @@ class Lags(NamedTuple):
 
 
 def steps_to_compare(run: Run) -> list[int]:
-    firsts = np.linspace(0, max(len(run.trace) - 1 - _APART, 0), _PAIRS).astype(int)
+    """From all over the run, but not evenly: a game may act on every third tick."""
+    shares = (np.arange(_PAIRS) + np.random.default_rng(0).random(_PAIRS)) / _PAIRS
+    firsts = (shares * max(len(run.trace) - _APART, 0)).astype(int)
     return np.union1d(firsts, np.minimum(firsts + _APART, len(run.trace) - 1)).tolist()
 
 
@@ -39,8 +42,7 @@ def find_lags(run: Run, view: Path, frames: Mapping[int, Image.Image]) -> Lags:
     thinning, own = run.survey.thinning, run.survey.spec.video_lag
     side = np.arange(0, min(_REACH, len(run.trace) // 4) * thinning + 1, math.ceil(thinning / 4))
     lags = np.union1d(side, -side)
-    steps = [step for step in frames if side[-1] <= step * thinning <= (len(run.trace) - 1) * thinning - side[-1]]
-    if len(steps) < 2:
+    if len(steps := list(frames)) < 2:
         return Lags(own, own)
     film = _Film(run, view, frames, lags / thinning)
     scores = np.nan_to_num(film.likeness(steps) + np.array([film.steadiness(step) for step in steps]))
@@ -53,7 +55,8 @@ def find_lags(run: Run, view: Path, frames: Mapping[int, Image.Image]) -> Lags:
 
 def _beats(scores: np.ndarray, one: int, other: int) -> bool:
     gains = scores[:, one] - scores[:, other]
-    return bool(gains.sum() > _SURE * np.linalg.norm(gains) + 1e-3)
+    totals = scores.sum(0)
+    return bool(gains.sum() > max(_SURE * np.linalg.norm(gains), _MARGIN * (totals[one] - np.median(totals)), 1e-3))
 
 
 class _Film:

@@ -1,5 +1,6 @@
 """Which file in a user's folder is what."""
 
+import json
 import re
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def read_spec(folder: Path) -> adapter.Spec:
         content = read_manifest(path, FORMAT)
     except AgoraError as error:  # A fault names its file already.
         raise AgoraError(str(error).replace(str(path), "it", 1)) from error
+    # Some engines have one type of number, and write 352 as 352.0.
+    content = json.loads(json.dumps(content), parse_float=lambda text: int(n) if (n := float(text)) % 1 == 0 else n)
     return described({key: value for key, value in content.items() if key != "format"})
 
 

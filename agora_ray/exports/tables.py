@@ -56,8 +56,6 @@ class Table:
             if any(cells[len(titles) :]):
                 faults.add(path, row, f"it has more cells than the header's {len(titles)}: {_UNQUOTED}")
                 continue
-            if len(self.rows) == MOST_ROWS:
-                raise AgoraError(f"it has more than {MOST_ROWS:,} rows: split the run")
             self.rows.append(row)
             for column, place in places:
                 cell = cells[place] if place < len(cells) else ""
@@ -119,7 +117,9 @@ def read_grid(path: Path) -> list[tuple[int, list[str]]]:
         raise AgoraError("a map is a grid with no header, which Parquet cannot hold: write tiles.csv")
     text = _text(path)
     rows = [(row, cells) for row, cells in _rows(text, max(_DELIMITERS, key=text.count)) if any(cells)]
-    width = max((max(place for place, cell in enumerate(cells) if cell) + 1 for _, cells in rows), default=0)
+    if not rows:
+        raise AgoraError("it is empty")
+    width = max(place + 1 for _, cells in rows for place, cell in enumerate(cells) if cell)
     return [(row, list(map(label, cells[:width]))) for row, cells in rows]
 
 
@@ -131,6 +131,8 @@ def _text(path: Path) -> str:
         text = "\0"
     if "\0" in text:
         raise AgoraError("it is not UTF-8 text: in a spreadsheet, save it as CSV UTF-8")
+    if text.count("\n") > MOST_ROWS + 1:
+        raise AgoraError(f"it has more than {MOST_ROWS:,} rows: split the run")
     return text
 
 

@@ -37,9 +37,10 @@ def about(path: Path) -> About:
         # Headers often lack a length, or have that of the sound.
         packets = (packet for packet in _packets(stream) if not packet.is_discard)  # Trimming may only hide frames.
         spans = [(packet.dts if packet.pts is None else packet.pts, packet.duration) for packet in packets]
-        if len(spans) < 2 or not stream.time_base or any(start is None for start, _ in spans):
+        timed = [(start, length or 0) for start, length in spans if start is not None]
+        if len(timed) < max(len(spans), 2) or not stream.time_base:
             raise AgoraError("it has no run of timed frames")
-        (first, _), (last, length) = min(spans), max(spans)
+        (first, _), (last, length) = min(timed), max(timed)
         seconds = float((last - first + (length or (last - first) / (len(spans) - 1))) * stream.time_base)
         return About((stream.width, stream.height), len(spans), max(seconds, 1e-3))
 
@@ -54,7 +55,8 @@ def frames_at(path: Path, ticks: Iterable[int], tick_rate: float) -> Iterator[np
     with _opened(path) as stream:
         assert seconds and stream.time_base
         # Theora repeats a frame with an empty packet, which a decoder would take for the end.
-        frames = (frame for each in chain(filter(_has_data, _packets(stream)), [None]) for frame in stream.decode(each))
+        packets = (packet for packet in _packets(stream) if packet.size)
+        frames = (frame for packet in chain(packets, [None]) for frame in stream.decode(packet))
         shown, coming = next(frames, None), next(frames, None)
         if shown is None:
             raise AgoraError("no frame of it can be decoded")
@@ -72,10 +74,6 @@ def frames_at(path: Path, ticks: Iterable[int], tick_rate: float) -> Iterator[np
 def _packets(stream: "VideoStream") -> Iterator["Packet"]:
     packets = cast("InputContainer", stream.container).demux(stream)
     return (packet for packet in packets if packet.size or packet.dts is not None)
-
-
-def _has_data(packet: "Packet") -> bool:
-    return packet.size > 0
 
 
 def _since(frame: "VideoFrame", start: int, unit: float) -> float:

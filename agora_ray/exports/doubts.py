@@ -1,4 +1,4 @@
-"""Compares what players held with how they moved. Fitting would take either of these mistakes for the game's nature."""
+"""Mistakes in the tables that no one row shows, and that fitting would take for the game's nature."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -11,7 +11,15 @@ from agora_ray.traces.trace import Trace
 _LEAST = 8  # Steps that bear a doubt out, for it to be voiced.
 
 
-def doubt_controls(survey: Survey, traces: Sequence[Trace]) -> Iterator[str]:
+def doubts(survey: Survey, traces: Sequence[Trace]) -> Iterator[str]:
+    headings = {thing.heading for trace in traces for moment in trace for thing in moment.bodies.values()}
+    degrees = np.angle([heading for heading in headings if heading], deg=True)
+    if len(degrees) > 2 and np.abs(degrees).max() < 2 * np.pi + 0.01:
+        yield "every angle is within 6.3 of 0: give degrees, and not radians"
+    yield from _of_controls(survey, traces)
+
+
+def _of_controls(survey: Survey, traces: Sequence[Trace]) -> Iterator[str]:
     rows = [
         (now.held[body].move, after.held[body].move, after.bodies[body].point - now.bodies[body].point)
         for trace in traces
@@ -20,8 +28,7 @@ def doubt_controls(survey: Survey, traces: Sequence[Trace]) -> Iterator[str]:
         if body in now.held and body in after.held and body in after.bodies
         if survey.spec.kinds[now.bodies[body].kind].steering != "tank"
     ]
-    # All as directions on the screen: [steps, 2].
-    held, following, made = _directions(np.array(rows, complex).reshape(-1, 3).T[..., None].copy().view(float), survey)
+    held, following, made = _directions(np.array(rows, complex).reshape(-1, 3).T, survey)
     for name, agreement in zip(("move_x", "move_y"), (held * made).T, strict=True):
         if (agreement < -0.1).sum() > max(3 * (agreement > 0.1).sum(), _LEAST):
             yield f"players move against {name}: it is on the screen, with x to the right and y down"
@@ -31,5 +38,6 @@ def doubt_controls(survey: Survey, traces: Sequence[Trace]) -> Iterator[str]:
 
 
 def _directions(ways: np.ndarray, survey: Survey) -> np.ndarray:
-    ways = ways @ survey.projection
+    """On the screen: [..., 2]."""
+    ways = np.stack([ways.real, ways.imag], -1) @ survey.projection
     return ways / np.maximum(np.linalg.norm(ways, axis=-1, keepdims=True), 0.01)
