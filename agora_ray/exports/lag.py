@@ -65,13 +65,14 @@ class _Film:
     def __init__(self, run: Run, view: Path, frames: Mapping[int, Image.Image], lags: np.ndarray) -> None:
         self._run, self._view, self._lags, self._spec = run, view, lags, run.survey.spec
         self._frames = {step: np.asarray(frame) for step, frame in frames.items()}
+        self._cameras = {step: self._camera(step) for step in frames}
 
     def likeness(self, steps: list[int]) -> np.ndarray:
         """[steps, lags]: how far each frame's boxes agree with those of the same kinds in other frames."""
         patches = np.zeros((len(self._spec.kinds), len(steps), len(self._lags), _PATCH.size // 2 * 3), np.float32)
         counts = np.zeros(patches.shape[:2])
         for index, step in enumerate(steps):
-            cameras = self._cameras(step)
+            cameras = self._cameras[step]
             for kind, points in self._tracks(step):
                 size, anchor = self._spec.kinds[kind].size, self._spec.kinds[kind].anchor
                 middles = self._run.pixels(points, cameras) + (np.divide(size, 2) - anchor if anchor else 0)
@@ -90,7 +91,7 @@ class _Film:
         """[lags]: how little the ground changes until a later frame, once the camera's move is undone."""
         if step + _APART not in self._frames:
             return np.zeros(len(self._lags))
-        shifts = (self._cameras(step) - self._cameras(step + _APART)) @ np.array(self._spec.projection)
+        shifts = (self._cameras[step] - self._cameras[step + _APART]) @ np.array(self._spec.projection)
         places = _GROUND * self._spec.frame
         errors = np.square(self._colours(step, places) - self._colours(step + _APART, places + shifts[:, None]))
         seen = np.isfinite(errors).sum((1, 2))
@@ -100,7 +101,7 @@ class _Film:
         reach = math.ceil(self._lags[-1])
         return np.arange(max(step - reach, 0), min(step + reach + 1, len(self._run.trace)))
 
-    def _cameras(self, step: int) -> np.ndarray:
+    def _camera(self, step: int) -> np.ndarray:
         """[lags, 2]"""
         around = self._around(step)
         points = np.array([self._run.camera(self._view, each) or (np.nan, np.nan) for each in around.tolist()])

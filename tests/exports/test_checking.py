@@ -26,14 +26,13 @@ def faults(folder):
     [(Yard(70), 1), (Yard(70, fixed=True), -4), (Yard(140, rate=60), 3)],
     ids=["by the ground", "by the bodies", "between steps"],
 )
-def test_a_lag_is_named_until_the_spec_has_it(tmp_path, game, lag):
+def test_a_lag_is_named(tmp_path, game, lag):
     assert notes(game.write(tmp_path, lag)) == [f"view.mp4: the tables fit better with a video_lag of {lag}"]
-    write_spec(tmp_path, game.spec | {"video_lag": lag})
+
+
+def test_the_example_s_files_give_no_note_when_the_spec_has_their_lag(tmp_path):
+    write_view(snowfight(tmp_path, ticks=90, video_lag=2) / "view.mp4", delayed(play(1, 90)[1], 2))
     assert notes(tmp_path) == []
-
-
-def test_the_example_s_files_give_no_note(tmp_path):
-    assert notes(snowfight(tmp_path, ticks=90)) == []
 
 
 def test_a_lag_that_grows_is_named(tmp_path):

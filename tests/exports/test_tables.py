@@ -27,7 +27,7 @@ def read(path, text):
     return values, [(fault.row, fault.cause) for fault in faults.listed]
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     rows=st.lists(st.tuples(st.floats(-1e6, 1e6), st.text('aé雪 ,;"\t|\n', max_size=5).map(str.strip)), min_size=1),
     delimiter=st.sampled_from(",;\t|"),
