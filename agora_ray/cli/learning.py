@@ -18,7 +18,7 @@ Address = Annotated[str | None, typer.Option(help="The Ray cluster to run on. De
 def record(
     game: Annotated[str, typer.Argument(help="A game's name, module:Class, file.py:Class, or a folder of files.")],
     out: Annotated[Path, typer.Option(help="The folder of captures to start or add to.")],
-    episodes: Annotated[int, typer.Option(min=1, max=1_000_000)] = 600,
+    episodes: Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Default: 600.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=MAX_SEED)] = 0,
     folder: Annotated[
         Path | None, typer.Option("--bundle", help="Record for this bundle: to score it, or to train it further.")
@@ -36,9 +36,11 @@ def record(
 
     bundle, learned = load_bundle(folder) if folder else None, None
     if game not in installed_games() and Path(game).is_dir():
+        if episodes or seed or workers > 1 or address:
+            raise AgoraError("files are imported whole, in one process: leave out --episodes, --seed and --workers")
         captures = import_files(Path(game), out, bundle.spec if bundle else None, note)
         return show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
-    source = open_source(game)
+    source, episodes = open_source(game), episodes or 600
     captures = source.open(out, bundle.spec if bundle else None)
     if workers > 1 or address:
         from agora_ray.spread.recording import record_on_ray

@@ -32,6 +32,7 @@ from agora_ray.world.game import Game, Split
 from agora_ray.world.tables import tables
 
 PARTS = ("renderer", "simulation", "policies", "agreement", "adherence", "drift")
+_LEAST_CLIPS = 16  # Of recorded ones, if there are so many.
 _OF_THE_GAME = {
     "agreement": ("psnr_between_views", "same_kind", "same_tick"),
     "adherence": ("move", "button", "aim"),
@@ -149,7 +150,9 @@ def _clips(game: Game | None, played: list[Episode], seed: int) -> tuple[list[Sa
         clips = moving_clips(game, [*played, *more], seed)
         samples, lessons = list(islice(clips, len(played))), list(clips)
     else:
-        samples = [Sample(each.states, clip) for each in played[::2] for clip in each.clips[len(each.clips) > 1 :: 4]]
+        samples = [Sample(each.states, clip) for each in played[::2] for clip in each.clips]
+        stride = max(len(samples) // max(len(played), _LEAST_CLIPS), 1)
+        samples = samples[stride // 2 :: stride]
         lessons = [Sample(each.states, clip) for each in played[1::2] for clip in each.clips]
     if not samples:
         raise AgoraError("there is no clip of a moving player to score the renderer on")

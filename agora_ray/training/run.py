@@ -1,6 +1,7 @@
 """A resumable run: takes the stages in turn, and keeps a checkpoint and a playable bundle up to date."""
 
 import copy
+import gc
 import json
 import time
 import zlib
@@ -98,6 +99,7 @@ class Run:
     def _teach(self, stage: Stage, budget: float, in_steps: bool, later: float, note: Callable[[str], None]) -> None:
         """`later` is the budget of the stages still to come."""
         name, team = stage.name, self.team
+        gc.collect()  # The last stage's lesson holds a gigabyte of frames in a cycle, which could last for minutes.
         began = time.monotonic() - self.spent.get(name, 0.0)
         # From the weights too, so that a run from a trained bundle does not draw the batches that trained it.
         course = Course(
