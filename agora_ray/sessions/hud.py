@@ -54,6 +54,7 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
     kinds, ids = [spec.kinds[index] for index in kind.tolist()], ticks.id[last].tolist()
     cooldowns = zip(spec.buttons, kinds[seat].abilities, ticks.cooldown[last, seat].tolist(), strict=False)
     events = ticks.events_since(int(ticks.event_count[last]) - RECENT_EVENTS, last)
+    facing = t.facing_direction[ticks.facing[last, seat]]
 
     def standing(slot: int) -> dict[str, Any]:
         return {"seat": slot, "kind": kinds[slot].name, "alive": bool(alive[slot]), "health": health[slot]}
@@ -83,6 +84,7 @@ def describe_view(t: Tables, ticks: State, seat: int, names: Mapping[int, str], 
         | {
             "position": [round(float(points[seat].real), 3), round(float(points[seat].imag), 3)],
             "screen": screen[seat],
+            "facing": spec.to_screen((facing.real, facing.imag)).round(2).tolist(),
             "cooldowns": {button: round(left / max(ability.cooldown, 1), 2) for button, ability, left in cooldowns},
             "respawn": round(int(ticks.wait[last, seat]) / spec.step_rate, 1),
         },

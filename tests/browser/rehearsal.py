@@ -33,7 +33,7 @@ class Rehearsal:
     ) -> None:
         self.tab, (self.rules, self.state), self.names = tab, world, {0: name}
         self.editor, self._engine = self.rules.editor(self.state), Engine(self.rules, physics, {})
-        spec = self.rules.spec
+        spec, self.ack = self.rules.spec, 0
         tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, VIEW, None)))
         tab.page.goto(url)
         expect(tab.page.locator("#lobby")).to_be_visible()
@@ -65,4 +65,5 @@ class Rehearsal:
 
     def _update(self) -> dict[str, Any]:
         ticks = self._engine.update(self.state, np.ones((1, BODIES), bool))
-        return describe_view(self.rules.t, ticks, 0, self.names) | {"rtp": 3000 * int(self.state.tick[0])}
+        stamps = {"rtp": 3000 * int(self.state.tick[0]), "ack": self.ack}
+        return describe_view(self.rules.t, ticks, 0, self.names) | stamps

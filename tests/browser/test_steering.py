@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.rehearsal import Rehearsal
@@ -10,9 +11,9 @@ from tests.quarry import ROCK, RUBBLE
 from tests.worlds import where
 from tests.yards import STEPWISE, TANKS, walking, yard
 
-NEW_MOVES = """async () => {
+MOVES_AFTER = """async (seq) => {
   await spy.nextInput();
-  return spy.inputs.splice(0).map(({ move }) => move).filter(([x, y]) => x || y);
+  return spy.inputs.flatMap(({ move: [x, y] }, index) => (index >= seq && (x || y) ? [[index + 1, x, y]] : []));
 }"""
 # Where the player and its body are placed on an update's first frame, if it has come ten pixels to the right.
 FIRST_FRAME = """async () => {
@@ -37,6 +38,11 @@ def test_a_tank_under_a_fixed_camera_is_driven_by_keys_and_a_click_only_strikes(
     expect(tab.page.locator("#hint dt")).to_have_text(["Forward, back", "Turn", "dig", "Menu"])
     expect(tab.page.locator("#hint dd")).to_have_text(["W S", "A D", "SpaceClick", "Esc"])
     expect(tab.page.locator("#minimap:visible, #health:visible, #party .bar:visible")).to_have_count(0)
+    stage.state.facing[0, 0] = 3
+    stage.show()
+    mark = tab.page.locator("#heading").bounding_box()
+    middle = mark["x"] + mark["width"] / 2, mark["y"] + mark["height"] / 2
+    assert middle == pytest.approx(stage.pixel(2.5 + 6.5j, above=12), abs=1)
     tab.page.mouse.move(*stage.pixel(5.5 + 4.5j))
     tab.page.mouse.down()
     stage.show()
@@ -53,10 +59,12 @@ def test_on_a_grid_a_click_steps_round_a_new_rock_and_ends_facing_what_was_click
     expect(tab.page.locator("#health")).to_have_text("9 / 9")
     tab.page.mouse.click(*stage.pixel(start + 3.2))
     steps = []
-    while asked := tab.page.evaluate(NEW_MOVES):
-        assert len(asked) == 1 and len(steps) < 12
-        stage.show()  # The step is an update late, as on a slow link.
-        steps.append(complex(*asked[0]))
+    while len(steps) < 12:
+        stage.show()  # Each step is an update late, as on a slow link.
+        if not (asked := tab.page.evaluate(MOVES_AFTER, stage.ack)):
+            break
+        ((stage.ack, *move),) = asked
+        steps.append(complex(*move))
         stage.state.move[0, 0] = steps[-1]
         stage.show()
         stage.state.move[0, 0] = 0

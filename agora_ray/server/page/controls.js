@@ -43,7 +43,7 @@ export class Controls {
   #mouse;
   #others;
 
-  /** @param {Omit<Wiring, "onChange"> & {send: (input: Input) => void}} options */
+  /** @param {Omit<Wiring, "onChange"> & {send: (input: Input) => number}} options */
   constructor({ send, ...rest }) {
     const wiring = { ...rest, onChange: () => this.#update(true) };
     const { world, atlas, signal } = wiring;
@@ -81,7 +81,8 @@ export class Controls {
     const due = urgent || pressed ? 0 : differs("move") || differs("aim") ? DRIFT_MS : HEARTBEAT_MS;
     if (now - this.#sentAt < due) return;
     [this.#sent, this.#sentAt] = [input, now];
-    this.#send(input);
+    const seq = this.#send(input);
+    if (input.move.some(Boolean)) this.walker.awaited = seq;
   }
 
   /** @returns {Input} */

@@ -38,7 +38,7 @@ export class Game {
   /**
    * @param {object} options
    * @param {World} options.world
-   * @param {((input: Input) => void) | null} options.send Null for a spectator.
+   * @param {((input: Input) => number) | null} options.send Returns the `seq`. Null for a spectator.
    * @param {(seat: number) => void} options.watch
    * @param {() => void} options.onFirstFrame
    * @param {() => Promise<Figures> | undefined} options.figures
@@ -53,15 +53,16 @@ export class Game {
     this.#hud = new Hud(world, !send, signal);
     this.#minimap = new Minimap(world, atlas);
     this.#blueprint = new Blueprint(world, atlas);
-    this.#notices = new Notices(!send);
+    this.#notices = new Notices(world, !send);
     this.#meters = new Meters(figures, signal);
     this.#sound = new Sound(world, signal);
     if (send) {
       this.#hint = new Hint(world, signal);
       /** @param {Input} input */
       const sendAndShow = (input) => {
-        send(input);
+        const seq = send(input);
         this.#hud.showHeld(input.buttons);
+        return seq;
       };
       this.#controls = new Controls({ world, screen, atlas, send: sendAndShow, signal });
     } else this.#gallery = new Gallery(watch);

@@ -12,8 +12,8 @@ export function kindOf(world, name) {
 }
 
 /**
- * Whether a click can lead it to a place. States do not tell which way a tank faces, and two steps an update would
- * miss every other tile of a grid.
+ * Whether a click can lead it to a place. A tank would have to be turned by states that come late, and two steps an
+ * update would miss every other tile of a grid.
  * @param {World} world
  * @param {Kind} kind
  */

@@ -3,7 +3,7 @@
 import { byId, make, setText, spoken, typed } from "./dom.js";
 
 /** @import { News } from "./news.js" */
-/** @import { State } from "./wire.js" */
+/** @import { State, World } from "./wire.js" */
 
 const FEED_LINES = 4;
 const BANNER_MS = { arrival: 3000, portal: 4500, victory: 5500, rise: 2000 };
@@ -11,11 +11,16 @@ const DOINGS = { joined: "joined", left: "left", "friend fell": "has fallen" };
 
 export class Notices {
   #watching;
+  #places;
   /** @type {string | undefined} Whose name the notice of death has. */
   #subject;
 
-  /** @param {boolean} watching Whether the states are of someone else. */
-  constructor(watching) {
+  /**
+   * @param {World} world
+   * @param {boolean} watching Whether the states are of someone else.
+   */
+  constructor(world, watching) {
+    this.#places = world.environments.length;
     this.#watching = watching;
     byId("banner").hidden = true;
     byId("feed").replaceChildren();
@@ -35,6 +40,7 @@ export class Notices {
     setText(byId("respawn"), you.respawn > 0 ? `Back in ${Math.ceil(you.respawn)}` : "");
 
     for (const { type, name } of news) {
+      if (type === "arrival" && this.#places === 1) continue;
       if (type === "arrival") banner(type, spoken(name), "");
       else if (type === "portal") banner(type, spoken(name), `Your party went through the portal to level ${stage + 1}`);
       else if (type === "victory") banner(type, "Victory", `The ${spoken(name)} is defeated`);

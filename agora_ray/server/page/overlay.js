@@ -1,6 +1,7 @@
 /** What is pinned to the picture: names, health bars, damage, the way to the goal, and where a click leads. */
 
 import { byId, make, setBar, setText, spoken, typed } from "./dom.js";
+import { kindOf } from "./kinds.js";
 
 /** @import { Atlas } from "./atlas.js" */
 /** @import { Entity, Goal, Point, State, World, WorldEvent } from "./wire.js" */
@@ -14,6 +15,7 @@ export class Overlay {
   #tags = new Map();
   /** @type {Map<number, Entity>} By slot. Keeps the fallen, since a killing blow is shown where they stood. */
   #lastSeen = new Map();
+  #world;
   #view;
   #atlas;
 
@@ -22,6 +24,7 @@ export class Overlay {
    * @param {Atlas} atlas
    */
   constructor(world, atlas) {
+    this.#world = world;
     this.#view = world.view;
     this.#atlas = atlas;
     byId("stage").style.setProperty("--squash", String(atlas.squash));
@@ -50,6 +53,16 @@ export class Overlay {
     const exit = goal?.health === undefined && this.#pointer.hidden ? goal?.position : undefined;
     this.#drawSpot(byId("beacon"), state, exit);
     this.#drawSpot(byId("destination"), state, destination);
+    this.#drawHeading(state);
+  }
+
+  /** @param {State} state A tank is steered by the way it faces, which a small picture may not show. */
+  #drawHeading({ you }) {
+    const heading = byId("heading");
+    heading.hidden = !you.alive || !kindOf(this.#world, you.kind).tank;
+    if (heading.hidden) return;
+    pin(heading, you.screen);
+    heading.style.setProperty("--turn", `${Math.atan2(you.facing[1], you.facing[0])}rad`);
   }
 
   /**

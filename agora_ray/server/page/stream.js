@@ -91,11 +91,15 @@ export class Stream {
     if (this.#phase !== "closed") this.#timer = setInterval(() => this.#check(), CHECK_MS);
   }
 
-  /** @param {Partial<Input> & {watch?: number}} input */
+  /**
+   * @param {Partial<Input> & {watch?: number}} input
+   * @returns {number} Its `seq`.
+   */
   send(input) {
     this.#transport.send(JSON.stringify({ seq: ++this.#seq, ...input }));
     this.#sent.set(this.#seq, performance.now());
     this.#sent.delete(this.#seq - REMEMBERED);
+    return this.#seq;
   }
 
   close() {

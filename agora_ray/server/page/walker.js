@@ -12,7 +12,6 @@ const PROGRESS = 0.15;
 const SEARCHED = 34; // A route is found anew for each state, so not over the whole of a large map.
 
 const PATIENCE = 1.5; // Seconds without progress, beyond a step's own time.
-const RETRY = 0.6; // Seconds after which a step on a grid is taken to have been lost.
 const LOOK_AHEAD = 6; // Cells of the route.
 /** @type {Point[]} */
 const SIDES = [
@@ -25,13 +24,13 @@ const SIDES = [
 export class Walker {
   /** @type {Point | undefined} On the ground. */
   destination;
+  /** The `seq` of the last move that was sent. On a grid, the next waits for a state that has it. */
+  awaited = 0;
   /** @type {Point | undefined} A direction on the screen. */
   #move;
   #within = ARRIVED;
   /** Tiles covered in the last tick. */
   #pace = 0;
-  /** @type {State | undefined} The one in which the last step on a grid was asked for. */
-  #stepped;
   /** @type {State | undefined} */
   #state;
   /** @type {State | undefined} The latest that showed progress. */
@@ -95,13 +94,12 @@ export class Walker {
 
   /** @type {(state: State, next: Point, destination: Point) => void} */
   #step(state, next, destination) {
-    const [here, last] = [state.you.position, this.#stepped];
-    const waited = last && distance(here, last.you.position) < PROGRESS ? state.tick - last.tick : Infinity;
-    if (waited >= 0 && waited < RETRY * this.#world.tick_rate) return;
+    if (state.ack < this.awaited) return;
+    const here = state.you.position;
     const [left, arrived] = [distance(here, destination), distance(here, next) < ARRIVED];
     if (left < this.#within || (arrived && left > 1 + ARRIVED)) return this.stop();
     // A last step against an obstacle that was clicked turns the body to face it.
-    [this.#move, this.#stepped] = [unit(this.#atlas.project(minus(arrived ? destination : next, here))), state];
+    this.#move = unit(this.#atlas.project(minus(arrived ? destination : next, here)));
     if (arrived) this.destination = undefined;
   }
 }

@@ -51,6 +51,7 @@
  * @property {Point} position
  * @property {number} health
  * @property {Point} screen
+ * @property {Point} facing A direction on the screen.
  * @property {Record<string, number>} cooldowns The share that remains, by button.
  * @property {number} respawn Seconds.
  *
