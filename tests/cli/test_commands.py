@@ -33,6 +33,7 @@ def test_bench_reports_each_figure():
         (["bundle", "{}/none"], "does not exist"),
         (["record", "diablo", "--out", "{}"], "cinderkeep"),
         (["record", QUARRY, "--out", "{}/file"], "file"),
+        (["record", "{}", "--out", "{}/out", "--episodes", "3"], "imported whole"),
         (["train", "{}", "--out", "{}/out"], "`agora record`"),
         (["eval", "--only", "sound"], "renderer, simulation, policies"),
         (["eval", "--save", "{}/file"], "file"),
