@@ -52,7 +52,9 @@ class SimulationLesson:
         prepared = state.copy()
         self.rules.prepare(prepared)
         seen = observe(self.network.t, prepared)
-        logits, present = self.network(seen), state.present.copy()
+        # Some ticks hide bodies from attention. If a game is always crowded, a player alone would be a surprise.
+        attended = rng.random(seen.present.shape) < rng.uniform(-0.5, 4, (len(state), 1))
+        logits, present = self.network(seen._replace(present=seen.present & attended)), state.present.copy()
         wrong = seen.movers[(logits.branch.argmax(-1).cpu().numpy() != truth.branch).ravel()[seen.movers]] // BODIES
         for row in np.unique(wrong[wrong < len(fresh)]).tolist():  # Copied, or each would keep its episode alive.
             self.missed.append((state[row].copy(), Outcome(*(column[row].copy() for column in truth))))
