@@ -8,9 +8,10 @@ import json
 import shutil
 import sys
 from dataclasses import replace
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -28,18 +29,26 @@ from agora_ray.training.run import Run
 from agora_ray.world.game import Game
 
 _PICTURE = ("codec", "renderer")
+Without = StrEnum("Without", ["nothing", "history_dropout", "stamps", "blocks"])
 _note = partial(print, file=sys.stderr)
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
-def ablations(captures: Path, out: Path, minutes: float = 10, game: str = "cinderkeep", episodes: int = 30) -> None:
+def ablations(
+    captures: Path,
+    out: Path,
+    minutes: float = 10,
+    game: str = "cinderkeep",
+    episodes: int = 30,
+    only: Annotated[list[Without] | None, typer.Option(help="For sharing the runs among processes.")] = None,
+) -> None:
     """Trains the codec and renderer from nothing for MINUTES: whole, and then without each of three things."""
     prepare_process()
     source, sizes, scores = load_game(game), TIERS["cpu"], {}
     unseen = new_episodes(source, 0, episodes)
     bare = replace(sizes, renderer=replace(sizes.renderer, blocks=0, temporal=()))
-    for without in ("nothing", "history_dropout", "stamps", "blocks"):
+    for without in only or Without:
         run = Run(captures, out / f"without_{without}", sizes=bare if without == "blocks" else sizes)
         if without == "history_dropout":
             run.history_dropout = 0
