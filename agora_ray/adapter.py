@@ -48,7 +48,7 @@ class Kind:
     name: str
     size: tuple[int, int]  # A box that holds all of its pictures.
     role: str = "monster"
-    team: int | None = None  # By default 0 for players and 1 for the rest.
+    team: int | None = None  # By default 0 for the roles `player` and `companion`, and 1 for the rest.
     anchor: tuple[int, int] | None = None  # The pixel of the box that lies on its position. By default the middle.
     radius: float | None = None  # By default 0.4 of the box's shorter side.
     facings: int = 1  # How many ways it is drawn facing.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agora_ray import adapter
 from agora_ray.captures import recorder
+from agora_ray.captures.boxes import draw_boxes
 from agora_ray.captures.episode import write_episode
 from agora_ray.captures.folder import Captures, create_captures
 from agora_ray.errors import AgoraError
@@ -37,8 +38,9 @@ class Native:
         """Gives each episode's number once it is written."""
         return recorder.record_batch(self.game, captures, seed, batch, learned)
 
-    def advice(self) -> list[str]:
-        return []
+    def advice(self, captures: Captures, kept: int) -> Iterator[str]:
+        """After recording into a folder that had `kept` of the episodes."""
+        yield from ()
 
 
 class Adapted:
@@ -59,8 +61,12 @@ class Adapted:
             write_episode(captures.episode_path(seed, number), episode)
             yield number
 
-    def advice(self) -> list[str]:
-        return list(advise(self.game.survey, self._tally))
+    def advice(self, captures: Captures, kept: int) -> Iterator[str]:
+        if kept:
+            yield f"{kept} episodes were there already: if the game has changed since, record into a new folder"
+        yield from self.game.doubts
+        yield from advise(self.game.survey, self._tally)
+        yield f"each entity should lie in its box in {draw_boxes(captures)}"
 
 
 def open_source(name: str) -> Native | Adapted:

@@ -42,6 +42,8 @@ def record(
         return show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
     source, episodes = open_source(game), episodes or 600
     captures = source.open(out, bundle.spec if bundle else None)
+    batches = recorder.missing(source.segments, captures, episodes, seed)
+    kept = episodes - sum(map(len, batches))
     if workers > 1 or address:
         from agora_ray.spread.recording import record_on_ray
 
@@ -53,13 +55,12 @@ def record(
             from agora_ray.inference.simulator import Simulator
 
             learned = Simulator(bundle).engine
-        batches = recorder.missing(source.segments, captures, episodes, seed)
         with progress("recording", episodes) as done:
-            done(finished := episodes - sum(map(len, batches)))
+            done(finished := kept)
             for _ in (number for batch in batches for number in source.write(captures, seed, batch, learned)):
                 done(finished := finished + 1)
-        for line in source.advice():
-            note(f"note: {line}")
+    for line in source.advice(captures, kept):
+        note(f"note: {line}")
     show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
 
 

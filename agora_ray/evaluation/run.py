@@ -62,6 +62,8 @@ def score_bundle(
     scores: dict[str, dict[str, Any]] = {
         part: dict.fromkeys(_OF_THE_GAME.get(part, ())) for part in PARTS if part in wanted
     }
+    if not game:
+        note("scores that need to put the game into a state of the learned world's will be empty")
     footage, played = None, _recorded(bundle, captures, episodes) if captures else []
     if game and wanted - {"policies", "drift"}:
         played = new_episodes(game, seed, episodes)

@@ -9,13 +9,13 @@ import numpy as np
 
 from agora_ray.errors import AgoraError
 from agora_ray.exports import lag, overlay, video
-from agora_ray.exports.doubts import doubts
 from agora_ray.exports.faults import Faults
 from agora_ray.exports.importing import openings, survey_of
 from agora_ray.exports.layout import find_runs, find_spec
 from agora_ray.exports.runs import Run, read_run
 from agora_ray.files import replacing
 from agora_ray.traces.advice import advise
+from agora_ray.traces.doubts import doubts
 from agora_ray.traces.fitting import fit
 from agora_ray.traces.replay import Replay
 

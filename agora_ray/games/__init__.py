@@ -1,7 +1,9 @@
 """Source games: what is recorded, and what the networks are judged against. Serving never imports them."""
 
 import importlib
+import inspect
 import runpy
+import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -31,12 +33,16 @@ def find_game(name: str) -> Any:
     """By a name that is built in or that a package gives as an entry point, `module:Class` or `file.py:Class`."""
     named = installed_games()
     source, _, attribute = named.get(name, name).rpartition(":")
+    if name.endswith(".py"):
+        raise AgoraError(f"name the class too, as {name}:Class")
     if not source:
         raise AgoraError(
             f"there is no game {name!r}: give {', '.join(sorted(named))}, module:Class, file.py:Class or a folder"
         )
     if source.endswith(".py") and not Path(source).is_file():
         raise AgoraError(f"there is no file {source}")
+    if name not in named:  # It may import the files beside it, as a script does.
+        sys.path.append(str(Path(source).absolute().parent))
     try:
         names = runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
     except ImportError as error:
@@ -45,6 +51,10 @@ def find_game(name: str) -> Any:
         raise AgoraError(f"cannot import the game {name!r} ({error}){cure}") from error
     if attribute not in names:
         raise AgoraError(f"{source} has no class {attribute!r}")
+    try:
+        inspect.signature(names[attribute]).bind()
+    except TypeError:
+        raise AgoraError(f"{attribute} must be a class that takes no arguments") from None
     game = names[attribute]()
     if not isinstance(getattr(game, "spec", None), Spec | adapter.Spec):
         raise AgoraError(f"{attribute} needs a `spec`, which is an agora_ray.adapter.Spec")

@@ -30,7 +30,7 @@ _SHARES = {
         "steps",
         f"of steps had more than {AGENTS} agents near: the furthest are left out, and will smear",
     ),
-    "off_the_map": ("bodies", "of positions lie off the map: check the spec's tile and bounds"),
+    "off_the_map": ("bodies", "of positions lie off the map: check the spec's tile, bounds and camera"),
 }
 
 

@@ -1,7 +1,8 @@
 """Plays an adapter's game with random controls, and keeps what happened."""
 
+import inspect
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from agora_ray.captures.episode import Episode
 from agora_ray.captures.recorder import CLIPS, TICKS
 from agora_ray.errors import AgoraError
 from agora_ray.traces.description import checked
+from agora_ray.traces.doubts import doubts
 from agora_ray.traces.filming import Still, Take, clip_steps, develop
 from agora_ray.traces.fitting import fit
 from agora_ray.traces.layouts import level_of
@@ -25,7 +27,7 @@ from agora_ray.world.spec import Spec
 _TRIALS = 12  # Episodes that a spec is fitted to, and whose beginnings are a bundle's levels.
 _HOLD_SECONDS = 0.5  # For how long a control is held, on average.
 _WAYS = {"four": 4, "eight": 8, "tank": 8}
-_METHODS = ("reset", "step", "scene", "frame")
+_METHODS = {"reset": ("seed",), "step": ("controls",), "scene": (), "frame": ("player",)}
 
 
 class Hand:
@@ -56,15 +58,18 @@ class Hand:
 
 class AdaptedGame:
     def __init__(self, game: adapter.Adapter) -> None:
-        if lacking := [name for name in _METHODS if not callable(getattr(game, name, None))]:
-            raise AgoraError(f"the adapter lacks the method {lacking[0]}: it needs {', '.join(_METHODS)}")
+        for name, arguments in _METHODS.items():
+            try:
+                inspect.signature(getattr(game, name)).bind(*arguments)
+            except (AttributeError, TypeError):
+                raise AgoraError(f"the adapter needs the method {name}({', '.join(['self', *arguments])})") from None
         self._game, self.survey = game, Survey(checked(game.spec))
-        self._reader = Reader(self.survey)
+        self._reader, self.doubts = Reader(self.survey), list[str]()
 
     def fit(self, spec: Spec | None = None) -> tuple[Spec, list[Level]]:
         """The world's spec, unless it has one already, and its levels."""
         traces = [self._play(Split.SHIPPED, 0, number, 0)[0] for number in range(_TRIALS)]
-        spec = spec or fit(self.survey, traces)
+        spec, self.doubts = spec or fit(self.survey, traces), list(doubts(self.survey, traces))
         return spec, [level_of(Replay(spec).run(trace).states) for trace in traces]
 
     def episode(self, spec: Spec, split: Split, seed: int, number: int, tally: Counter[str]) -> Episode:
@@ -104,11 +109,19 @@ class AdaptedGame:
                     if tick and (scene := game.scene()).over:
                         break
                     living = {each.id: controls[each.id] for each in scene.entities if each.id in controls}
-                    reader.hold(moment, {**living, **(game.step(living) or {})})
+                    reader.hold(moment, {**living, **_tried(game.step(living))})
 
     def _still(self, scene: adapter.Scene, player: Hashable) -> Still:
         own = next((each.x, each.y) for each in scene.entities if each.id == player)
         return Still(np.array(self._game.frame(player)), scene.cameras.get(player) or self.survey.spec.camera or own)
+
+
+def _tried(answer: object) -> Mapping[Hashable, adapter.Controls]:
+    if answer is None:
+        return {}
+    if isinstance(answer, Mapping) and all(isinstance(each, adapter.Controls) for each in answer.values()):
+        return answer
+    raise AgoraError("step() must return nothing, or a dict of Controls by id")
 
 
 @contextmanager

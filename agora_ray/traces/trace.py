@@ -1,6 +1,6 @@
 """One episode of a game, step by step, in the world's units."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -53,6 +53,9 @@ class Reader:
         self._corner, self._tiles = complex(*survey.corner), np.zeros((0, 0), np.uint8)
 
     def moment(self, scene: adapter.Scene) -> Moment:
+        listed = isinstance(scene, adapter.Scene) and isinstance(scene.entities, Collection)
+        if not listed or not all(isinstance(each, adapter.Entity) for each in scene.entities):
+            raise AgoraError("scene() must return a Scene, with a list of Entity")
         if len(scene.entities) > MOST_ENTITIES:
             raise AgoraError(f"a scene has {len(scene.entities)} entities, and may have {MOST_ENTITIES}")
         moment = Moment({}, {}, [], self.tiles(scene.tiles))
@@ -79,6 +82,8 @@ class Reader:
             moment.shots[entity.id] = Thing(self._shots[entity.kind], point, heading, 0, 0)
             return
         if entity.kind not in self._kinds:
+            if any(weapon.name == entity.kind for weapon in self.game.weapons):
+                raise AgoraError(f"the weapon {entity.kind!r} has a projectile, so it needs a `size`")
             known = ", ".join([*self._kinds, *self._shots])
             raise AgoraError(f"the kind {entity.kind!r} is none of {known}: add it to the spec's kinds or to `ignore`")
         kind = self.game.kinds[self._kinds[entity.kind]]

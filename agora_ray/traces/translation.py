@@ -79,7 +79,7 @@ def _kind(survey: Survey, kind: adapter.Kind, buttons: tuple[str, ...], modes: t
     return Kind(
         name=kind.name,
         role=kind.role,
-        team=int(kind.role != PLAYER) if kind.team is None else kind.team,
+        team=int(kind.role not in (PLAYER, "companion")) if kind.team is None else kind.team,
         look=kind.name,
         health=kind.health,
         speed=0.1,
@@ -137,7 +137,7 @@ def _tiles(survey: Survey) -> tuple[tuple[Tile, ...], list[Look], list[Rule]]:
             # It stands on the tile's lowest corner.
             look = _look(survey, cover := f"{tile.name} (standing)", tile.size)
             looks.append(replace(look, anchor=(look.anchor[0], look.size[1] - 1 - looks[-1].anchor[1])))
-        colour = tile.colour or ("#30343c" if tile.solid else "#8a8f98")
+        colour = tile.colour or ("#8a8f98" if not tile.solid else "#5a606c" if tile.becomes else "#30343c")
         tall = tile.solid and not tile.low
         tiles.append(Tile(tile.name, ground, cover, 0.5 * tile.solid, tall=tall, period=period, colour=colour))
         if tile.damage:

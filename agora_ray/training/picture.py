@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.models.codec import Codec, need_of
+from agora_ray.models.codec import Codec, Drawing, need_of
 from agora_ray.models.device import fast_dtype
 from agora_ray.models.history import KEPT, entry, scrolled
 from agora_ray.models.latent import BLOCKS, Allotment, Code, allot, share_out, spread
@@ -20,7 +20,14 @@ Size = tuple[int, int]
 
 _CROPS, _WINDOWS = 24, 3  # To a batch.
 _RATES = (1, 3.5)  # Packets per cell, in a batch of crops. Those are busier than whole windows, which get one.
+_STILL = 0.03  # The weight of the still picture's own error.
 _ROWS = 1.5  # Per cell, in a batch of crops.
+
+
+def _pixel_loss(drawing: Drawing, pixels: Tensor) -> Tensor:
+    """The still picture counts a little too. Otherwise a block that always gets a packet would always need one."""
+    first = pixels[..., : drawing.still.shape[-1]]
+    return F.mse_loss(drawing.pixels().float(), pixels) + _STILL * F.mse_loss(drawing.still.float(), first)
 
 
 class _PictureLesson:
@@ -50,7 +57,7 @@ class _PictureLesson:
         return self.codec.writer(tokens, blocks, self._allot(need, size)), need
 
     def _error(self, code: Code, frames: Tensor, past: Tensor | None = None) -> Tensor:
-        return F.mse_loss(self.codec.decoder.draw(code, past).pixels().float(), self.codec.pixels(frames))
+        return _pixel_loss(self.codec.decoder.draw(code, past), self.codec.pixels(frames))
 
     def _no_past(self, count: int, size: Size, length: int) -> Tensor:
         return torch.zeros(count, size[1] // CELL, size[0] // CELL, length, KEPT, device=self.room.device)
@@ -195,6 +202,6 @@ class JointLesson(RendererLesson):
             code = self.renderer.writer(tokens, given.blocks, self._allot(need.detach(), size))
             drawing, pixels = self.codec.decoder.draw(code), self.codec.pixels(frames)
         return {
-            "pixels": F.mse_loss(drawing.pixels().float(), pixels),
+            "pixels": _pixel_loss(drawing, pixels),
             "need": 0.01 * F.mse_loss(need, need_of(drawing.still, pixels)),
         }

@@ -31,7 +31,7 @@ _CORPUS = {"combat": 1200, "abilities": 2016, "corpses": 504, "movement": 512, "
 def recipe(spec: Spec, tier: str = "cpu") -> list[Stage]:
     each = 0.03 / max(len(spec.roles), 1)
     shared = [
-        Stage("simulation", ("simulation",), SimulationLesson, 0.08),
+        Stage("simulation", ("simulation",), SimulationLesson, 0.2 if spec.traced else 0.08),
         *(Stage(role, (role,), partial(PolicyLesson, role=role), each) for role in spec.roles),
     ]
     stamps = Stage("stamps", ("renderer",), StampLesson, 0.10, once=True)

@@ -38,7 +38,7 @@ def _convert(shape: Any, data: object, path: str) -> Any:
         return data
     if origin is tuple:
         if not isinstance(data, list | tuple):
-            raise AgoraError(f"{path} must be a list")
+            raise AgoraError(f"{path} must be a list or a tuple")
         items = [arguments[0]] * len(data) if arguments[-1] is ... else arguments
         if len(items) != len(data):
             raise AgoraError(f"{path} must have {len(items)} items")
@@ -52,7 +52,7 @@ def _convert(shape: Any, data: object, path: str) -> Any:
 
 def _record(shape: Any, data: object, path: str) -> Any:
     if not isinstance(data, dict):
-        raise AgoraError(f"{path} must be an object")
+        raise AgoraError(f"{path} must be an object, of the class {shape.__name__}")
     hints = get_type_hints(shape)
     if unknown := sorted(data.keys() - hints.keys()):
         raise AgoraError(f"{path} has the unknown key {unknown[0]!r}")

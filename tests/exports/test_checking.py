@@ -68,7 +68,7 @@ def test_controls_that_are_flipped_or_late_are_named(tmp_path, mistake, said):
 def test_radians_are_named(tmp_path):
     header, *rows = Yard(10).tables["entities"]
     write_tables(Yard(10).write(tmp_path), {"entities": [(*header, "angle"), *((*row, row[0] / 2) for row in rows)]})
-    assert notes(tmp_path) == ["every angle is within 6.3 of 0: give degrees, and not radians"]
+    assert notes(tmp_path) == ["every body's angle is within 6.3 of 0: give degrees, and not radians"]
 
 
 def test_every_fault_has_its_file_row_and_cause(tmp_path):

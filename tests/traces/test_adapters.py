@@ -1,6 +1,7 @@
 """What is read off a game through its adapter, judged against that game itself."""
 
 import dataclasses
+import sys
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -8,10 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from PIL import Image
+from typer.testing import CliRunner
 
 from agora_ray import adapter
 from agora_ray.adapter import Controls, Entity, Kind, Scene, Tile, Weapon
 from agora_ray.captures.episode import read_episode, write_episode
+from agora_ray.cli import app
 from agora_ray.errors import AgoraError
 from agora_ray.games import find_game
 from agora_ray.traces import playing
@@ -211,6 +215,42 @@ def test_a_scene_that_makes_no_sense_is_refused_with_its_tick_and_cause(entities
     game.scene = lambda: Scene(entities)
     with pytest.raises(AgoraError, match=rf"with seed \d+, on tick 0: .*{cause}"):
         record(game)
+
+
+@pytest.mark.parametrize(
+    ("method", "written", "cause"),
+    [
+        ("reset", lambda: None, r"needs the method reset\(self, seed\)"),
+        ("frame", None, r"needs the method frame\(self, player\)"),
+        ("scene", lambda: [Entity("me", "dot", 9, 9)], "must return a Scene"),
+        ("step", lambda controls: (0, 1.0, False, {}), "must return nothing, or a dict"),
+        ("scene", lambda: Scene([Entity(0, "dart", 9, 9)]), "'dart' has a projectile, so it needs a `size`"),
+    ],
+)
+def test_a_method_of_the_wrong_shape_is_named(method, written, cause):
+    setattr(game := Dot(buttons=("throw",), weapons=(Weapon("dart", "throw"),)), method, written)
+    with pytest.raises(AgoraError, match=cause):
+        record(game)
+
+
+def test_recording_finds_the_files_beside_a_game_and_says_what_looks_wrong(tmp_path, monkeypatch):
+    (tmp_path / "beside.py").write_text(f"from {__name__} import Controls, Dot")
+    (tmp_path / "game.py").write_text(
+        "from beside import Controls, Dot\n"
+        "class Flipped(Dot):\n"
+        "    def step(self, controls):\n"
+        "        super().step({'me': Controls((controls['me'].move[0], -controls['me'].move[1]))})\n"
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    command = ["record", f"{tmp_path}/game.py:Flipped", "--out", str(tmp_path / "out"), "--episodes", "1"]
+    first, again = (CliRunner().invoke(app, command, catch_exceptions=False).stderr for _ in range(2))
+    assert "players move against move_y" in first
+    assert ("there already" in first, "there already" in again) == (False, True)
+    boxed, drawn = (
+        np.argwhere((np.array(Image.open(tmp_path / "out/boxes.png"))[:, :320] == colour).all(-1))
+        for colour in ((255, 47, 214), 255)
+    )
+    assert np.abs(boxed.mean(0) - drawn.mean(0)).max() <= 1
 
 
 def test_the_reference_has_every_field(pytestconfig):

@@ -1,4 +1,4 @@
-"""Mistakes in the tables that no one row shows, and that fitting would take for the game's nature."""
+"""Mistakes in a trace that no one step shows, and that fitting would take for the game's nature."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -12,10 +12,11 @@ _LEAST = 8  # Steps that bear a doubt out, for it to be voiced.
 
 
 def doubts(survey: Survey, traces: Sequence[Trace]) -> Iterator[str]:
-    headings = {thing.heading for trace in traces for moment in trace for thing in moment.bodies.values()}
-    degrees = np.angle([heading for heading in headings if heading], deg=True)
-    if len(degrees) > 2 and np.abs(degrees).max() < 2 * np.pi + 0.01:
-        yield "every angle is within 6.3 of 0: give degrees, and not radians"
+    for table, whose in (("bodies", "body"), ("shots", "projectile")):
+        headings = {thing.heading for trace in traces for moment in trace for thing in getattr(moment, table).values()}
+        degrees = np.angle([heading for heading in headings if heading], deg=True)
+        if len(degrees) > 2 and np.abs(degrees).max() < 2 * np.pi + 0.01:
+            yield f"every {whose}'s angle is within 6.3 of 0: give degrees, and not radians"
     yield from _of_controls(survey, traces)
 
 
