@@ -51,6 +51,8 @@ class Crafter:
         self._env: Any = crafter.Env(seed=seed)
         self._env.reset()
         self._env._obs = lambda: None  # Each step would draw a frame.
+        balance = self._env._balance_chunk  # It picks from a set, whose order differs from run to run.
+        self._env._balance_chunk = lambda chunk, things: balance(chunk, sorted(things, key=lambda each: [*each.pos]))
         self._world, self._player = self._env._world, self._env._player
         self._view = crafter.engine.LocalView(self._world, self._env._textures, _GRID)
         names = [tile.name for tile in self.spec.tiles]

@@ -86,6 +86,16 @@ def test_the_rules_take_each_recorded_state_to_the_next_by_its_outcome(name):
     assert not [line for line in advice if "wounds" not in line]
 
 
+@pytest.mark.accept
+@pytest.mark.parametrize("name", ["kaz", "crafter"])
+def test_a_seed_gives_the_same_episode_again(name, monkeypatch):
+    spec, game = recorded(name)[0].spec, AdaptedGame(find_game(name))
+    monkeypatch.setattr(playing, "TICKS", 320)
+    for number in range(3):
+        first, again = (game.episode(spec, Split.TRAINING, 0, number, Counter()).states for _ in range(2))
+        assert np.array_equal(first.position, again.position)
+
+
 def test_speeds_are_those_of_the_games():
     snowfight, kaz = (recorded(name)[0].spec for name in (SNOWFIGHT, "kaz"))
     assert [kind.speed for kind in snowfight.kinds] == pytest.approx([0.12, 0.04])
