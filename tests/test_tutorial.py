@@ -97,6 +97,7 @@ def test_training_goes_on_from_a_bundle_alone_and_only_where_asked(bundle, captu
     assert answer(*command)["id"] == first["id"], "its minutes were used up"
 
 
+@pytest.mark.accept
 def test_two_runs_of_the_same_steps_give_the_same_weights(bundle, captures, tmp_path):
     command = "train", captures, "--from", bundle, "--only", "monster", "--steps", 20, "--out"
     assert answer(*command, tmp_path / "one")["id"] == answer(*command, tmp_path / "two")["id"]

@@ -64,8 +64,9 @@ def teach_reader(t: Tables, lessons: Sequence[Sample]) -> Reader | None:
         classifier = nn.Sequential(*layers, nn.Flatten(), nn.Linear(_SIZE.prod(), len(t.spec.looks)))
         optimiser = torch.optim.AdamW(classifier.parameters(), weight_decay=0.1)
         inputs, labels = _inputs(patches), torch.from_numpy(looks)
-        for step in range(_STEPS):
-            optimiser.param_groups[0]["lr"] = 3e-3 * (1 - step / _STEPS)
+        steps = min(_STEPS, 100 + len(labels))
+        for step in range(steps):
+            optimiser.param_groups[0]["lr"] = 3e-3 * (1 - step / steps)
             rows = torch.randint(len(labels), (48,))
             F.cross_entropy(classifier(inputs[rows]), labels[rows]).backward()
             optimiser.step()
