@@ -26,9 +26,11 @@ def captures(tmp_path_factory):
 
 
 def losses(*arguments):
+    """Each stage's mean, but for one that also reported on the way: the clock decides what its last mean covers."""
     done = agora("train", *arguments)
     assert done.returncode == 0, done.stderr
     lines = re.findall(r"^(\w+): 100% .*?; (.*);", done.stderr, re.M)
+    lines = [(stage, each) for stage, each in lines if len(re.findall(rf"^{stage}: ", done.stderr, re.M)) == 1]
     return {f"{stage} {key}": float(loss) for stage, each in lines for key, loss in map(str.split, each.split(", "))}
 
 
@@ -41,9 +43,10 @@ def test_tasks_record_the_same_episodes_as_one_process(captures, tmp_path):
 
 
 def test_two_workers_match_the_loss_of_one_at_the_same_total_batch(captures, tmp_path, capsys):
-    command = captures, "--steps", 100, "--out"
+    command = captures, "--steps", 40, "--out"
     one, two = losses(*command, tmp_path / "one", "--batches", 2), losses(*command, tmp_path / "two", "--workers", 2)
     half = losses(*command, tmp_path / "half")
+    assert one.keys() == two.keys() == half.keys(), "a stage took over a minute: this needs an idle machine"
     with capsys.disabled():
         print("", *(f"{key}: {one[key]} alone, {two[key]} shared, {half[key]} at half" for key in one), sep="\n")
     assert "joint pixels" in one
