@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The version that the shipped weights were scored with. The package itself accepts a range.
 TORCH := torch==2.13.0
+# Tests with no world running in real time, so two can share the cores. The longest comes first.
+UNHURRIED := $(addprefix tests/,test_tutorial.py exports traces training cli evaluation inference bundle captures games models world)
 
 .PHONY: play setup lint test installs accept drill
 
@@ -17,7 +19,8 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(UNHURRIED)
+	$(BIN)/pytest $(addprefix --ignore=,$(UNHURRIED))
 
 # JupyterLab, Ray Train, and what users would install from the last commit. Only this part of `accept` needs the network.
 installs: setup

@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from agora_ray.inference.backends import FusedBackend
 from agora_ray.inference.painter import Pipeline, View
 from agora_ray.models.history import KEPT
-from agora_ray.models.latent import BASE, CELLS, LEVELS, PACKET, SPREAD
+from agora_ray.models.latent import BASE, CELLS, SPREAD
 from agora_ray.world.state import State
 
 
@@ -22,8 +22,9 @@ def update_flops(pipeline: Pipeline, updates: list[State]) -> float:
     history = torch.zeros(1, *CELLS, renderer.config.history, KEPT, device=pipeline.device)
     noise, ones = history.new_zeros(1, *CELLS, SPREAD), history.new_ones(1, 1, 1, BASE)
     per_cell = _flops(lambda: decoder.still(ones))
-    packets = ones.new_ones(LEVELS * (PACKET + 1) + decoder.side**2 * 3, dtype=backend.dtype)
-    per_block = _flops(lambda: decoder.detail(packets))
+    per_block = sum(
+        2 * w.numel() for layer in (decoder.expected, decoder.detail) for w in layer.parameters() if w.ndim > 1
+    )
 
     def sample(ticks: State) -> None:
         prefix, _ = pipeline.look([(View(), ticks, 0)])

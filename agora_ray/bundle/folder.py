@@ -123,5 +123,6 @@ def _check(name: str, tensors: Mapping[str, np.ndarray], expected: Mapping[str, 
         if found.get(key) != expected.get(key):
             has, wants = found.get(key, "missing"), expected.get(key, "no such tensor")
             raise AgoraError(f"in {name}.safetensors, {key!r} is {has} where {MANIFEST} lists {wants}")
-        if tensors[key].dtype.kind != "f" or not np.isfinite(tensors[key]).all():
+        in_steps = tensors[key].dtype == np.int8 and f"{key}_steps" in tensors
+        if not in_steps and (tensors[key].dtype.kind != "f" or not np.isfinite(tensors[key]).all()):
             raise AgoraError(f"in {name}.safetensors, {key!r} does not hold finite floats")

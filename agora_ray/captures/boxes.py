@@ -18,7 +18,7 @@ _SHOWN = 4
 
 def draw_boxes(captures: Captures) -> Path:
     t, pictures = tables(captures.spec), []
-    episodes = (read_episode(path, captures.spec) for path in captures.filmed())
+    episodes = (read_episode(path, captures.spec) for path in captures.filmed)
     for states, clip in islice(((each.states, clip) for each in episodes for clip in each.clips[::-4]), _SHOWN):
         pen = ImageDraw.Draw(picture := Image.fromarray(clip.frames[0, 0]))
         tokens = clip.prefixes(t, states)[0, 0, BODY_TOKENS.start : CAMERA_TOKEN]

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -37,6 +38,7 @@ class Captures:
             raise AgoraError(f"{self.path} holds no episodes: make some with `agora record`")
         return paths
 
+    @cached_property
     def filmed(self) -> list[Path]:
         """An episode has no frames if no player lived through a clip."""
         if not (paths := list(filter(has_clips, self.episodes()))):

@@ -3,10 +3,11 @@
 from collections import Counter
 
 import numpy as np
+import torch
 
 from agora_ray.inference.graph import Graph, element
 from agora_ray.models.codec import PITCH, Decoder
-from agora_ray.models.latent import BASE, BLOCKS, CELLS, LEVELS, PACKET
+from agora_ray.models.latent import BASE, BLOCKS, CELLS, LEVELS, PACKET, Allotment, beside
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
 
 _COUNT = CELLS[0] * CELLS[1]
@@ -14,6 +15,7 @@ _COUNT = CELLS[0] * CELLS[1]
 _TOLERANCE = np.repeat(np.array([0.05] * 4 + [0.01] + [0.05] * 4, np.float32), BASE)
 _ROWS, _COLUMNS = np.indices(CELLS).reshape(2, -1)
 _AROUND = (_ROWS[:, None] + np.arange(9) // 3) * (CELLS[1] + 2) + _COLUMNS[:, None] + np.arange(9) % 3
+_BESIDE = beside(Allotment(torch.arange(_COUNT * BLOCKS), torch.ones(_COUNT * BLOCKS, 1).bool()), (1, *CELLS)).numpy()
 
 
 class Stills:
@@ -39,8 +41,12 @@ class FusedDecoder:
         self._still = g.compile(still, _levels(g, still))
 
         g = Graph()
-        packets, still = g.input("N", LEVELS * (PACKET + 1)), g.input("N", self.values)
-        change = g.layer(g("Concat", packets, still, axis=1), decoder.detail)
+        packets, sent, still = g.input("N", LEVELS, PACKET), g.input("N", LEVELS), g.input("N", self.values)
+        expected = g("Reshape", g.layer(still, decoder.expected), [-1, LEVELS, PACKET])
+        news = g("Flatten", g("Mul", g("Sub", packets, expected), g("Unsqueeze", sent, [2])))
+        firsts = g("Concat", g("Slice", news, [0], [PACKET], [1]), np.zeros((1, PACKET)), axis=0)
+        near = g("Flatten", g("Gather", firsts, g.input("N", 4, dtype=np.int64)))
+        change = g.layer(g("Concat", news, sent, near, still, axis=1), decoder.detail)
         self._detail = g.compile(_levels(g, g("Add", change, g("Concat", *[still] * TICKS_PER_UPDATE, axis=1))))
 
     def new_stills(self) -> Stills:
@@ -51,9 +57,12 @@ class FusedDecoder:
         left, top = (origin // CELL).tolist()
         slots = (_ROWS + top) % CELLS[0] * CELLS[1] + (_COLUMNS + left) % CELLS[1]
         self._refresh(latent, slots, stills)
-        blocks, packets = _sorted_packets(latent)
+        blocks, packets, sent = _sorted_packets(latent)
         cell, quarter = np.divmod(blocks, BLOCKS)
-        (detail,) = self._detail(packets, stills.values.reshape(_COUNT, BLOCKS, -1)[slots[cell], quarter])
+        under = stills.values.reshape(_COUNT, BLOCKS, -1)[slots[cell], quarter]
+        row_of = np.full(_COUNT * BLOCKS + 1, len(blocks))
+        row_of[blocks] = np.arange(len(blocks))
+        (detail,) = self._detail(packets, sent, under, row_of[_BESIDE[blocks]])
         self.drawn["blocks"] += len(blocks)
 
         # A block's row of pixels moves as one item.
@@ -74,15 +83,14 @@ class FusedDecoder:
             self.drawn["cells"] += len(stale)
 
 
-def _sorted_packets(latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The blocks that have any, and for each its packets and then which of them were sent."""
+def _sorted_packets(latent: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The blocks that have any, each one's packets, and which of those were sent."""
     block, level = np.divmod(np.rint(latent[:, BASE] * (_COUNT * BLOCKS * LEVELS)).astype(int), LEVELS)
     first = level == 0
     row = first.cumsum() - 1
-    packets = np.zeros((row[-1] + 1, LEVELS * (PACKET + 1)), np.float32)
-    packets[:, :-LEVELS].reshape(-1, LEVELS, PACKET)[row, level] = latent[:, BASE + 1 :]
-    packets[row, level - LEVELS] = 1
-    return block[first], packets
+    packets, sent = np.zeros((row[-1] + 1, LEVELS, PACKET), np.float32), np.zeros((row[-1] + 1, LEVELS), np.float32)
+    packets[row, level], sent[row, level] = latent[:, BASE + 1 :], 1
+    return block[first], packets, sent
 
 
 def _levels(g: Graph, values: str) -> str:

@@ -10,8 +10,8 @@ import torch
 
 from agora_ray.inference.graph import Graph, element
 from agora_ray.models.history import KEPT, Temporal
-from agora_ray.models.latent import BASE, BLOCKS, CELLS, GAIN, LEVELS, PACKET
-from agora_ray.models.renderer import SIDE, Block, Renderer, cell_places, rotary_rates
+from agora_ray.models.latent import BASE, BLOCKS, CELLS, LEVELS, PACKET, worth_of
+from agora_ray.models.renderer import SIDE, Block, Need, Renderer, cell_places, rotary_rates
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 
 _COUNT = CELLS[0] * CELLS[1]
@@ -74,23 +74,30 @@ def _block(g: Graph, block: Block, x: str, prefix: str, turns: Turns, prefix_tur
     return g.layer(g("Add", x, g.layer(g("Squeeze", mixed, [0]), block.out)), block.mlp)
 
 
-def _write(g: Graph, renderer: Renderer, x: str, blocks: str) -> str:
-    need, writer, normed = renderer.need, renderer.writer, g.normed(x, renderer.config.width)
+def _addresses(g: Graph, need: Need, normed: str, blocks: str) -> str:
+    """Of the packets that are sent, in order."""
     read = g.layer(blocks, need.block)
-    energy = g("Log", g("Add", g("Mul", read, read), 0.01))
-    hidden = g("Add", energy, g("Reshape", g.layer(normed, need.cell), [_COUNT * BLOCKS, -1]))
-    needs = g.layer(g.silu(g.layer(hidden, need.mlp.first)), need.mlp.second)
+    bands = torch.eye(need.BANDS).repeat_interleave(need.FILTERS, 1)
+    energy = g("Log", g.linear(g("Mul", read, read), bands, torch.full((need.BANDS,), 0.01)))
+    hidden = g.linear(energy, need.energy.weight, g("Reshape", g.layer(normed, need.cell), [_COUNT * BLOCKS, -1]))
+    needs = g.layer(g.silu(hidden), need.out)
 
     # Only the neediest blocks can get a packet, so choosing among those first is exact, and quicker.
-    worst, rows = g.several(2, "TopK", needs, [_COUNT], axis=0, sorted=0)
-    worth = g("Reshape", g("Sub", worst, GAIN * np.arange(LEVELS)), [-1])
+    worst, rows = g.several(2, "TopK", g("Gather", needs, [0], axis=1), [_COUNT], axis=0, sorted=0)
+    second = g("Min", worst, g("GatherElements", g("Gather", needs, [1], axis=1), rows))
+    worth = g("Reshape", g("Concat", worst, g("Add", second, worth_of(torch.zeros(2))[1:]), axis=1), [-1])
     offered = g("Reshape", g("Add", g("Mul", rows, [LEVELS]), np.arange(LEVELS)), [-1])
     chosen = g("Gather", offered, g.several(2, "TopK", worth, [_COUNT], sorted=0)[1])
-    address = g.several(2, "TopK", chosen, [_COUNT], largest=0)[0]
+    return g.several(2, "TopK", chosen, [_COUNT], largest=0)[0]
 
-    own = g("Reshape", g.layer(g("Gather", blocks, g("Div", address, [LEVELS])), writer.block), [-1, PACKET])
-    own = g("Gather", own, g("Add", g("Mod", address, [LEVELS]), LEVELS * np.arange(_COUNT)))
-    packets = g("Add", own, g("Gather", g("Reshape", g.layer(normed, writer.cell), [-1, PACKET]), address))
+
+def _write(g: Graph, renderer: Renderer, x: str, blocks: str) -> str:
+    writer, normed = renderer.writer, g.normed(x, renderer.config.width)
+    address = _addresses(g, renderer.need, normed, blocks)
+    rows, _, row = g.several(3, "Unique", g("Div", address, [LEVELS]))
+    hints = g("Gather", g("Reshape", g.layer(normed, writer.cell), [_COUNT * BLOCKS, -1]), rows)
+    written = g("Reshape", g.layer(g("Concat", g("Gather", blocks, rows), hints, axis=1), writer.block), [-1, PACKET])
+    packets = g("Gather", written, g("Add", g("Mul", row, [LEVELS]), g("Mod", address, [LEVELS])))
     base, packets = (g("Mul", g("Tanh", each), 2.0) for each in (g.layer(x, writer.head), packets))
     number = g("Div", g("Cast", address, to=element(np.float32)), float(_COUNT * BLOCKS * LEVELS))
     return g("Concat", base, g("Unsqueeze", number, [1]), packets, axis=1)

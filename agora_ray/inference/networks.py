@@ -3,8 +3,10 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from agora_ray.bundle import Bundle, Part
 from agora_ray.bundle.folder import part_names
@@ -17,6 +19,7 @@ from agora_ray.models.tiers import Tier
 from agora_ray.world.schema import build, check_ranges
 from agora_ray.world.spec import Spec
 
+_ATLAS, _STEPS, _RUN = "stamps.atlas", "stamps.atlas_steps", 32
 _CONFIGS = {"simulation": SimulationConfig, "codec": CodecConfig, "renderer": RendererConfig}
 _WIDTHS = (
     "width",
@@ -56,8 +59,12 @@ def load_network(bundle: Bundle, name: str, device: torch.device) -> Any:
     try:
         check_ranges(part.config, _RANGES, "config")
         network = _network(build(_CONFIGS.get(name, PolicyConfig), part.config, "config"), bundle.spec)
-        network.load_state_dict({key: torch.tensor(tensor) for key, tensor in part.tensors.items()})
-    except (AgoraError, RuntimeError, ValueError, IndexError) as error:
+        tensors = {key: torch.tensor(tensor) for key, tensor in part.tensors.items()}
+        if _ATLAS in tensors:
+            steps = tensors.pop(_STEPS).float().repeat_interleave(_RUN, 1)
+            tensors[_ATLAS] = tensors[_ATLAS] * steps[:, : tensors[_ATLAS].shape[1]]
+        network.load_state_dict(tensors)
+    except (AgoraError, RuntimeError, ValueError, LookupError) as error:
         cause = " ".join(str(error).split())[:300]
         raise AgoraError(
             f"cannot load the bundle {bundle.path}: its {name} does not fit its config ({cause})"
@@ -66,6 +73,17 @@ def load_network(bundle: Bundle, name: str, device: torch.device) -> Any:
 
 
 def to_part(network: Any) -> Part:
-    """In float16, which halves a bundle and changes no score."""
-    tensors = {key: tensor.detach().half().cpu().numpy() for key, tensor in network.state_dict().items()}
+    """In float16, but for the stamps, which are most of a bundle and do as well in 8 bits."""
+    state = network.state_dict()
+    tensors = {key: tensor.half().cpu().numpy() for key, tensor in state.items()}
+    if _ATLAS in state:
+        tensors[_ATLAS], tensors[_STEPS] = _in_bytes(state[_ATLAS])
     return Part(dataclasses.asdict(network.config), tensors)
+
+
+def _in_bytes(atlas: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """int8 multiples of a step, and the step of each run of cells."""
+    runs = F.pad(atlas, (0, -atlas.shape[1] % _RUN)).unflatten(1, (-1, _RUN))
+    steps = (runs.abs().amax(2) / 127).clamp(min=1e-4).half()
+    counts = (runs / steps[..., None]).round().clamp(-127, 127).flatten(1)[:, : atlas.shape[1]]
+    return counts.to(torch.int8).cpu().numpy(), steps.cpu().numpy()

@@ -17,7 +17,9 @@ from agora_ray.models.latent import (
     Allotment,
     Code,
     allot,
+    beside,
     from_blocks,
+    need_of,
     pack,
     to_blocks,
     unpack,
@@ -27,6 +29,7 @@ from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
 
 PITCH = 10  # Of the sines through which the decoder reads a cell's base.
 _HEADS = 8
+_HINT = 32  # What a cell's token tells each of its blocks' packets.
 
 
 @dataclass(frozen=True)
@@ -68,15 +71,16 @@ class Writer(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.head = nn.Linear(width, BASE)
-        self.block, self.cell = nn.Linear(inputs, LEVELS * PACKET), nn.Linear(width, BLOCKS * LEVELS * PACKET, False)
+        self.cell, self.block = nn.Linear(width, BLOCKS * _HINT, False), nn.Linear(inputs + _HINT, LEVELS * PACKET)
         self.cell.weight.data.mul_(0.1)
 
     def base(self, tokens: Tensor) -> Tensor:
         return 2 * torch.tanh(self.head(tokens).float())
 
     def forward(self, tokens: Tensor, blocks: Tensor, allotment: Allotment) -> Code:
-        own = self.block(blocks.flatten(0, 3).index_select(0, allotment.blocks)).view(-1, LEVELS, PACKET)
-        packets = own + self.cell(normed(tokens)).view(-1, LEVELS, PACKET).index_select(0, allotment.blocks)
+        hints = self.cell(normed(tokens)).view(-1, _HINT).index_select(0, allotment.blocks)
+        own = blocks.flatten(0, 3).index_select(0, allotment.blocks).to(hints.dtype)
+        packets = self.block(torch.cat([own, hints], 1)).view(-1, LEVELS, PACKET)
         return Code(self.base(tokens), torch.tanh(packets.float()) * (2 * allotment.sent[..., None]), allotment)
 
 
@@ -90,6 +94,17 @@ class Drawing(NamedTuple):
         both = self.still.flatten(0, 3).repeat(1, TICKS_PER_UPDATE)
         return both.index_add_(0, self.blocks, self.change.flatten(1)).unflatten(0, self.still.shape[:4])
 
+    def errors(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Each block's mean square error [B, h, w, BLOCKS]: of the still picture alone, and with the packets."""
+        missed = _missed(self.still, pixels)
+        bare = missed.square().mean((-2, -1))
+        drawn = (missed.flatten(0, 3).index_select(0, self.blocks) - self.change).square().mean((1, 2))
+        return bare, bare.flatten().index_copy(0, self.blocks, drawn).view_as(bare)
+
+
+def _missed(still: Tensor, pixels: Tensor) -> Tensor:
+    return pixels.unflatten(-1, (TICKS_PER_UPDATE, -1)) - still[..., None, :]
+
 
 class Decoder(nn.Module):
     def __init__(self, config: CodecConfig) -> None:
@@ -102,8 +117,11 @@ class Decoder(nn.Module):
         self.memory = config.memory
         self.temporal = Temporal(still, _HEADS, config.memory) if config.memory else None
         self.ground = nn.Sequential(*gated_layers(still, config.still_layers), nn.Linear(still, BLOCKS * values))
+        # What the packets would hold if the still picture were right. One that is not sent then means no news.
+        self.expected = nn.Linear(values, LEVELS * PACKET)
+        self.expected.weight.data.mul_(0.1)
         self.detail = nn.Sequential(
-            nn.Linear(LEVELS * (PACKET + 1) + values, detail),
+            nn.Linear(LEVELS * (PACKET + 1) + 4 * PACKET + values, detail),
             *gated_layers(detail, config.detail_layers),
             nn.Linear(detail, TICKS_PER_UPDATE * values),
         )
@@ -120,8 +138,12 @@ class Decoder(nn.Module):
 
     def draw(self, code: Code, past: Tensor | None = None) -> Drawing:
         still, (blocks, sent) = self.still(code.base, past), code.allotment
-        packets = torch.cat([code.detail.flatten(1), sent], 1).to(still.dtype)
-        change = self.detail(torch.cat([packets, still.flatten(0, 3).index_select(0, blocks)], 1)) * sent[:, :1]
+        under = still.flatten(0, 3).index_select(0, blocks)
+        news = ((code.detail - self.expected(under).view_as(code.detail)) * sent[..., None]).to(still.dtype)
+        # A block also reads the first packets of the four beside it, so that they join up.
+        near = F.pad(news[:, 0], (0, 0, 0, 1)).index_select(0, beside(code.allotment, still.shape).flatten())
+        read = news.flatten(1), sent.to(still.dtype), near.view(len(blocks), -1), under
+        change = self.detail(torch.cat(read, 1)) * sent[:, :1]
         return Drawing(still, change.unflatten(1, (TICKS_PER_UPDATE, -1)), blocks)
 
     def forward(self, latent: Tensor, past: Tensor | None = None) -> Tensor:
@@ -150,13 +172,13 @@ class Codec(nn.Module):
         blocks = features(frames, CELL // 2, width) if width else self.pixels(frames)
         return blocks, self.encoder(blocks)
 
+    def bare_errors(self, tokens: Tensor, pixels: Tensor) -> Tensor:
+        """Each block's mean square error if it gets no packet."""
+        return _missed(self.decoder.still(self.writer.base(tokens)), pixels).square_().mean((-2, -1))
+
     def encode(self, frames: Tensor) -> Tensor:
-        blocks, tokens = self.read(frames)
-        still = self.decoder.still(self.writer.base(tokens))
-        return pack(self.writer(tokens, blocks, allot(need_of(still, self.pixels(frames)))))
-
-
-def need_of(still: Tensor, pixels: Tensor) -> Tensor:
-    """The logarithm of each block's error if it gets no packet, moved to lie about zero."""
-    error = pixels.unflatten(-1, (TICKS_PER_UPDATE, -1)) - still.detach()[..., None, :]
-    return (error.square_().mean((-2, -1)) + 1e-3).log() + 4
+        """A first try shows which blocks gain most from their packets."""
+        (blocks, tokens), pixels = self.read(frames), self.pixels(frames)
+        tried = self.writer(tokens, blocks, allot(need_of(self.bare_errors(tokens, pixels))))
+        need = need_of(*self.decoder.draw(tried).errors(pixels), tried.allotment)
+        return pack(self.writer(tokens, blocks, allot(need)))

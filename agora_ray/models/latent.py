@@ -13,11 +13,14 @@ from torch import Tensor
 from agora_ray.world.prefix import CELL, WINDOW
 
 CELLS = WINDOW[1] // CELL, WINDOW[0] // CELL
-LATENT, BASE, LEVELS = 32, 12, 5
+LATENT, BASE, LEVELS = 32, 12, 8
 PACKET = LATENT - BASE - 1
 BLOCKS = 4  # To a cell.
 SPREAD = BASE + BLOCKS * LEVELS * PACKET
-GAIN = 1.0  # A packet is taken to cut the logarithm of its block's error by this much.
+# A block's need is two logarithms: of its error with no packet, and of the `e` that fits its error with n packets to
+# e / (1 + n) ** FALL. A flat glow is done after one packet and a face is not, so the second is worth 0.5 dB.
+FALL = 1.3
+LATER, SLOPE = 0.4, 2.0  # The logarithm of what packet n > 1 is worth: the second need, plus LATER - SLOPE * log(n).
 
 
 class Allotment(NamedTuple):
@@ -51,15 +54,44 @@ def from_blocks(blocks: Tensor, ticks: int, side: int) -> Tensor:
 
 
 def allot(need: Tensor) -> Allotment:
-    """Gives each window's packets to its blocks, by the logarithms of their errors [B, h, w, BLOCKS]."""
+    """Gives each window's packets to its blocks, by their needs [B, h, w, BLOCKS, 2]."""
     cells = need.shape[1] * need.shape[2]
-    return share_out(need.flatten(1), cells, cells)
+    return share_out(need.flatten(1, 3), cells, cells)
+
+
+def worth_of(need: Tensor) -> Tensor:
+    """[..., 2] to [..., LEVELS], falling from each packet to the next."""
+    later = LATER - SLOPE * torch.arange(2, LEVELS + 1, device=need.device).log()
+    return torch.cat([need[..., :1], need.amin(-1, keepdim=True) + later], -1)
+
+
+def need_of(bare: Tensor, drawn: Tensor | None = None, allotment: Allotment | None = None) -> Tensor:
+    """From each block's error with no packet and, where it got any, with them. Needs are moved to lie about zero."""
+    first = (bare.detach() + 1e-3).log() + 4
+    second = first - 0.5
+    if drawn is not None and allotment:
+        counts = first.new_zeros(first.numel()).index_add_(0, allotment.blocks, allotment.sent.sum(1).float())
+        counts = counts.view_as(first)
+        second = torch.where(counts > 0, (drawn.detach() + 1e-3).log() + 4 + FALL * counts.log1p(), second)
+    return torch.stack([first, second], -1)
+
+
+def beside(allotment: Allotment, shape: tuple[int, ...]) -> Tensor:
+    """[R, 4]: the rows to the left of each row's block, right, above and below, or R where no packet went."""
+    (blocks, sent), (batch, height, width) = allotment, shape[:3]
+    cell, quarter, pitch = blocks // BLOCKS, blocks % BLOCKS, 2 * width + 1
+    # One spare column and one spare line keep the edges apart. Rows without a packet go past the end.
+    line = 2 * (cell // width) + cell // (width * height) + quarter // 2 + 1
+    place = line * pitch + 2 * (cell % width) + quarter % 2
+    rows = blocks.new_full(((batch * (2 * height + 1) + 1) * pitch + 1,), len(blocks))
+    rows.scatter_(0, torch.where(sent[:, 0], place, len(rows) - 1), torch.arange(len(blocks), device=blocks.device))
+    return rows[torch.stack([place - 1, place + 1, place - pitch, place + pitch], 1)]
 
 
 def share_out(need: Tensor, rows: int, packets: int) -> Allotment:
-    """Within each group of blocks [G, N]."""
-    worst, blocks = need.float().topk(rows, sorted=False)
-    worth = (worst[..., None] - GAIN * torch.arange(LEVELS, device=need.device)).flatten(1)
+    """Within each group of blocks [G, N, 2]."""
+    blocks = need[..., 0].topk(rows, sorted=False).indices
+    worth = worth_of(need.gather(1, blocks[..., None].expand(-1, -1, 2))).flatten(1)
     sent = torch.zeros_like(worth, dtype=torch.bool).scatter_(1, worth.topk(packets, sorted=False).indices, True)
     return Allotment((blocks + _firsts(len(need), need.shape[1], need.device)).flatten(), sent.view(-1, LEVELS))
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from agora_ray.models.codec import Stem, Writer
 from agora_ray.models.history import Temporal
 from agora_ray.models.latent import BLOCKS, SPREAD, Code, allot, spread, to_blocks
-from agora_ray.models.layers import Gated, Mlp, normed
+from agora_ray.models.layers import Gated, normed
 from agora_ray.models.stamps import GRAIN, Stamps
 from agora_ray.models.tokens import TokenEmbedding, Tokens
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
@@ -94,16 +94,19 @@ class Block(nn.Module):
 
 
 class Need(nn.Module):
-    """Foretells how wrong each block would be without a packet. It only reads: nothing else learns from its error."""
+    """Foretells each block's need of packets. It only reads: nothing else learns from its error."""
+
+    BANDS, FILTERS = 8, 4  # It measures a block's energy in each band, through so many filters.
 
     def __init__(self, inputs: int, width: int, inner: int = 16) -> None:
         super().__init__()
-        self.block, self.cell = nn.Linear(inputs, inner), nn.Linear(width, BLOCKS * inner)
-        self.mlp = Mlp(inner, inner, 1)
+        self.block, self.cell = nn.Linear(inputs, self.BANDS * self.FILTERS), nn.Linear(width, BLOCKS * inner)
+        self.energy, self.out = nn.Linear(self.BANDS, inner, False), nn.Linear(inner, 2)
 
     def forward(self, tokens: Tensor, blocks: Tensor) -> Tensor:
-        energy = (self.block(blocks.detach()).square() + 0.01).log()
-        return self.mlp(energy + self.cell(normed(tokens.detach())).unflatten(-1, (BLOCKS, -1)))[..., 0].float()
+        energy = (self.block(blocks.detach()).square().unflatten(-1, (self.BANDS, -1)).sum(-1) + 0.01).log()
+        around = self.cell(normed(tokens.detach())).unflatten(-1, (BLOCKS, -1))
+        return self.out(F.silu(self.energy(energy) + around)).float()
 
 
 class Renderer(nn.Module):

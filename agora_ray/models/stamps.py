@@ -76,7 +76,7 @@ class Stamps(nn.Module):
         """Prefixes [B, T, TOKENS, FIELDS] to canvases [B, T, H / 2, W / 2, C], for windows of `size`."""
         batch, ticks = prefix.shape[:2]
         width, height = size[0] // GRAIN, size[1] // GRAIN
-        sources, cells, by_offset, places, by_depth = self._entries(_planes(self, prefix), width, height)
+        sources, cells, by_offset, places, by_depth = self._entries(planes_of(self, prefix), width, height)
         taps = self.atlas.gather(1, sources.flatten().expand(self.channels + 1, -1)).view(4 * (self.channels + 1), -1)
         with torch.autocast(taps.device.type, enabled=False):
             filtered = [each @ part for each, part in zip(self.filters, taps.split(by_offset, 1), strict=True)]
@@ -121,7 +121,7 @@ class Stamps(nn.Module):
         )
 
 
-def _planes(stamps: Stamps, prefix: np.ndarray) -> Pictures:
+def planes_of(stamps: Stamps, prefix: np.ndarray) -> Pictures:
     """Sorts pictures onto T + 1 canvases per update: the ground as it is on the last tick, then each tick's things."""
     ticks = prefix.shape[1]
     shown = pictures(stamps.t, prefix.reshape(-1, *prefix.shape[2:]))

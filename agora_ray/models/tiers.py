@@ -32,7 +32,7 @@ TIERS = {
         ),
         RendererConfig(
             width=96, blocks=2, temporal=(1,), heads=1, head_width=32, mlp_width=128,
-            prefix_width=32, stamp_channels=5, stem_width=48, history=2, steps=1,
+            prefix_width=32, stamp_channels=8, stem_width=48, history=2, steps=1,
         ),
     ),
     "gpu": Tier(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agora_ray.inference.cuda import Replayed
 from agora_ray.models.device import fast_dtype
 from agora_ray.training.lesson import Classroom
 from agora_ray.training.optimiser import Optimiser
@@ -29,8 +30,29 @@ class Course:
         self._weights = [weight for module in modules for weight in module.parameters()]
         self._optimiser = Optimiser(modules, stage.rates, fast_dtype(rooms[0].device))
         self._recent: dict[str, list[Tensor]] = defaultdict(list)
+        self.stride = stage.replayed or 1  # Updates to a call of `update`.
+        self._replay = Replayed(self._several) if stage.replayed else None
+        self._names: list[str] = []
 
     def update(self, rate: float) -> None:
+        if self._replay is None:
+            return self._one(rate)
+        # Reading the losses waits for the GPU, which keeps the clock true.
+        losses = self._replay(self._weights[0].new_tensor(rate)).cpu()
+        for name, loss in zip(self._names, losses, strict=True):
+            self._recent[name].append(loss)
+
+    def _several(self, rate: Tensor) -> Tensor:
+        made = []
+        for _ in range(self.stride):
+            losses = self._lessons[0].losses()
+            torch.stack(list(losses.values())).sum().backward()
+            self._optimiser.step(rate)
+            made += [(name, loss.detach().float()) for name, loss in losses.items()]
+        self._names = [name for name, _ in made]
+        return torch.stack([loss for _, loss in made])
+
+    def _one(self, rate: float) -> None:
         for lesson, seeds in zip(self._lessons, self._seeds, strict=True):
             torch.manual_seed(seeds.integers(2**63))
             for _ in range(self._passes):

@@ -1,7 +1,7 @@
 """The model card's experiments. Each resumes if it is run again.
 
-python -m agora_ray.training.experiments ablations CAPTURES OUT --minutes N
-python -m agora_ray.training.experiments transfer CAPTURES OUT --minutes N
+python -m agora_ray.training.experiments ablations CAPTURES OUT --steps N
+python -m agora_ray.training.experiments transfer CAPTURES OUT --steps N
 """
 
 import json
@@ -38,12 +38,12 @@ app = typer.Typer(add_completion=False)
 def ablations(
     captures: Path,
     out: Path,
-    minutes: float = 10,
+    steps: int = 2400,
     game: str = "cinderkeep",
     episodes: int = 30,
     only: Annotated[list[Without] | None, typer.Option(help="For sharing the runs among processes.")] = None,
 ) -> None:
-    """Trains the codec and renderer from nothing for MINUTES: whole, and then without each of three things."""
+    """Trains the codec and renderer from nothing for STEPS: whole, and then without each of three things."""
     prepare_process()
     source, sizes, scores = load_game(game), TIERS["cpu"], {}
     unseen = new_episodes(source, 0, episodes)
@@ -56,13 +56,13 @@ def ablations(
             run.stages = [stage for stage in run.stages if stage.name != "stamps"]
             for networks in (run.networks, run.average):
                 networks.get_parameter("renderer.stamps.atlas").requires_grad_(False).zero_()
-        scores[f"without_{without}"] = _pictures(run.train(60 * minutes, _PICTURE, _note), source, unseen)
+        scores[f"without_{without}"] = _pictures(run.train(steps, _PICTURE, _note, in_steps=True), source, unseen)
     print(json.dumps(scores))
 
 
 @app.command()
-def transfer(captures: Path, out: Path, minutes: float = 10, game: str = "cinderkeep", episodes: int = 30) -> None:
-    """Trains for MINUTES without the last environment, and then for a fifth of that on it alone."""
+def transfer(captures: Path, out: Path, steps: int = 4000, game: str = "cinderkeep", episodes: int = 30) -> None:
+    """Trains for STEPS without the last environment, and then for a fifth of that on it alone."""
     prepare_process()
     source, recorded = load_game(game), open_captures(captures)
     held_out = len(source.spec.environments) - 1
@@ -76,8 +76,8 @@ def transfer(captures: Path, out: Path, minutes: float = 10, game: str = "cinder
         name: _subset(recorded, out / name, [path for path in sides if sides[path] == name])
         for name in ("seen", "held_out")
     }
-    before = Run(folders["seen"], out / "before").train(60 * minutes, (), _note)
-    after = Run(folders["held_out"], out / "after", start=before.path).train(12 * minutes, (), _note)
+    before = Run(folders["seen"], out / "before").train(steps, (), _note, in_steps=True)
+    after = Run(folders["held_out"], out / "after", start=before.path).train(steps / 5, (), _note, in_steps=True)
     unseen = new_episodes(source, 0, episodes * len(source.spec.environments))
 
     def scored(bundle: Bundle, name: str) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def transfer(captures: Path, out: Path, minutes: float = 10, game: str = "cinder
 
 
 def _pictures(bundle: Bundle, game: Game, episodes: list[Episode]) -> dict[str, Any]:
-    return score_pictures(bundle, stream(bundle, list(moving_clips(game, episodes, 0)), "cpu"), game)
+    return score_pictures(bundle, stream(bundle, list(moving_clips(game, episodes, 0)), "auto"), game)
 
 
 def _subset(captures: Captures, folder: Path, episodes: list[Path]) -> Path:

@@ -27,8 +27,7 @@ class Job:
 
     def run(self, note: Callable[[str], None], rank: int = 0, workers: int = 1) -> None:
         prepare_process(self.threads)
-        run = Run(self.captures, self.out, self.tier, self.device, self.start)
-        run.team = Team(self.batches, rank, workers)
+        run = Run(self.captures, self.out, self.tier, self.device, self.start, team=Team(self.batches, rank, workers))
         if self.logs and run.team.leads:
             from agora_ray.training.logbook import Logbook  # A bare GPU machine lacks its library.
 

@@ -16,6 +16,7 @@ class Classroom:
     networks: dict[str, Any]  # By the name of the part.
     device: torch.device
     aids: dict[str, nn.Module]  # What a stage trains beside the networks and then throws away. Its lessons share them.
+    kept: dict[str, Any]  # What is slow to load, for the later stages of the run.
     history_dropout: float
     rng: np.random.Generator
 

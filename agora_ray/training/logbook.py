@@ -20,7 +20,7 @@ _SCENES = 3
 class Logbook:
     def __init__(self, folder: Path, captures: Captures) -> None:
         self._folder = folder
-        episodes = (read_episode(path, captures.spec) for path in captures.filmed()[:_SCENES])
+        episodes = (read_episode(path, captures.spec) for path in captures.filmed[:_SCENES])
         middles = [(each.states, each.clips[len(each.clips) // 2]) for each in episodes]
         self._scenes = [(clip.ticks(states, 0), clip.seat) for states, clip in middles]
         self._truth = np.hstack([clip.frames[0, -1] for _, clip in middles])

@@ -1,5 +1,6 @@
 """Muon for weight matrices and Adam for the rest. In short runs that is worth about 1 dB over Adam alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,15 +20,15 @@ class Rates(NamedTuple):
     stamps: float = 0.04
 
 
-def _orthogonalised(update: Tensor, dtype: torch.dtype) -> Tensor:
-    """Newton-Schulz steps with the coefficients published with Muon."""
-    x = update.flatten(1)
-    tall = x.shape[0] > x.shape[1]
-    x = ((x.T if tall else x) / (x.norm() + 1e-12)).to(dtype)
+def _orthogonalised(updates: Tensor, dtype: torch.dtype) -> Tensor:
+    """Newton-Schulz steps on a stack of matrices, with the coefficients published with Muon."""
+    x = updates.flatten(2)
+    tall = x.shape[1] > x.shape[2]
+    x = ((x.mT if tall else x) / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     for _ in range(4):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return (x.T if tall else x).reshape(update.shape)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return (x.mT if tall else x).reshape(updates.shape)
 
 
 class Optimiser:
@@ -51,18 +52,24 @@ class Optimiser:
             {"params": decayed, "peak": rates.adam, "weight_decay": _DECAY},
             {"params": stamps, "peak": rates.stamps, "eps": 1e-9},
         ]
-        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
+        on_gpu = rest[0].is_cuda
+        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True, capturable=on_gpu)
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
-        """Applies and clears the gradients. `rate` scales every learning rate."""
+    def step(self, rate: float | Tensor) -> None:
+        """Applies and clears the gradients. `rate` scales every learning rate, and is a tensor in a CUDA graph."""
         for group in self.adam.param_groups:
             group["lr"] = group["peak"] * rate
         self.adam.step()
         self.adam.zero_grad()
+        alike: dict[torch.Size, dict[Tensor, Tensor]] = defaultdict(dict)
         for weight, momentum in zip(self.matrices, self.momenta, strict=True):
             if weight.grad is not None:
-                update = weight.grad.add_(momentum.mul_(_MOMENTUM).add_(weight.grad), alpha=_MOMENTUM)
-                weight.mul_(1 - _DECAY * self.rates.muon * rate)
-                weight.sub_(_orthogonalised(update, self.dtype), alpha=self.rates.muon * rate)
-                weight.grad = None
+                torch.add(weight.grad, momentum, alpha=_MOMENTUM, out=momentum)
+                alike[weight.shape][weight], weight.grad = weight.grad.add_(momentum, alpha=_MOMENTUM), None
+        size = self.rates.muon * rate
+        kept = 1 - _DECAY * size
+        for updates in alike.values():
+            steps = _orthogonalised(torch.stack(list(updates.values())), self.dtype).float() * size
+            for weight, step in zip(updates, steps, strict=True):
+                weight.mul_(kept).sub_(step)

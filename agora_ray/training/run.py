@@ -28,7 +28,7 @@ from agora_ray.models.tiers import Tier, tier_named
 from agora_ray.training.course import Course
 from agora_ray.training.lesson import Classroom
 from agora_ray.training.stages import Stage, budgets, recipe
-from agora_ray.training.team import ALONE
+from agora_ray.training.team import ALONE, Team
 
 if TYPE_CHECKING:
     from agora_ray.training.logbook import Logbook
@@ -51,13 +51,15 @@ class Run:
         device: str = "auto",
         start: Path | None = None,
         sizes: Tier | None = None,
+        team: Team = ALONE,
     ) -> None:
         self.captures, self.out, self.tier, self.device = open_captures(captures), out, tier, find_device(device)
-        self.captures.filmed()
+        _ = self.captures.filmed  # Captures without frames are refused before any time is spent.
         spec, sizes = self.captures.spec, sizes or tier_named(tier)
-        self.stages, self.history_dropout = recipe(spec, tier), 0.5
-        self.team = ALONE
+        self.stages, self.history_dropout = recipe(spec, tier, self.device.type == "cuda" and team == ALONE), 0.5
+        self.team = team
         self.logbook: Logbook | None = None
+        self.kept: dict[str, object] = {}
         self.spent: dict[str, float] = {}
         self.updates: Counter[str] = Counter()
         self.finished: set[str] = set()
@@ -100,17 +102,17 @@ class Run:
         """`later` is the budget of the stages still to come."""
         name, team = stage.name, self.team
         gc.collect()  # The last stage's lesson holds a gigabyte of frames in a cycle, which could last for minutes.
-        began = time.monotonic() - self.spent.get(name, 0.0)
         # From the weights too, so that a run from a trained bundle does not draw the batches that trained it.
         course = Course(
             stage, self._room(), team, [self.updates[name], self.stages.index(stage), self._fingerprint(stage)]
         )
+        began = time.monotonic() - self.spent.get(name, 0.0)
         used: Mapping[str, float] = self.updates if in_steps else self.spent
         due, steps, done = self.spent.get(name, 0.0) + _SAVE_SECONDS, 0, used.get(name, 0) / budget
         while done < 1:
-            steps += 1
+            steps += course.stride
             course.update(min(steps / _WARM_UP_STEPS, 1) * (1 if stage.updates else 1 - done))
-            self.updates[name] += 1
+            self.updates[name] += course.stride
             self.spent[name] = team.agree(time.monotonic() - began, self.device)
             done = 1 if self.updates[name] == stage.updates else min(used[name] / budget, 1)
             if steps % _AVERAGE_EVERY == 0 or done == 1:
@@ -132,7 +134,7 @@ class Run:
                 due = self.spent[name] + max(_SAVE_SECONDS, 20 * team.agree(time.monotonic() - saving, self.device))
 
     def _room(self) -> Callable[[np.random.Generator], Classroom]:
-        return partial(Classroom, self.captures, dict(self.networks), self.device, {}, self.history_dropout)
+        return partial(Classroom, self.captures, dict(self.networks), self.device, {}, self.kept, self.history_dropout)
 
     def _report(
         self, stage: Stage, done: float, left: float, losses: dict[str, float], note: Callable[[str], None]

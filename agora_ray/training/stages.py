@@ -21,20 +21,32 @@ class Stage:
     once: bool = False  # A foundation: running it again would undo what the joint stage built on it.
     passes: int = 1  # Batches to an update.
     updates: int | None = None  # It ends after this many if time allows, and its rate does not fall.
+    replayed: int = 0  # So many updates at a time run from a CUDA graph.
     span: float = 0.02  # The moving average of the weights looks back over this share of its updates.
 
 
 # Agora-2's corpus, in thousands of segments. The portal joins it in the second stage.
 _CORPUS = {"combat": 1200, "abilities": 2016, "corpses": 504, "movement": 512, "portal": 100.8}
+_LONG = Rates(0.008, 0.001, 0.008)  # For the tens of thousands of updates that a GPU makes.
 
 
-def recipe(spec: Spec, tier: str = "cpu") -> list[Stage]:
+def recipe(spec: Spec, tier: str = "cpu", shelved: bool = False) -> list[Stage]:
+    """`shelved` is for one GPU, which then holds the captures."""
     each = 0.03 / max(len(spec.roles), 1)
     shared = [
         Stage("simulation", ("simulation",), SimulationLesson, 0.2 if spec.traced else 0.08),
         *(Stage(role, (role,), partial(PolicyLesson, role=role), each) for role in spec.roles),
     ]
     stamps = Stage("stamps", ("renderer",), StampLesson, 0.10, once=True)
+    if tier == "cpu" and shelved:
+        quick = partial(Stage, replayed=JointLesson.CYCLE, once=True)
+        return [
+            *shared,
+            quick("codec", ("codec",), partial(CodecLesson, shelved=True), 0.03, Rates(0.016, 0.002)),
+            quick("stamps", ("renderer",), partial(StampLesson, shelved=True), 0.02),
+            quick("renderer", ("renderer",), partial(RendererLesson, shelved=True), 0.01, Rates(0.016, 0.002)),
+            quick("joint", ("renderer", "codec"), partial(JointLesson, shelved=True), 0.83, _LONG, once=False),
+        ]
     if tier == "cpu":
         return [
             *shared,
