@@ -33,17 +33,18 @@ class FusedDecoder:
         self.drawn: Counter[str] = Counter()  # Cells and blocks, in all.
 
         g = Graph()
-        bases = g.input("N", len(_TOLERANCE))
-        own = g("Slice", bases, [4 * BASE], [5 * BASE], [1])
-        waves = g("Sin", g.linear(own, PITCH * decoder.phases.weight, decoder.phases.bias))
+        self._phases = g.compile(g.linear(g.input("N", BASE), PITCH * decoder.phases.weight, decoder.phases.bias))
+
+        g = Graph()
+        bases, waves = g.input("N", len(_TOLERANCE)), g.input("N", decoder.waves.in_features)
         around = g.linear(bases, decoder.around.weight.permute(0, 2, 3, 1).flatten(1), decoder.around.bias)
         still = g.layer(g.linear(waves, decoder.waves.weight, around), decoder.ground)
         self._still = g.compile(still, _levels(g, still))
 
         g = Graph()
-        packets, sent, still = g.input("N", LEVELS, PACKET), g.input("N", LEVELS), g.input("N", self.values)
-        expected = g("Reshape", g.layer(still, decoder.expected), [-1, LEVELS, PACKET])
-        news = g("Flatten", g("Mul", g("Sub", packets, expected), g("Unsqueeze", sent, [2])))
+        packets, sent, still = g.input("N", LEVELS * PACKET), g.input("N", LEVELS), g.input("N", self.values)
+        mask = g("MatMul", sent, torch.eye(LEVELS).repeat_interleave(PACKET, 1))  # Quicker than broadcasting.
+        news = g("Mul", g("Sub", packets, g.layer(still, decoder.expected)), mask)
         firsts = g("Concat", g("Slice", news, [0], [PACKET], [1]), np.zeros((1, PACKET)), axis=0)
         near = g("Flatten", g("Gather", firsts, g.input("N", 4, dtype=np.int64)))
         change = g.layer(g("Concat", news, sent, near, still, axis=1), decoder.detail)
@@ -62,7 +63,7 @@ class FusedDecoder:
         under = stills.values.reshape(_COUNT, BLOCKS, -1)[slots[cell], quarter]
         row_of = np.full(_COUNT * BLOCKS + 1, len(blocks))
         row_of[blocks] = np.arange(len(blocks))
-        (detail,) = self._detail(packets, sent, under, row_of[_BESIDE[blocks]])
+        (detail,) = self._detail(packets.reshape(len(blocks), -1), sent, under, row_of[_BESIDE[blocks]])
         self.drawn["blocks"] += len(blocks)
 
         # A block's row of pixels moves as one item.
@@ -79,7 +80,9 @@ class FusedDecoder:
         changed = (np.abs(bases - stills.bases[slots]) > _TOLERANCE).any(1)
         if len(stale := slots[changed]):
             stills.bases[stale] = bases = bases[changed]
-            stills.values[stale], stills.levels[stale] = self._still(bases)
+            (phases,) = self._phases(latent[changed, :BASE])
+            # numpy's sine is three times as fast as ONNX Runtime's.
+            stills.values[stale], stills.levels[stale] = self._still(bases, np.sin(phases, out=phases))
             self.drawn["cells"] += len(stale)
 
 

@@ -10,11 +10,14 @@ import torch
 
 from agora_ray.inference.graph import Graph, element
 from agora_ray.models.history import KEPT, Temporal
-from agora_ray.models.latent import BASE, BLOCKS, CELLS, LEVELS, PACKET, worth_of
+from agora_ray.models.latent import BLOCKS, CELLS, LEVELS, PACKET, worth_of
 from agora_ray.models.renderer import SIDE, Block, Need, Renderer, cell_places, rotary_rates
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 
 _COUNT = CELLS[0] * CELLS[1]
+# For each block, which of the canvas's runs of SIDE cells it holds. Gathering them is quicker than a transpose.
+_LINES = np.arange(TICKS_PER_UPDATE * _COUNT * BLOCKS * SIDE).reshape(TICKS_PER_UPDATE, CELLS[0], 2, SIDE, CELLS[1], 2)
+_LINES = _LINES.transpose(1, 4, 2, 5, 0, 3).reshape(_COUNT * BLOCKS, -1)
 Turns = tuple[str, str]  # Cosines and sines.
 
 
@@ -25,8 +28,7 @@ def fuse_renderer(renderer: Renderer) -> Callable[..., list[np.ndarray]]:
     history = g.input(*CELLS, config.history, KEPT)
     poses, place, motion = g.input("P", 2 * TICKS_PER_UPDATE, dtype=np.int64), g.input("P", 2), g.input("P", 2)
 
-    cut = g("Reshape", canvas, [TICKS_PER_UPDATE, CELLS[0], 2, SIDE, CELLS[1], 2, -1])
-    blocks = g("Reshape", g("Transpose", cut, perm=[1, 4, 2, 5, 0, 3, 6]), [_COUNT * BLOCKS, -1])
+    blocks = g("Flatten", g("Gather", g("Reshape", canvas, [_LINES.size, -1]), _LINES))
     x = g.layer(g("Reshape", g.silu(g.layer(blocks, renderer.stem.block)), [_COUNT, -1]), renderer.stem.cell)
 
     posed = g("Flatten", g("Gather", renderer.tokens.pose.weight, poses))
@@ -43,19 +45,22 @@ def fuse_renderer(renderer: Renderer) -> Callable[..., list[np.ndarray]]:
             x = _temporal(g, temporal, x, history)
         assert isinstance(block, Block)
         x = _block(g, block, x, prefix, *turns)
-    latent = g("Reshape", _write(g, renderer, x, blocks), [1, *CELLS, -1])
-    base = g("Reshape", g("Slice", latent, [0], [BASE], [3]), [*CELLS, 1, BASE])
-    entry = g("Concat", base, torch.ones(*CELLS, 1, 1), axis=3)
-    return g.compile(latent, g("Concat", entry, g("Slice", history, [0], [-1], [2]), axis=2))
+    base, *rest = _write(g, renderer, x, blocks)
+    latent = g("Reshape", g("Concat", base, *rest, axis=1), [1, *CELLS, -1])
+    older = g("Slice", g("Flatten", history, axis=2), [0], [-KEPT], [1])
+    return g.compile(latent, g("Reshape", g("Concat", base, torch.ones(_COUNT, 1), older, axis=1), [*CELLS, -1, KEPT]))
 
 
 def _temporal(g: Graph, layer: Temporal, x: str, history: str) -> str:
-    query = g("Reshape", g.layer(g.normed(x, layer.query.in_features), layer.query), [_COUNT, 1, -1, KEPT])
-    past = g("Reshape", history, [_COUNT, -1, 1, KEPT])
-    score = g("Add", g("Mul", g("ReduceSum", g("Mul", query, past), [3]), KEPT**-0.5), layer.recency[..., None])
-    weight = g("Mul", g("Exp", g("Min", score, 30.0)), g("Gather", past, [KEPT - 1], axis=3))
-    weight = g("Div", weight, g("Add", g("ReduceSum", weight, [1]), 1.0))
-    return g("Add", x, g.layer(g("Flatten", g("ReduceSum", g("Mul", weight, past), [1])), layer.out))
+    """With the cells on the last axis, since ONNX Runtime is slow along a short one."""
+    query = g("Transpose", g.layer(g.normed(x, layer.query.in_features), layer.query))
+    past = g("Reshape", g("Transpose", g("Flatten", history, axis=2)), [-1, 1, KEPT, _COUNT])
+    score = g("ReduceSum", g("Mul", g("Reshape", query, [1, -1, KEPT, _COUNT]), past), [2])
+    score = g("Add", g("Mul", score, KEPT**-0.5), layer.recency[..., None, None])
+    weight = g("Mul", g("Exp", g("Min", score, 30.0)), g("Gather", past, [KEPT - 1], axis=2))
+    weight = g("Div", weight, g("Add", g("ReduceSum", weight, [0]), 1.0))
+    read = g("Flatten", g("ReduceSum", g("Mul", weight, past), [0]), axis=3)
+    return g("Gemm", read, layer.out.weight, x, transA=1, transB=1)
 
 
 def _block(g: Graph, block: Block, x: str, prefix: str, turns: Turns, prefix_turns: Turns) -> str:
@@ -91,7 +96,8 @@ def _addresses(g: Graph, need: Need, normed: str, blocks: str) -> str:
     return g.several(2, "TopK", chosen, [_COUNT], largest=0)[0]
 
 
-def _write(g: Graph, renderer: Renderer, x: str, blocks: str) -> str:
+def _write(g: Graph, renderer: Renderer, x: str, blocks: str) -> tuple[str, str, str]:
+    """The parts of the latent: bases, addresses and packets."""
     writer, normed = renderer.writer, g.normed(x, renderer.config.width)
     address = _addresses(g, renderer.need, normed, blocks)
     rows, _, row = g.several(3, "Unique", g("Div", address, [LEVELS]))
@@ -100,4 +106,4 @@ def _write(g: Graph, renderer: Renderer, x: str, blocks: str) -> str:
     packets = g("Gather", written, g("Add", g("Mul", row, [LEVELS]), g("Mod", address, [LEVELS])))
     base, packets = (g("Mul", g("Tanh", each), 2.0) for each in (g.layer(x, writer.head), packets))
     number = g("Div", g("Cast", address, to=element(np.float32)), float(_COUNT * BLOCKS * LEVELS))
-    return g("Concat", base, g("Unsqueeze", number, [1]), packets, axis=1)
+    return base, g("Unsqueeze", number, [1]), packets
