@@ -118,18 +118,16 @@ class Run:
             if steps % _AVERAGE_EVERY == 0 or done == 1:
                 self._follow(stage, min(_AVERAGE_EVERY / min(stage.span * self.updates[name], _LONGEST_AVERAGE), 1))
             if done == 1 or self.spent[name] >= due:
-                saving, losses = time.monotonic(), course.recent_losses()
+                saving, losses, took = time.monotonic(), course.recent_losses(), self.spent[name]
                 if not np.isfinite(list(losses.values())).all():
                     raise AgoraError(f"the {name} stage diverged; run again to resume from the last checkpoint")
                 if done == 1:
                     self.finished.add(name)
                     # A last step that overran must take nothing from the stages after it.
-                    self.spent[name] = self.spent[name] if in_steps else budget
+                    self.spent[name] = took if in_steps else budget
                 self._save()
                 if team.leads:
-                    self._report(
-                        stage, done, (budget * (1 - done) + later) * self.spent[name] / used[name], losses, note
-                    )
+                    self._report(stage, done, took, (budget * (1 - done) + later) * took / used[name], losses, note)
                 # A large model takes long to save, and that must stay a small share of the time.
                 due = self.spent[name] + max(_SAVE_SECONDS, 20 * team.agree(time.monotonic() - saving, self.device))
 
@@ -137,13 +135,13 @@ class Run:
         return partial(Classroom, self.captures, dict(self.networks), self.device, {}, self.kept, self.history_dropout)
 
     def _report(
-        self, stage: Stage, done: float, left: float, losses: dict[str, float], note: Callable[[str], None]
+        self, stage: Stage, done: float, took: float, left: float, losses: dict[str, float], note: Callable[[str], None]
     ) -> None:
         name, listed = stage.name, ", ".join(f"{key} {value:.5f}" for key, value in losses.items())
         if self.logbook:
             painters = dict(self.average.items()) if {"codec", "renderer"} & set(stage.parts) else None
             self.logbook.write(name, self.updates[name], losses, painters)
-        so_far = f"{done:.0%} after {self.spent[name] / 60:.3g} min, {self.updates[name]} steps"
+        so_far = f"{done:.0%} after {took / 60:.3g} min, {self.updates[name]} steps"
         note(f"{name}: {so_far}; {listed}; about {left / 60:.0f} min left in all")
 
     def _fingerprint(self, stage: Stage) -> int:
