@@ -14,9 +14,14 @@
     });
     return Math.min(...errors) < errors[0] / 2;
   };
-  const onFrame = (_, { expectedDisplayTime, rtpTimestamp }) => {
+  const onFrame = (_, { expectedDisplayTime, mediaTime, rtpTimestamp }) => {
     video.requestVideoFrameCallback(onFrame);
-    pen.drawImage(video, 0, 0, width, rows);
+    const frame = new VideoFrame(video);
+    // A late callback finds the next frame in the element, and would credit its pixels to this one.
+    const late = Math.abs(frame.timestamp / 1e6 - mediaTime) > 0.002;
+    pen.drawImage(frame, 0, 0, width, rows);
+    frame.close();
+    if (late) return;
     const now = pen.getImageData(0, 0, width, rows).data;
     if (pressed && before && shifted(now))
       spy.scroll ??= { ms: expectedDisplayTime - pressed.at, rtp: rtpTimestamp, seq: pressed.seq };
