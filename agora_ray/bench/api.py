@@ -6,7 +6,7 @@ from typing import Any
 import httpx
 
 from agora_ray.errors import AgoraError
-from agora_ray.server.addresses import is_loopback
+from agora_ray.server.addresses import is_loopback, server_host
 
 Json = dict[str, Any]
 
@@ -28,13 +28,7 @@ class Api:
     """A server's HTTP routes. Every failure is an AgoraError that carries the server's own message."""
 
     def __init__(self, url: str, timeout: float = 30.0) -> None:
-        try:
-            self.url = httpx.URL(url)
-        except httpx.InvalidURL:
-            self.url = httpx.URL()
-        if self.url.scheme not in ("http", "https") or not self.url.host:
-            raise AgoraError(f"{url!r} is not a server's address: give one such as http://127.0.0.1:8000")
-        self.local = is_loopback(self.url.host)
+        self.local, self.url = is_loopback(server_host(url)), httpx.URL(url)
         self._http = httpx.AsyncClient(timeout=timeout, trust_env=not self.local)
 
     async def request(self, method: str, path: str, **options: Any) -> httpx.Response:

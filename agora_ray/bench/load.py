@@ -28,7 +28,7 @@ class Bot:
     """A player that runs in circles, holds its attack on the nearest foe and uses its abilities in turn."""
 
     def __init__(self, url: str, number: int, room: str, buttons: Sequence[str], timeout: float) -> None:
-        self.name, self.trace = f"load {number + 1}", Trace()
+        self.name, self.trace = f"bot {number + 1}", Trace()
         self.failure: str | None = None
         self.join_ms: float | None = None
         self._number, self._buttons = number, buttons

@@ -60,6 +60,8 @@ def time_models(
     by_views = {str(count): streamed(tuned, count) for count in (1, 4, 16)}
     flops, rate = update_flops(tuned, shown), matmul_rate(tuned, timed)
     stages = _stages(tuned, shown)
+    if (floor := flops / rate * 1e3) > by_views["1"]:
+        note("a view took less than its floor, so the machine's speed changed meanwhile: time it when idle")
     note("timing the simulation")
     worlds = {count: [fight[index % _UPDATES][1] for index in range(count)] for count in (1, 10, 100)}
     by_sessions = {str(count): timed(partial(_advance_twice, simulator, batch)) / 2 for count, batch in worlds.items()}
@@ -70,7 +72,7 @@ def time_models(
         "dtype": str(tuned.backend.dtype).removeprefix("torch."),
         "view_ms": by_views["1"],
         "view_ms_plain": plain,
-        "view_ms_floor": flops / rate * 1e3,
+        "view_ms_floor": floor,
         "view_gflop": flops / 1e9,
         "matmul_gflops": rate / 1e9,
         "stage_ms": stages,

@@ -40,7 +40,7 @@ _ROWS = {
     "input to ack, ms: median / p95": ("input_to_ack_ms", "median", "p95"),
     "input to frame, ms: median / p95": ("input_to_frame_ms", "median", "p95"),
     "  median of the first / last quarter": ("input_to_frame_ms", "first_quarter", "last_quarter"),
-    **{f"  {stage}: median / p95": (stage, "median", "p95") for stage in _STAGES},
+    **{f"  of which {stage}, ms: median / p95": (stage, "median", "p95") for stage in _STAGES},
     "share of the time alive": ("alive_share",),
     "bodies in view": ("bodies_in_view",),
     "reconnections": ("reconnections",),

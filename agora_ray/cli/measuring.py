@@ -58,10 +58,10 @@ def bench(
     folder: BundleFolder = None,
     tier: TierName = "cpu",
     device: Device = "auto",
-    seconds: Annotated[float, typer.Option(min=0.01, max=3600, help="Spent on each timing.")] = 2,
+    seconds: Annotated[float, typer.Option(min=0.01, max=3600, help="The least spent on each timing.")] = 2,
     as_json: Json = False,
 ) -> None:
-    """Time the models on one core. A tier other than the bundle's gets random weights."""
+    """Time the models on one core. At a tier other than the bundle's, the picture's networks get random weights."""
     prepare_process()
     from agora_ray.bench.models import time_models
     from agora_ray.bundle import load_bundle

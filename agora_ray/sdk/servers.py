@@ -16,7 +16,7 @@ from ray.exceptions import ActorDiedError, GetTimeoutError, RayActorError, RayTa
 from agora_ray.actors.cluster import NAMESPACE
 from agora_ray.errors import AgoraError
 from agora_ray.protocol import Refusal
-from agora_ray.server.addresses import is_loopback
+from agora_ray.server.addresses import is_loopback, server_host
 
 PATIENCE = 30  # Seconds for which a server may be starting, or mending a failure.
 _CALL_SECONDS = 10
@@ -51,11 +51,7 @@ class NearServer(Server):
 
 class FarServer(Server):
     def __init__(self, url: str) -> None:
-        host = ""
-        with suppress(httpx.InvalidURL, TypeError):
-            host = parts.host if (parts := httpx.URL(url)).scheme in ("http", "https") else ""
-        if not host:
-            raise AgoraError(f"{url!r} is not a server's address: give one such as http://127.0.0.1:8000")
+        host = server_host(str(url))
         if not (key := os.environ.get("AGORA_OPERATOR_KEY", "").strip()) or not key.isprintable():
             raise AgoraError("joining a server takes its operator key: put it in AGORA_OPERATOR_KEY, here and there")
         self.url, self._answered = str(url).rstrip("/"), False

@@ -3,7 +3,9 @@
 import ipaddress
 import socket
 from contextlib import suppress
+from urllib.parse import urlsplit
 
+import httpx
 import psutil
 
 from agora_ray.errors import AgoraError
@@ -40,6 +42,16 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def server_host(url: str) -> str:
+    """The host of an HTTP or HTTPS address. Anything else is refused."""
+    with suppress(ValueError, httpx.InvalidURL):
+        parts = httpx.URL(url)
+        # httpx takes any number for a port, and an unclosed bracket for part of a name.
+        if parts.scheme in ("http", "https") and parts.host and urlsplit(url).port != 0:
+            return parts.host
+    raise AgoraError(f"{url!r} is not a server's address: give one such as http://127.0.0.1:8000")
 
 
 def local_url(host: str, port: int) -> str:

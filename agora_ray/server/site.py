@@ -7,10 +7,10 @@ import os
 import secrets
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 from agora_ray.errors import AgoraError
 from agora_ray.fleet.config import Config
+from agora_ray.server.addresses import server_host
 
 TURN_SECONDS = 600  # To open a relay.
 
@@ -42,11 +42,11 @@ def describe_site(config: Config, public_url: str | None) -> Site:
     """Takes the keys from this process's environment."""
     if public_url is not None:
         try:
-            parts = urlsplit(public_url)
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise AgoraError(f"{public_url!r} cannot be the public URL: give one such as https://play.example.com")
+            server_host(public_url)
+        except AgoraError:
+            raise AgoraError(
+                f"{public_url!r} cannot be the public URL: give one such as https://play.example.com"
+            ) from None
     operator, ticket, turn = (
         os.environ.get(f"AGORA_{name}", "").strip() for name in ("OPERATOR_KEY", "TICKET_KEY", "TURN_SECRET")
     )

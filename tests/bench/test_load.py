@@ -79,6 +79,8 @@ def test_a_server_that_is_not_there_gets_one_message() -> None:
     [
         ("127.0.0.1:8000", 1, 1, "not a server's address"),
         ("http://127.0.0.1:port", 1, 1, "not a server's address"),
+        ("http://127.0.0.1:99999", 1, 1, "not a server's address"),
+        ("http://[127.0.0.1", 1, 1, "not a server's address"),
         ("", 0, 1, "--players"),
         ("", 1, 0, "--seconds"),
         ("", 1, float("nan"), "--seconds"),
