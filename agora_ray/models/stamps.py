@@ -5,8 +5,9 @@ frames like any other weights. The canvas has one cell per 2x2 pixels. A picture
 of its four offsets has a learned filter over a stamp's cell and those to the left and above.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
+from weakref import proxy
 
 import numpy as np
 import torch
@@ -138,8 +139,9 @@ class FrozenStamps:
     def __init__(self, stamps: Stamps) -> None:
         self._stamps = stamps
         self._atlas, self._filters = (weight.detach().cpu().numpy() for weight in (stamps.atlas, stamps.filters))
-        self._patch = lru_cache(4096)(self._make_patch)
-        self._ground = lru_cache(32)(self._make_ground)
+        # Training makes a new one every few seconds. In a cycle with their caches, the old ones would pile up.
+        self._patch = lru_cache(4096)(partial(FrozenStamps._make_patch, proxy(self)))
+        self._ground = lru_cache(32)(partial(FrozenStamps._make_ground, proxy(self)))
 
     def __call__(self, prefix: np.ndarray, size: tuple[int, int]) -> Tensor:
         batch, ticks = prefix.shape[:2]

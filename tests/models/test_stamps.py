@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import torch
 
@@ -14,6 +16,13 @@ def test_frozen_stamps_lay_the_same_canvases():
     stamps.filters.data += 0.1 * torch.randn_like(stamps.filters)
     prefix = np.stack([build_prefix(T, ticks, seat, follow(T, ticks, seat).origin) for seat in (0, 1)])
     torch.testing.assert_close(FrozenStamps(stamps)(prefix, WINDOW), stamps(prefix, WINDOW), atol=1e-4, rtol=0)
+
+
+def test_frozen_stamps_free_their_caches_without_waiting_for_the_collector():
+    frozen = FrozenStamps(Stamps(T.spec, 3))
+    watched = weakref.ref(frozen)
+    del frozen
+    assert watched() is None
 
 
 def test_the_sum_over_what_lies_in_front_and_its_gradient():
