@@ -140,8 +140,9 @@ class FrozenStamps:
         self._stamps = stamps
         self._atlas, self._filters = (weight.detach().cpu().numpy() for weight in (stamps.atlas, stamps.filters))
         # Training makes a new one every few seconds. In a cycle with their caches, the old ones would pile up.
-        self._patch = lru_cache(4096)(partial(FrozenStamps._make_patch, proxy(self)))
-        self._ground = lru_cache(32)(partial(FrozenStamps._make_ground, proxy(self)))
+        weakly: Any = proxy(self)
+        self._patch = lru_cache(4096)(partial(FrozenStamps._make_patch, weakly))
+        self._ground = lru_cache(32)(partial(FrozenStamps._make_ground, weakly))
 
     def __call__(self, prefix: np.ndarray, size: tuple[int, int]) -> Tensor:
         batch, ticks = prefix.shape[:2]

@@ -9,7 +9,8 @@ pytestmark = pytest.mark.accept
 
 def test_pictures():
     scores = answer("eval", "--only", "renderer")["renderer"]
-    assert scores["psnr"] >= max(29, scores["psnr_mean_frame"] + 10)
+    assert scores["psnr"] >= max(30, scores["psnr_mean_frame"] + 10)
+    assert scores["psnr_entities"] >= 23
     assert scores["identity"] >= 0.95
     assert scores["flicker"] < 1
 
