@@ -22,9 +22,8 @@ def update_flops(pipeline: Pipeline, updates: list[State]) -> float:
     history = torch.zeros(1, *CELLS, renderer.config.history, KEPT, device=pipeline.device)
     noise, ones = history.new_zeros(1, *CELLS, SPREAD), history.new_ones(1, 1, 1, BASE)
     per_cell = _flops(lambda: decoder.still(ones))
-    per_block = sum(
-        2 * w.numel() for layer in (decoder.expected, decoder.detail) for w in layer.parameters() if w.ndim > 1
-    )
+    layers = decoder.expected, decoder.read, decoder.detail, decoder.exchanges, decoder.change
+    per_block = sum(2 * w.numel() for layer in layers for w in layer.parameters() if w.ndim > 1)
 
     def sample(ticks: State) -> None:
         prefix, _ = pipeline.look([(View(), ticks, 0)])

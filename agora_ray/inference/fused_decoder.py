@@ -6,15 +6,14 @@ import numpy as np
 import torch
 
 from agora_ray.inference.graph import Graph, element
-from agora_ray.models.codec import PITCH, Decoder
+from agora_ray.models.codec import PITCH, Decoder, Exchange
 from agora_ray.models.latent import BASE, BLOCKS, CELLS, LEVELS, PACKET, Allotment, beside
+from agora_ray.models.lattice import DENSITY
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
 
 _COUNT = CELLS[0] * CELLS[1]
-# How far the bases of a cell and of those around it may stray from the ones that it was drawn from.
-_TOLERANCE = np.repeat(np.array([0.05] * 4 + [0.01] + [0.05] * 4, np.float32), BASE)
+_TOLERANCE = 0.01  # How far a cell's base may stray from the one that it was drawn from.
 _ROWS, _COLUMNS = np.indices(CELLS).reshape(2, -1)
-_AROUND = (_ROWS[:, None] + np.arange(9) // 3) * (CELLS[1] + 2) + _COLUMNS[:, None] + np.arange(9) % 3
 _BESIDE = beside(Allotment(torch.arange(_COUNT * BLOCKS), torch.ones(_COUNT * BLOCKS, 1).bool()), (1, *CELLS)).numpy()
 
 
@@ -22,7 +21,7 @@ class Stills:
     """What one view last drew for each cell of the ground. Its slots wrap around, so scrolling moves nothing."""
 
     def __init__(self, values: int) -> None:
-        self.bases = np.full((_COUNT, len(_TOLERANCE)), np.inf, np.float32)
+        self.bases = np.full((_COUNT, BASE), np.inf, np.float32)
         self.values = np.empty((_COUNT, BLOCKS * values), np.float32)
         self.levels = np.empty(self.values.shape, np.uint8)
 
@@ -30,24 +29,29 @@ class Stills:
 class FusedDecoder:
     def __init__(self, decoder: Decoder) -> None:
         self.side, self.values = decoder.side, decoder.side**2 * 3
+        self._table, self._strides = decoder.lattice.table.detach().numpy(), decoder.lattice.strides.numpy()
         self.drawn: Counter[str] = Counter()  # Cells and blocks, in all.
 
         g = Graph()
         self._phases = g.compile(g.linear(g.input("N", BASE), PITCH * decoder.phases.weight, decoder.phases.bias))
 
         g = Graph()
-        bases, waves = g.input("N", len(_TOLERANCE)), g.input("N", decoder.waves.in_features)
-        around = g.linear(bases, decoder.around.weight.permute(0, 2, 3, 1).flatten(1), decoder.around.bias)
-        still = g.layer(g.linear(waves, decoder.waves.weight, around), decoder.ground)
+        bases, waves = g.input("N", BASE), g.input("N", decoder.waves.in_features)
+        found = g("Add", g.layer(bases, decoder.direct), g.input("N", decoder.waves.out_features))
+        still = g.layer(g.linear(waves, decoder.waves.weight, found), decoder.ground)
         self._still = g.compile(still, _levels(g, still))
 
         g = Graph()
         packets, sent, still = g.input("N", LEVELS * PACKET), g.input("N", LEVELS), g.input("N", self.values)
         mask = g("MatMul", sent, torch.eye(LEVELS).repeat_interleave(PACKET, 1))  # Quicker than broadcasting.
         news = g("Mul", g("Sub", packets, g.layer(still, decoder.expected)), mask)
-        firsts = g("Concat", g("Slice", news, [0], [PACKET], [1]), np.zeros((1, PACKET)), axis=0)
-        near = g("Flatten", g("Gather", firsts, g.input("N", 4, dtype=np.int64)))
-        change = g.layer(g("Concat", news, sent, near, still, axis=1), decoder.detail)
+        near = g.input("N", 4, dtype=np.int64)
+        x = g.layer(g.layer(g("Concat", news, sent, still, axis=1), decoder.read), decoder.detail[0])
+        for exchange, layer in zip(decoder.exchanges, decoder.detail[1:], strict=True):
+            assert isinstance(exchange, Exchange)
+            told = g("Concat", g.layer(x, exchange.tell), np.zeros((1, exchange.tell.out_features)), axis=0)
+            x = g.layer(g.linear(g("Flatten", g("Gather", told, near)), exchange.hear.weight, x), layer)
+        change = g.layer(x, decoder.change)
         self._detail = g.compile(_levels(g, g("Add", change, g("Concat", *[still] * TICKS_PER_UPDATE, axis=1))))
 
     def new_stills(self) -> Stills:
@@ -74,16 +78,25 @@ class FusedDecoder:
         frames[_ROWS[cell], _COLUMNS[cell], quarter // 2, quarter % 2] = detail.view(row).reshape(len(blocks), -1, side)
 
     def _refresh(self, latent: np.ndarray, slots: np.ndarray, stills: Stills) -> None:
-        padded = np.zeros((CELLS[0] + 2, CELLS[1] + 2, BASE), np.float32)
-        padded[1:-1, 1:-1] = latent[:, :BASE].reshape(*CELLS, BASE)
-        bases = padded.reshape(-1, BASE).take(_AROUND, 0).reshape(_COUNT, -1)
+        bases = latent[:, :BASE]
         changed = (np.abs(bases - stills.bases[slots]) > _TOLERANCE).any(1)
         if len(stale := slots[changed]):
             stills.bases[stale] = bases = bases[changed]
-            (phases,) = self._phases(latent[changed, :BASE])
+            (phases,) = self._phases(bases)
             # numpy's sine is three times as fast as ONNX Runtime's.
-            stills.values[stale], stills.levels[stale] = self._still(bases, np.sin(phases, out=phases))
+            stills.values[stale], stills.levels[stale] = self._still(
+                bases, np.sin(phases, out=phases), self._look_up(bases)
+            )
             self.drawn["cells"] += len(stale)
+
+    def _look_up(self, bases: np.ndarray) -> np.ndarray:
+        """What `Lattice` finds, in a quarter of torch's time."""
+        least, along = np.divmod(bases * DENSITY, 1)
+        axes = np.argsort(-along)
+        rows = np.column_stack([least.astype(int) @ self._strides, self._strides[axes]]).cumsum(1) % len(self._table)
+        edges = np.zeros((len(bases), BASE + 2), np.float32)
+        edges[:, 0], edges[:, 1:-1] = 1, np.sort(along)[:, ::-1]
+        return ((edges[:, None, :-1] - edges[:, None, 1:]) @ self._table.take(rows, 0))[:, 0]
 
 
 def _sorted_packets(latent: np.ndarray) -> tuple[np.ndarray, ...]:

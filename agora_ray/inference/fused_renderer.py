@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from agora_ray.inference.graph import Graph, element
+from agora_ray.models.codec import Stem
 from agora_ray.models.history import KEPT, Temporal
-from agora_ray.models.latent import BLOCKS, CELLS, LEVELS, PACKET, worth_of
-from agora_ray.models.renderer import SIDE, Block, Need, Renderer, cell_places, rotary_rates
+from agora_ray.models.latent import BLOCKS, CELLS, LEAST_FALL, LEVELS, PACKET
+from agora_ray.models.need import Energy, Need, Worth
+from agora_ray.models.renderer import SIDE, Block, Renderer, cell_places, rotary_rates
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 
 _COUNT = CELLS[0] * CELLS[1]
@@ -29,7 +31,9 @@ def fuse_renderer(renderer: Renderer) -> Callable[..., list[np.ndarray]]:
     poses, place, motion = g.input("P", 2 * TICKS_PER_UPDATE, dtype=np.int64), g.input("P", 2), g.input("P", 2)
 
     blocks = g("Flatten", g("Gather", g("Reshape", canvas, [_LINES.size, -1]), _LINES))
-    x = g.layer(g("Reshape", g.silu(g.layer(blocks, renderer.stem.block)), [_COUNT, -1]), renderer.stem.cell)
+    stem, mlp = renderer.stem
+    assert isinstance(stem, Stem)
+    x = g.layer(g.layer(g("Reshape", g.silu(g.layer(blocks, stem.block)), [_COUNT, -1]), stem.cell), mlp)
 
     posed = g("Flatten", g("Gather", renderer.tokens.pose.weight, poses))
     prefix = g.normed(g("Add", posed, g.layer(motion, renderer.tokens.motion)), config.prefix_width)
@@ -79,30 +83,38 @@ def _block(g: Graph, block: Block, x: str, prefix: str, turns: Turns, prefix_tur
     return g.layer(g("Add", x, g.layer(g("Squeeze", mixed, [0]), block.out)), block.mlp)
 
 
-def _addresses(g: Graph, need: Need, normed: str, blocks: str) -> str:
-    """Of the packets that are sent, in order."""
-    read = g.layer(blocks, need.block)
-    bands = torch.eye(need.BANDS).repeat_interleave(need.FILTERS, 1)
-    energy = g("Log", g.linear(g("Mul", read, read), bands, torch.full((need.BANDS,), 0.01)))
-    hidden = g.linear(energy, need.energy.weight, g("Reshape", g.layer(normed, need.cell), [_COUNT * BLOCKS, -1]))
-    needs = g.layer(g.silu(hidden), need.out)
+def _energy(g: Graph, layer: Energy, x: str) -> str:
+    read, bands = g.layer(x, layer), torch.eye(layer.out_features // layer.FILTERS).repeat_interleave(layer.FILTERS, 1)
+    return g("Log", g.linear(g("Mul", read, read), bands, torch.full((len(bands),), layer.FLOOR)))
 
-    # Only the neediest blocks can get a packet, so choosing among those first is exact, and quicker.
-    worst, rows = g.several(2, "TopK", g("Gather", needs, [0], axis=1), [_COUNT], axis=0, sorted=0)
-    second = g("Min", worst, g("GatherElements", g("Gather", needs, [1], axis=1), rows))
-    worth = g("Reshape", g("Concat", worst, g("Add", second, worth_of(torch.zeros(2))[1:]), axis=1), [-1])
-    offered = g("Reshape", g("Add", g("Mul", rows, [LEVELS]), np.arange(LEVELS)), [-1])
-    chosen = g("Gather", offered, g.several(2, "TopK", worth, [_COUNT], sorted=0)[1])
+
+def _need(g: Graph, need: Need, normed: str, blocks: str) -> str:
+    around = g("Reshape", g.layer(normed, need.cell), [_COUNT * BLOCKS, -1])
+    return g.layer(g.silu(g.linear(_energy(g, need.energy, blocks), need.block.weight, around)), need.out)
+
+
+def _addresses(g: Graph, layer: Worth, need: str, offered: str, blocks: str, hints: str) -> str:
+    """Of the packets that are sent, in order."""
+    own, hints = (g("Gather", each, g("Reshape", offered, [-1])) for each in (blocks, hints))
+    read = g("Concat", _energy(g, layer.energy, g("Concat", own, hints, axis=1)), hints, need, axis=1)
+    made = g.layer(g.silu(g.layer(read, layer.mlp.first)), layer.mlp.second)
+    first, falls = g.several(2, "Split", made, [1, LEVELS], axis=1)
+    fallen = g.linear(g("Add", g("Softplus", falls), LEAST_FALL), torch.ones(LEVELS, LEVELS).tril())
+    worth = g("Reshape", g("Sub", first, fallen), [-1])
+    addresses = g("Reshape", g("Add", g("Mul", offered, [LEVELS]), np.arange(LEVELS)), [-1])
+    chosen = g("Gather", addresses, g.several(2, "TopK", worth, [_COUNT], sorted=0)[1])
     return g.several(2, "TopK", chosen, [_COUNT], largest=0)[0]
 
 
 def _write(g: Graph, renderer: Renderer, x: str, blocks: str) -> tuple[str, str, str]:
     """The parts of the latent: bases, addresses and packets."""
     writer, normed = renderer.writer, g.normed(x, renderer.config.width)
-    address = _addresses(g, renderer.need, normed, blocks)
+    hints = g("Reshape", g.layer(normed, writer.cell), [_COUNT * BLOCKS, -1])
+    need, offered = g.several(2, "TopK", _need(g, renderer.need, normed, blocks), [_COUNT], axis=0, sorted=0)
+    address = _addresses(g, renderer.worth, need, offered, blocks, hints)
     rows, _, row = g.several(3, "Unique", g("Div", address, [LEVELS]))
-    hints = g("Gather", g("Reshape", g.layer(normed, writer.cell), [_COUNT * BLOCKS, -1]), rows)
-    written = g("Reshape", g.layer(g("Concat", g("Gather", blocks, rows), hints, axis=1), writer.block), [-1, PACKET])
+    read = g("Concat", g("Gather", blocks, rows), g("Gather", hints, rows), axis=1)
+    written = g("Reshape", g.layer(read, writer.block), [-1, PACKET])
     packets = g("Gather", written, g("Add", g("Mul", row, [LEVELS]), g("Mod", address, [LEVELS])))
     base, packets = (g("Mul", g("Tanh", each), 2.0) for each in (g.layer(x, writer.head), packets))
     number = g("Div", g("Cast", address, to=element(np.float32)), float(_COUNT * BLOCKS * LEVELS))

@@ -31,6 +31,7 @@ _COUNTS = ("layers", "still_layers", "detail_layers", "heads", "history", "steps
 _RANGES = {
     **dict.fromkeys(_WIDTHS, (4, 8192)),
     **dict.fromkeys(_COUNTS, (1, 32)),
+    "lattice": (1, 65536),
     "blocks": (0, 32),
     "memory": (0, 31),
     "scale": (1, 4),

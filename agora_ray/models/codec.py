@@ -12,24 +12,27 @@ from agora_ray.models.history import Temporal
 from agora_ray.models.latent import (
     BASE,
     BLOCKS,
+    HINT,
+    LEAST_FALL,
     LEVELS,
     PACKET,
     Allotment,
+    Budget,
     Code,
-    allot,
     beside,
+    first_packets,
     from_blocks,
-    need_of,
     pack,
     to_blocks,
     unpack,
 )
-from agora_ray.models.layers import Conv, gated_layers, normed
+from agora_ray.models.lattice import Lattice
+from agora_ray.models.layers import gated_layers, normed
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
 
 PITCH = 10  # Of the sines through which the decoder reads a cell's base.
 _HEADS = 8
-_HINT = 32  # What a cell's token tells each of its blocks' packets.
+_NEWS = 32  # What a block tells those beside it.
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class CodecConfig:
     scale: int  # Pixels of the video per pixel of the prefix.
     encoder_width: int
     waves: int
+    lattice: int  # Its rows.
     still_width: int
     still_layers: int
     detail_width: int
@@ -71,16 +75,19 @@ class Writer(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.head = nn.Linear(width, BASE)
-        self.cell, self.block = nn.Linear(width, BLOCKS * _HINT, False), nn.Linear(inputs + _HINT, LEVELS * PACKET)
+        self.cell, self.block = nn.Linear(width, BLOCKS * HINT, False), nn.Linear(inputs + HINT, LEVELS * PACKET)
         self.cell.weight.data.mul_(0.1)
 
     def base(self, tokens: Tensor) -> Tensor:
         return 2 * torch.tanh(self.head(tokens).float())
 
+    def read(self, tokens: Tensor, blocks: Tensor, chosen: Tensor) -> Tensor:
+        """A row for each chosen block: its values, and then its hint."""
+        hints = self.cell(normed(tokens)).view(-1, HINT).index_select(0, chosen)
+        return torch.cat([blocks.flatten(0, 3).index_select(0, chosen).to(hints.dtype), hints], 1)
+
     def forward(self, tokens: Tensor, blocks: Tensor, allotment: Allotment) -> Code:
-        hints = self.cell(normed(tokens)).view(-1, _HINT).index_select(0, allotment.blocks)
-        own = blocks.flatten(0, 3).index_select(0, allotment.blocks).to(hints.dtype)
-        packets = self.block(torch.cat([own, hints], 1)).view(-1, LEVELS, PACKET)
+        packets = self.block(self.read(tokens, blocks, allotment.blocks)).view(-1, LEVELS, PACKET)
         return Code(self.base(tokens), torch.tanh(packets.float()) * (2 * allotment.sent[..., None]), allotment)
 
 
@@ -106,6 +113,20 @@ def _missed(still: Tensor, pixels: Tensor) -> Tensor:
     return pixels.unflatten(-1, (TICKS_PER_UPDATE, -1)) - still[..., None, :]
 
 
+class Exchange(nn.Module):
+    """Each block hears a few numbers from the four beside it, so that they join up."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.tell, self.hear = nn.Linear(width, _NEWS), nn.Linear(4 * _NEWS, width, bias=False)
+        self.hear.weight.data.mul_(0.1)
+
+    def forward(self, x: Tensor, near: Tensor) -> Tensor:
+        """Rows [R, C], and what `beside` gives for them."""
+        told = F.pad(self.tell(x), (0, 0, 0, 1))
+        return x + self.hear(told.index_select(0, near.flatten()).view(len(x), -1))
+
+
 class Decoder(nn.Module):
     def __init__(self, config: CodecConfig) -> None:
         super().__init__()
@@ -113,38 +134,50 @@ class Decoder(nn.Module):
         still, detail = config.still_width, config.detail_width
         # Sines let a few numbers pick among many textures, which is worth about 1 dB on the ground.
         self.phases, self.waves = nn.Linear(BASE, config.waves), nn.Linear(config.waves, still, bias=False)
-        self.around = Conv(BASE, still)
+        self.direct, self.lattice = nn.Linear(BASE, still), Lattice(config.lattice, still)
         self.memory = config.memory
         self.temporal = Temporal(still, _HEADS, config.memory) if config.memory else None
         self.ground = nn.Sequential(*gated_layers(still, config.still_layers), nn.Linear(still, BLOCKS * values))
         # What the packets would hold if the still picture were right. One that is not sent then means no news.
         self.expected = nn.Linear(values, LEVELS * PACKET)
         self.expected.weight.data.mul_(0.1)
-        self.detail = nn.Sequential(
-            nn.Linear(LEVELS * (PACKET + 1) + 4 * PACKET + values, detail),
-            *gated_layers(detail, config.detail_layers),
-            nn.Linear(detail, TICKS_PER_UPDATE * values),
-        )
-        for last in (self.ground[-1], self.detail[-1]):
+        self.read = nn.Linear(LEVELS * (PACKET + 1) + values, detail)
+        self.detail = nn.ModuleList(gated_layers(detail, config.detail_layers))
+        self.exchanges = nn.ModuleList(Exchange(detail) for _ in self.detail[1:])
+        self.change = nn.Linear(detail, TICKS_PER_UPDATE * values)
+        for last in (self.ground[-1], self.change):
             last.get_parameter("weight").data.mul_(0.1)
 
     def still(self, base: Tensor, past: Tensor | None = None) -> Tensor:
         """`past` is a history of `memory` earlier latents."""
-        base = base.to(self.waves.weight.dtype)
-        x = self.around(base) + self.waves(self.phases(PITCH * base).sin())
+        found, base = self.lattice(base), base.to(self.waves.weight.dtype)
+        x = self.direct(base) + self.waves(self.phases(PITCH * base).sin())
+        x = x + found.to(x.dtype)
         if self.temporal and past is not None:
             x = self.temporal(x.flatten(1, 2), past.flatten(1, 2)).view(x.shape)
         return self.ground(x).unflatten(-1, (BLOCKS, -1))
 
     def draw(self, code: Code, past: Tensor | None = None) -> Drawing:
-        still, (blocks, sent) = self.still(code.base, past), code.allotment
+        still = self.still(code.base, past)
+        return Drawing(still, self._refine(still, code.detail, code.allotment), code.allotment.blocks)
+
+    def gains(self, code: Code, pixels: Tensor) -> Tensor:
+        """[R, LEVELS]: how much each packet lowers its block's mean square error, for a code that has them all."""
+        still, blocks = self.still(code.base), code.allotment.blocks
+        missed = _missed(still, pixels).flatten(0, 3).index_select(0, blocks)
+        changes = (self._refine(still, code.detail, first_packets(blocks, count + 1)) for count in range(LEVELS))
+        errors = [(missed - change).square().mean((1, 2)) for change in (missed.new_zeros(()), *changes)]
+        return -torch.stack(errors, 1).diff()
+
+    def _refine(self, still: Tensor, detail: Tensor, allotment: Allotment) -> Tensor:
+        blocks, sent = allotment
         under = still.flatten(0, 3).index_select(0, blocks)
-        news = ((code.detail - self.expected(under).view_as(code.detail)) * sent[..., None]).to(still.dtype)
-        # A block also reads the first packets of the four beside it, so that they join up.
-        near = F.pad(news[:, 0], (0, 0, 0, 1)).index_select(0, beside(code.allotment, still.shape).flatten())
-        read = news.flatten(1), sent.to(still.dtype), near.view(len(blocks), -1), under
-        change = self.detail(torch.cat(read, 1)) * sent[:, :1]
-        return Drawing(still, change.unflatten(1, (TICKS_PER_UPDATE, -1)), blocks)
+        news = ((detail - self.expected(under).view_as(detail)) * sent[..., None]).to(still.dtype)
+        x = self.detail[0](self.read(torch.cat([news.flatten(1), sent.to(still.dtype), under], 1)))
+        near = beside(allotment, still.shape)
+        for exchange, layer in zip(self.exchanges, self.detail[1:], strict=True):
+            x = layer(exchange(x, near))
+        return (self.change(x) * sent[:, :1]).unflatten(1, (TICKS_PER_UPDATE, -1))
 
     def forward(self, latent: Tensor, past: Tensor | None = None) -> Tensor:
         """[B, h, w, LATENT] to uint8 [B, T, H, W, 3]."""
@@ -177,8 +210,10 @@ class Codec(nn.Module):
         return _missed(self.decoder.still(self.writer.base(tokens)), pixels).square_().mean((-2, -1))
 
     def encode(self, frames: Tensor) -> Tensor:
-        """A first try shows which blocks gain most from their packets."""
+        """It tries every packet of the neediest blocks, and sends those that gain most."""
         (blocks, tokens), pixels = self.read(frames), self.pixels(frames)
-        tried = self.writer(tokens, blocks, allot(need_of(self.bare_errors(tokens, pixels))))
-        need = need_of(*self.decoder.draw(tried).errors(pixels), tried.allotment)
-        return pack(self.writer(tokens, blocks, allot(need)))
+        budget = Budget.of_windows(bare := self.bare_errors(tokens, pixels))
+        offered = budget.neediest(bare)
+        gains = self.decoder.gains(self.writer(tokens, blocks, first_packets(offered)), pixels)
+        worth = gains.clamp(min=1e-9).log().cummin(1).values - LEAST_FALL * torch.arange(LEVELS, device=gains.device)
+        return pack(self.writer(tokens, blocks, budget.share_out(offered, worth)))

@@ -13,14 +13,12 @@ from torch import Tensor
 from agora_ray.world.prefix import CELL, WINDOW
 
 CELLS = WINDOW[1] // CELL, WINDOW[0] // CELL
-LATENT, BASE, LEVELS = 32, 12, 8
+LATENT, BASE, LEVELS = 32, 6, 6
 PACKET = LATENT - BASE - 1
 BLOCKS = 4  # To a cell.
 SPREAD = BASE + BLOCKS * LEVELS * PACKET
-# A block's need is two logarithms: of its error with no packet, and of the `e` that fits its error with n packets to
-# e / (1 + n) ** FALL. A flat glow is done after one packet and a face is not, so the second is worth 0.5 dB.
-FALL = 1.3
-LATER, SLOPE = 0.4, 2.0  # The logarithm of what packet n > 1 is worth: the second need, plus LATER - SLOPE * log(n).
+HINT = 32  # What a cell's token tells each of its blocks' packets.
+LEAST_FALL = 1e-3  # In worth, from a block's packet to its next. With a tie, the later might be sent alone.
 
 
 class Allotment(NamedTuple):
@@ -53,27 +51,45 @@ def from_blocks(blocks: Tensor, ticks: int, side: int) -> Tensor:
     return cut.reshape(batch, ticks, rows * 2 * side, columns * 2 * side, -1)
 
 
-def allot(need: Tensor) -> Allotment:
-    """Gives each window's packets to its blocks, by their needs [B, h, w, BLOCKS, 2]."""
-    cells = need.shape[1] * need.shape[2]
-    return share_out(need.flatten(1, 3), cells, cells)
+class Budget(NamedTuple):
+    """Each group of blocks shares out so many packets among so many of its neediest."""
+
+    groups: int
+    rows: int
+    packets: int
+
+    @classmethod
+    def of_windows(cls, need: Tensor) -> "Budget":
+        cells = need.shape[1] * need.shape[2]
+        return cls(len(need), cells, cells)
+
+    def neediest(self, need: Tensor) -> Tensor:
+        """[B, h, w, BLOCKS] to blocks [R]."""
+        need = need.view(self.groups, -1)
+        return (need.topk(self.rows, sorted=False).indices + _firsts(self.groups, need.shape[1], need.device)).flatten()
+
+    def share_out(self, blocks: Tensor, worth: Tensor) -> Allotment:
+        """By the worth [R, LEVELS] of each packet, which must fall from a block's first to its last."""
+        worth = worth.view(self.groups, -1)
+        sent = torch.zeros_like(worth, dtype=torch.bool).scatter_(
+            1, worth.topk(self.packets, sorted=False).indices, True
+        )
+        return Allotment(blocks, sent.view(-1, LEVELS))
+
+    def by_need(self, need: Tensor) -> Allotment:
+        """Roughly: a block's nth packet tends to be worth its first over n squared."""
+        blocks, levels = self.neediest(need), torch.arange(1, LEVELS + 1, device=need.device)
+        return self.share_out(blocks, need.flatten()[blocks, None] - 2 * levels.log())
 
 
-def worth_of(need: Tensor) -> Tensor:
-    """[..., 2] to [..., LEVELS], falling from each packet to the next."""
-    later = LATER - SLOPE * torch.arange(2, LEVELS + 1, device=need.device).log()
-    return torch.cat([need[..., :1], need.amin(-1, keepdim=True) + later], -1)
+def first_packets(blocks: Tensor, count: int = LEVELS) -> Allotment:
+    """So many for each of the blocks."""
+    return Allotment(blocks, (torch.arange(LEVELS, device=blocks.device) < count).expand(len(blocks), -1))
 
 
-def need_of(bare: Tensor, drawn: Tensor | None = None, allotment: Allotment | None = None) -> Tensor:
-    """From each block's error with no packet and, where it got any, with them. Needs are moved to lie about zero."""
-    first = (bare.detach() + 1e-3).log() + 4
-    second = first - 0.5
-    if drawn is not None and allotment:
-        counts = first.new_zeros(first.numel()).index_add_(0, allotment.blocks, allotment.sent.sum(1).float())
-        counts = counts.view_as(first)
-        second = torch.where(counts > 0, (drawn.detach() + 1e-3).log() + 4 + FALL * counts.log1p(), second)
-    return torch.stack([first, second], -1)
+def need_of(bare: Tensor) -> Tensor:
+    """From each block's error with no packet. Needs are moved to lie about zero."""
+    return (bare.detach() + 1e-3).log() + 4
 
 
 def beside(allotment: Allotment, shape: tuple[int, ...]) -> Tensor:
@@ -88,16 +104,8 @@ def beside(allotment: Allotment, shape: tuple[int, ...]) -> Tensor:
     return rows[torch.stack([place - 1, place + 1, place - pitch, place + pitch], 1)]
 
 
-def share_out(need: Tensor, rows: int, packets: int) -> Allotment:
-    """Within each group of blocks [G, N, 2]."""
-    blocks = need[..., 0].topk(rows, sorted=False).indices
-    worth = worth_of(need.gather(1, blocks[..., None].expand(-1, -1, 2))).flatten(1)
-    sent = torch.zeros_like(worth, dtype=torch.bool).scatter_(1, worth.topk(packets, sorted=False).indices, True)
-    return Allotment((blocks + _firsts(len(need), need.shape[1], need.device)).flatten(), sent.view(-1, LEVELS))
-
-
 def pack(code: Code) -> Tensor:
-    """[B, h, w, LATENT] in float32, in the order of the addresses, from a code that `allot` laid out."""
+    """[B, h, w, LATENT] in float32, in the order of the addresses, from a code on the budget of its windows."""
     batch, height, width, _ = code.base.shape
     cells, (blocks, sent) = height * width, code.allotment
     addresses = cells * BLOCKS * LEVELS

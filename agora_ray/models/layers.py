@@ -1,23 +1,11 @@
 """Layers that several parts share."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 def normed(x: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1:])
-
-
-class Conv(nn.Conv2d):
-    """A 3x3 convolution over channels-last images."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 3, padding=1)
-        self.weight.data = self.weight.data.contiguous(memory_format=torch.channels_last)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 class Mlp(nn.Module):

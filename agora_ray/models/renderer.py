@@ -14,8 +14,9 @@ from torch import Tensor, nn
 
 from agora_ray.models.codec import Stem, Writer
 from agora_ray.models.history import Temporal
-from agora_ray.models.latent import BLOCKS, SPREAD, Code, allot, spread, to_blocks
+from agora_ray.models.latent import SPREAD, Allotment, Budget, Code, spread, to_blocks
 from agora_ray.models.layers import Gated, normed
+from agora_ray.models.need import Need, Worth
 from agora_ray.models.stamps import GRAIN, Stamps
 from agora_ray.models.tokens import TokenEmbedding, Tokens
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE
@@ -93,36 +94,20 @@ class Block(nn.Module):
         return self.mlp(x + self.out(mixed.transpose(1, 2).flatten(2)))
 
 
-class Need(nn.Module):
-    """Foretells each block's need of packets. It only reads: nothing else learns from its error."""
-
-    BANDS, FILTERS = 8, 4  # It measures a block's energy in each band, through so many filters.
-
-    def __init__(self, inputs: int, width: int, inner: int = 16) -> None:
-        super().__init__()
-        self.block, self.cell = nn.Linear(inputs, self.BANDS * self.FILTERS), nn.Linear(width, BLOCKS * inner)
-        self.energy, self.out = nn.Linear(self.BANDS, inner, False), nn.Linear(inner, 2)
-
-    def forward(self, tokens: Tensor, blocks: Tensor) -> Tensor:
-        energy = (self.block(blocks.detach()).square().unflatten(-1, (self.BANDS, -1)).sum(-1) + 0.01).log()
-        around = self.cell(normed(tokens.detach())).unflatten(-1, (BLOCKS, -1))
-        return self.out(F.silu(self.energy(energy) + around)).float()
-
-
 class Renderer(nn.Module):
     def __init__(self, config: RendererConfig, spec: Spec) -> None:
         super().__init__()
         self.config, width = config, config.width
         values = TICKS_PER_UPDATE * config.stamp_channels * SIDE**2
         self.stamps = Stamps(spec, config.stamp_channels)
-        self.stem = Stem(values, config.stem_width, width)
+        self.stem = nn.Sequential(Stem(values, config.stem_width, width), Gated(width, config.mlp_width))
         self.tokens = TokenEmbedding(spec, config.prefix_width)
         self.noisy = nn.Linear(SPREAD + 2, width, bias=False)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
         self.temporal = nn.ModuleDict(
             {str(index): Temporal(width, config.heads, config.history) for index in config.temporal}
         )
-        self.need, self.writer = Need(values, width), Writer(values, width)
+        self.need, self.worth, self.writer = Need(values, width), Worth(values), Writer(values, width)
 
     def condition(self, canvas: Tensor, tokens: Tokens, history: Tensor) -> Conditioning:
         blocks, head_width = to_blocks(canvas, SIDE, self.noisy.weight.dtype), self.config.head_width
@@ -156,4 +141,12 @@ class Renderer(nn.Module):
 
     def _predict(self, given: Conditioning, flow: Flow | None) -> Code:
         tokens = self(given, flow)
-        return self.writer(tokens, given.blocks, allot(self.need(tokens, given.blocks)))
+        need = self.need(tokens, given.blocks)
+        return self.writer(tokens, given.blocks, self.allot(tokens, given, need, Budget.of_windows(need)))
+
+    def worth_of(self, tokens: Tensor, given: Conditioning, need: Tensor, offered: Tensor) -> Tensor:
+        return self.worth(self.writer.read(tokens, given.blocks, offered), need.flatten()[offered])
+
+    def allot(self, tokens: Tensor, given: Conditioning, need: Tensor, budget: Budget) -> Allotment:
+        offered = budget.neediest(need)
+        return budget.share_out(offered, self.worth_of(tokens, given, need, offered))

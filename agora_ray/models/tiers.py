@@ -19,8 +19,8 @@ class Tier:
 
 _LARGE_SIMULATION = SimulationConfig(width=256, layers=4, heads=4, mlp_width=1232, head_width=256)
 _LARGE_CODEC = CodecConfig(
-    scale=2, encoder_width=512, waves=2048, still_width=1536, still_layers=3, detail_width=1024, detail_layers=6,
-    backbone=384, memory=2,
+    scale=2, encoder_width=512, waves=2048, lattice=4096, still_width=1536, still_layers=3, detail_width=1024,
+    detail_layers=6, backbone=384, memory=2,
 )  # fmt: skip
 
 TIERS = {
@@ -28,10 +28,11 @@ TIERS = {
         SimulationConfig(width=96, layers=2, heads=2, mlp_width=192, head_width=64),
         PolicyConfig(width=128, layers=2),
         CodecConfig(
-            scale=1, encoder_width=96, waves=384, still_width=192, still_layers=2, detail_width=192, detail_layers=3
+            scale=1, encoder_width=96, waves=384, lattice=16384, still_width=192, still_layers=2,
+            detail_width=192, detail_layers=3,
         ),
         RendererConfig(
-            width=96, blocks=2, temporal=(1,), heads=1, head_width=32, mlp_width=128,
+            width=96, blocks=1, temporal=(0,), heads=1, head_width=32, mlp_width=128,
             prefix_width=32, stamp_channels=8, stem_width=48, history=2, steps=1,
         ),
     ),
@@ -49,7 +50,7 @@ TIERS = {
         PolicyConfig(width=256, layers=3),
         _LARGE_CODEC,
         RendererConfig(
-            width=2048, blocks=16, temporal=(2, 5, 8, 11, 14), heads=16, head_width=128, mlp_width=5888,
+            width=2048, blocks=16, temporal=(2, 5, 8, 11, 14), heads=16, head_width=128, mlp_width=5504,
             prefix_width=2048, stamp_channels=8, stem_width=256, history=20, steps=5,
         ),
     ),

@@ -18,7 +18,7 @@ from agora_ray.world.tables import Tables
 
 Size = tuple[int, int]
 
-_ENTITIES = 2.0  # How much more an error counts on them, since that is where players look.
+_ENTITIES = 6.0  # How much more an error counts on them, since that is where players look.
 _CORE = 0.25  # Of a look's box, each way from its middle. The rest is mostly room for a swing.
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from agora_ray.models.lattice import Lattice
 from agora_ray.models.stamps import Stamps
 
 _MOMENTUM, _DECAY = 0.9, 0.02
@@ -17,18 +18,17 @@ class Rates(NamedTuple):
 
     muon: float = 0.008  # With 0, AdamW takes the matrices too.
     adam: float = 0.004
-    stamps: float = 0.04
+    tables: float = 0.04  # The stamps and the lattice, of which a batch touches little.
 
 
 def _orthogonalised(updates: Tensor, dtype: torch.dtype) -> Tensor:
     """Newton-Schulz steps on a stack of matrices, with the coefficients published with Muon."""
-    x = updates.flatten(2)
-    tall = x.shape[1] > x.shape[2]
-    x = ((x.mT if tall else x) / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
+    tall = updates.shape[1] > updates.shape[2]
+    x = ((updates.mT if tall else updates) / (updates.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     for _ in range(4):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return (x.mT if tall else x).reshape(updates.shape)
+    return x.mT if tall else x
 
 
 class Optimiser:
@@ -37,20 +37,19 @@ class Optimiser:
     def __init__(self, modules: Iterable[nn.Module], rates: Rates, dtype: torch.dtype) -> None:
         self.rates, self.dtype = rates, dtype
         self.matrices: list[Tensor] = []
-        stamps: list[Tensor] = []
+        tables: list[Tensor] = []
         rest: list[Tensor] = []
         for module in (each for root in modules for each in root.modules()):
             for weight in module.parameters(recurse=False):
-                dense = isinstance(module, nn.Linear | nn.Conv2d) and weight.ndim > 1
-                matrix = dense and min(weight.flatten(1).shape) >= 32
-                atlas = isinstance(module, Stamps) and weight is module.atlas
-                (self.matrices if matrix else stamps if atlas else rest).append(weight)
+                matrix = isinstance(module, nn.Linear) and weight.ndim > 1 and min(weight.shape) >= 32
+                table = isinstance(module, Lattice) or (isinstance(module, Stamps) and weight is module.atlas)
+                (self.matrices if matrix else tables if table else rest).append(weight)
         decayed, self.matrices = ([], self.matrices) if rates.muon else (self.matrices, [])
         self.momenta = [torch.zeros_like(weight) for weight in self.matrices]
         groups = [
             {"params": rest, "peak": rates.adam},
             {"params": decayed, "peak": rates.adam, "weight_decay": _DECAY},
-            {"params": stamps, "peak": rates.stamps, "eps": 1e-9},
+            {"params": tables, "peak": rates.tables, "eps": 1e-9},
         ]
         on_gpu = rest[0].is_cuda
         self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True, capturable=on_gpu)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from agora_ray.models.codec import Codec
 from agora_ray.models.device import fast_dtype
-from agora_ray.models.latent import BLOCKS, Allotment, Code, allot, need_of, share_out, spread
+from agora_ray.models.latent import BLOCKS, Budget, Code, first_packets, need_of, spread
 from agora_ray.models.renderer import Conditioning, Flow, Renderer
 from agora_ray.models.stamps import GRAIN
 from agora_ray.training.batch import Batch
@@ -20,10 +20,11 @@ _CROPS, _WINDOWS = 24, 3  # To a batch.
 _RATES = (1, 3.5)  # Packets per cell, in a batch of crops. Those are busier than whole windows, which get one.
 _STILL = 0.05  # The weight of the still picture's own error.
 _ROWS = 1.5  # Per cell, in a batch of crops.
+_TRIAL = 4  # One step in so many tries every packet, to teach the renderer their worth.
 
 
 def _need_loss(need: Tensor, truth: Tensor, batch: Batch) -> Tensor:
-    return ((need - truth).square().mean(-1) * batch.weights()).mean()
+    return ((need - truth).square() * batch.weights()).mean()
 
 
 class _PictureLesson:
@@ -37,12 +38,12 @@ class _PictureLesson:
     def _mixed_precision(self) -> torch.autocast:
         return torch.autocast(self.room.device.type, torch.bfloat16, enabled=self._in_bfloat16)
 
-    def _allot(self, need: Tensor, batch: Batch) -> Allotment:
+    def _budget(self, need: Tensor, batch: Batch) -> Budget:
         """Crops pool their packets, as the parts of one window would."""
         if batch.whole:
-            return allot(need)
-        cells = need[..., 0].numel() // BLOCKS
-        return share_out(need.view(1, -1, 2), int(cells * _ROWS), int(cells * self.room.rng.uniform(*_RATES)))
+            return Budget.of_windows(need)
+        cells = need.numel() // BLOCKS
+        return Budget(1, int(cells * _ROWS), int(cells * self.room.rng.uniform(*_RATES)))
 
     def _encode(self, batch: Batch) -> tuple[Code, Tensor]:
         """The code of true frames, and the need by which its packets were allotted."""
@@ -51,7 +52,7 @@ class _PictureLesson:
             need = need_of(self.codec.bare_errors(tokens, self.codec.pixels(frames)) * batch.weights())
         # Autocast must not keep the copies of weights that it made just now, since they carry no gradient.
         torch.clear_autocast_cache()
-        return self.codec.writer(tokens, blocks, self._allot(need, batch)), need
+        return self.codec.writer(tokens, blocks, self._budget(need, batch).by_need(need)), need
 
     def _judge(self, code: Code, batch: Batch, past: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The loss on the pixels, and the need that each block turned out to have."""
@@ -61,7 +62,7 @@ class _PictureLesson:
         each = (drawn * weights + _STILL * bare * weights.clamp(max=1)).mean((1, 2, 3))
         if batch.whole:  # A flaw shows more in a quiet scene than in a crowd.
             each = each * (each.mean() / (each + 1e-6)).detach().sqrt()
-        return each.mean(), need_of(bare * weights, drawn * weights, code.allotment)
+        return each.mean(), need_of(bare * weights)
 
 
 class CodecLesson(_PictureLesson):
@@ -100,13 +101,15 @@ class RendererLesson(_PictureLesson):
     def __init__(self, room: Classroom, mix: Mapping[str, float] | None = None, shelved: bool = False) -> None:
         super().__init__(room, mix, shelved)
         self.modules = [child for child in self.renderer.children() if child is not self.renderer.stamps]
+        self._steps = 0
 
     def losses(self) -> dict[str, Tensor]:
+        self._steps += 1
         batch = self._draw()
         with self._mixed_precision():
             with torch.no_grad():
                 code, need = self._encode(batch)
-            return self._match(batch, code, need)
+            return self._match(batch, code, need, trial=self._steps % _TRIAL == 1)
 
     def _draw(self) -> Batch:
         # Crops teach more for their cost, but attention has to meet whole windows too.
@@ -114,17 +117,31 @@ class RendererLesson(_PictureLesson):
             return self.source.whole(_WINDOWS * self.room.batch_scale)
         return self.source.draw(_CROPS * self.room.batch_scale)
 
-    def _match(self, batch: Batch, code: Code, need: Tensor) -> dict[str, Tensor]:
+    def _match(self, batch: Batch, code: Code, truth: Tensor, trial: bool = False) -> dict[str, Tensor]:
         clean, (time, chance) = spread(code).detach(), torch.rand(2, batch.count, device=self.room.device)
         time = time * (chance < 0.5)  # Often 0, which is where a one-step solver works.
         flow = Flow(torch.lerp(torch.randn_like(clean), clean, time[:, None, None, None]), time)
         given = self._condition(batch)
         tokens = self.renderer(given, flow)
         made = self.renderer.writer(tokens, given.blocks, code.allotment)
-        return {
+        need, offered = self.renderer.need(tokens, given.blocks), code.allotment.blocks
+        losses = {
             "latent": F.mse_loss(made.base, code.base) + F.mse_loss(made.detail, code.detail),
-            "need": _need_loss(self.renderer.need(tokens, given.blocks), need, batch),
+            "need": _need_loss(need, truth, batch),
         }
+        if trial:
+            with torch.no_grad():
+                blocks, encoded = self.codec.read(batch.frames())
+                full = self.codec.writer(encoded, blocks, first_packets(offered))
+            losses["worth"] = self._worth_loss(self.renderer.worth_of(tokens, given, need, offered), full, batch)
+        return losses
+
+    def _worth_loss(self, worth: Tensor, full: Code, batch: Batch) -> Tensor:
+        """Least where the worth is the logarithm of the mean gain. Squared errors would undervalue rare large gains."""
+        with torch.no_grad():
+            gains = self.codec.decoder.gains(full, self.codec.pixels(batch.frames())).clamp(min=0)
+            gains = 100 * gains * batch.weights().flatten()[full.allotment.blocks, None] + 0.005
+        return ((worth / 2).exp() + gains * (-worth / 2).exp() - 2 * gains.sqrt()).mean()
 
     def _condition(self, batch: Batch, live: bool = False) -> Conditioning:
         length = self.renderer.config.history
@@ -154,11 +171,10 @@ class JointLesson(RendererLesson):
     def __init__(self, room: Classroom, shelved: bool = False) -> None:
         super().__init__(room, shelved=shelved)
         self.modules = [self.renderer, self.codec]
-        self._steps = 0
 
     def losses(self) -> dict[str, Tensor]:
         self._steps += 1
-        if self._steps % 100 == 0:
+        if self._steps % 400 == 0:
             self.source.freeze_stamps()
         batch = self._draw()
         with self._mixed_precision():
@@ -171,7 +187,13 @@ class JointLesson(RendererLesson):
             given = self._condition(batch, live=self.shelved or (not batch.whole and self._steps % 4 == 1))
             tokens = self.renderer(given)
             need = self.renderer.need(tokens, given.blocks)
-            code = self.renderer.writer(tokens, given.blocks, self._allot(need.detach(), batch))
+            allotment = self.renderer.allot(tokens, given, need, self._budget(need, batch))
+            code = self.renderer.writer(tokens, given.blocks, allotment)
             batch.remember(code.base)
             loss, truth = self._judge(code, batch)
-        return {"pixels": loss, "need": 0.01 * _need_loss(need, truth, batch)}
+            losses = {"pixels": loss, "need": 0.01 * _need_loss(need, truth, batch)}
+            if self._steps % _TRIAL == 2:
+                full = self.renderer.writer(tokens, given.blocks, first_packets(allotment.blocks))
+                worth = self.renderer.worth_of(tokens, given, need, allotment.blocks)
+                losses["worth"] = 0.01 * self._worth_loss(worth, full, batch)
+        return losses

@@ -58,7 +58,7 @@ def test_the_shipped_weights_draw_what_the_game_would(painter):
     camera = follow(T, ticks, 0)
     (frames,) = painter.paint([(View(), ticks, 0)])
     assert frames.shape == (2, 216, 296, 3)
-    # A crowd scores well below the average clip, which tests/accept holds to 27 dB.
+    # A crowd scores well below the average clip, which tests/accept checks.
     truth = np.stack(camera.crop(Cinderkeep().draw(build_prefix(T, ticks, 0, camera.origin))))
     assert psnr(frames, truth) > psnr(truth.mean((0, 1, 2)), truth) + 7
 

@@ -7,8 +7,8 @@ from agora_ray.models import latent as la
 
 def random_code(seed, batch, height, width, unevenness):
     torch.manual_seed(seed)
-    need = unevenness * torch.randn(batch, height, width, la.BLOCKS, 2)
-    allotment = la.allot(need)
+    need = unevenness * torch.randn(batch, height, width, la.BLOCKS)
+    allotment = la.Budget.of_windows(need).by_need(need)
     detail = torch.randn(*allotment.sent.shape, la.PACKET) * allotment.sent[..., None]
     return la.Code(torch.randn(batch, height, width, la.BASE), detail, allotment), need
 
@@ -32,7 +32,7 @@ def test_packing_loses_nothing(drawn):
 def test_each_window_spends_all_its_packets_where_they_are_worth_most(drawn):
     code, need = drawn
     sent = la.spread(code)[..., la.BASE :].reshape(len(need), -1, la.PACKET).any(-1)
-    worth = la.worth_of(need).flatten(1)
+    worth = (need[..., None] - 2 * torch.arange(1, la.LEVELS + 1).log()).flatten(1)
     for own, chosen in zip(worth, sent, strict=True):
         assert chosen.sum() == need.shape[1] * need.shape[2]
         assert own[chosen].min() >= own[~chosen].max()
@@ -43,21 +43,13 @@ def test_each_window_spends_all_its_packets_where_they_are_worth_most(drawn):
 def test_a_row_finds_the_rows_beside_it_and_none_across_an_edge(drawn):
     code, need = drawn
     blocks, sent = code.allotment
-    rows = torch.full((need[..., 0].numel(),), len(blocks))
+    rows = torch.full((need.numel(),), len(blocks))
     rows[blocks[sent[:, 0]]] = torch.arange(len(blocks))[sent[:, 0]]
-    grid = la.from_blocks(rows.view(*need.shape[:4], 1), 1, 1)[:, 0, ..., 0]
+    grid = la.from_blocks(rows.view(*need.shape, 1), 1, 1)[:, 0, ..., 0]
     window, y, x = (grid < len(blocks)).nonzero().T
     padded = torch.nn.functional.pad(grid, (1, 1, 1, 1), value=len(blocks))
     expected = [padded[window, y + down, x + right] for right, down in ((0, 1), (2, 1), (1, 0), (1, 2))]
     assert torch.equal(la.beside(code.allotment, need.shape)[grid[window, y, x]], torch.stack(expected, 1))
-
-
-def test_a_block_that_one_packet_mends_is_offered_less_than_one_that_stays_wrong():
-    bare, drawn = torch.tensor([0.3, 0.3]), torch.tensor([0.001, 0.1])
-    one_each = la.Allotment(torch.arange(2), torch.arange(la.LEVELS).expand(2, -1) == 0)
-    mended, wrong = la.worth_of(la.need_of(bare, drawn, one_each))
-    assert mended[0] == wrong[0]
-    assert mended[1] < wrong[-1]
 
 
 def test_any_numbers_unpack():
