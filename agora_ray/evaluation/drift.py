@@ -1,7 +1,7 @@
 """Whether pictures or physics get worse over one long run of the learned world."""
 
-from collections import Counter
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,52 +22,68 @@ _SCORED_EVERY = 15  # Updates. All are streamed.
 _DEEP = 0.1  # Tiles of overlap that count as being inside something.
 
 
-def score_drift(bundle: Bundle, game: Game, seed: int, minutes: float, device: str) -> dict[str, Any]:
-    """Scripted players play on, and the first of them has one view throughout.
+class Minute(NamedTuple):
+    """Of the learned world. The last of a run may be short."""
+
+    ticks: State
+    counts: dict[str, int]  # Of each broken invariant, and of what it is a share of.
+
+
+def play_minutes(bundle: Bundle, game: Game, seed: int, minutes: float, device: str) -> Iterator[Minute]:
+    """Scripted players play on in one world."""
+    rules, state, segments = ordinary_play(game, seed, 1)
+    learned = Simulator(bundle, device).engine
+    engine, per_minute = Engine(rules, learned.physics, learned.minds), 60 * game.spec.tick_rate
+    total = max(round(minutes * per_minute / TICKS_PER_UPDATE), 1) * TICKS_PER_UPDATE
+    for first in range(0, total, per_minute):
+        asked, hits, after = [], [], []
+        for _ in range(min(per_minute, total - first)):
+            game.play(state, segments)
+            engine.decide(state)
+            asked.append(state.copy())
+            hits.append(engine.resolve(state).outcome.hit[0])
+            after.append(state.copy())
+        states = State.join(asked)
+        counts = {
+            "false_hits": int((np.array(hits) & ~game.physics(states).hit).sum()),
+            "hits": int(np.sum(hits)),
+            "bodies": int(states.present.sum()),
+        }
+        yield Minute(State.join(after), overlaps(rules.t, states) | counts)
+
+
+def score_drift(bundle: Bundle, game: Game, minutes: Iterable[Minute], device: str) -> dict[str, Any]:
+    """The first player has one view throughout.
 
     Some scenes are harder than others, so each scored update is also drawn from a cold start, which cannot drift.
     """
-    rules, state, segments = ordinary_play(game, seed, 1)
-    learned, painter, view = Simulator(bundle, device).engine, Painter(bundle, device), View()
-    engine, rows = Engine(rules, learned.physics, learned.minds), []
-    per_minute = 60 * game.spec.tick_rate // TICKS_PER_UPDATE
-    total = max(round(minutes * per_minute), 1)
-    for first in range(0, total, per_minute):
-        asked, hits, pictures = [], [], []
-        for update in range(min(per_minute, total - first)):
-            after = []
-            for _ in range(TICKS_PER_UPDATE):
-                game.play(state, segments)
-                engine.decide(state)
-                asked.append(state.copy())
-                hits.append(engine.resolve(state).outcome.hit[0])
-                after.append(state.copy())
-            ticks = State.join(after)
-            streamed = as_captured(painter.windows([(view, ticks, 0)])[0][0])
+    painter, view, total = Painter(bundle, device), View(), 0
+    by_minute: dict[str, list[float]] = {}
+    for minute in minutes:
+        total, pictures = total + len(minute.ticks), []
+        for update, first in enumerate(range(0, len(minute.ticks), TICKS_PER_UPDATE)):
+            ticks = minute.ticks[first : first + TICKS_PER_UPDATE]
+            windows, _ = painter.windows([(view, ticks, 0)])
             if update % _SCORED_EVERY == 0:
+                streamed = as_captured(windows[0])
                 cold = as_captured(painter.windows([(View(), ticks, 0)])[0][0])
-                pictures.append((streamed, cold, game.draw(build_prefix(rules.t, ticks, 0, view.origin))))
-        states = State.join(asked)
-        broken = overlaps(rules.t, states) + Counter(false_hits=int((np.array(hits) & ~game.physics(states).hit).sum()))
-        quality = (
-            np.mean([[psnr(made, truth), psnr(cold, truth)] for made, cold, truth in pictures], 0).round(3).tolist()
-        )
-        rows.append([*quality, *(broken[name] for name in INVARIANTS), int(np.sum(hits)), int(states.present.sum())])
+                truth = game.draw(build_prefix(painter.t, ticks, 0, view.origin))
+                pictures.append((psnr(streamed, truth), psnr(cold, truth)))
+        quality = dict(zip(("psnr", "psnr_cold"), np.mean(pictures, 0).round(3).tolist(), strict=True))
+        for name, value in (quality | minute.counts).items():
+            by_minute.setdefault(name, []).append(value)
 
-    by_minute = dict(
-        zip(("psnr", "psnr_cold", *INVARIANTS, "hits", "bodies"), map(list, zip(*rows, strict=True)), strict=True)
-    )
     over_cold = np.subtract(by_minute["psnr"], by_minute["psnr_cold"])
     return {
-        "minutes": total / per_minute,
+        "minutes": total / (60 * game.spec.tick_rate),
         "psnr_first_minute": by_minute["psnr"][0],
         "psnr_last_minute": by_minute["psnr"][-1],
-        "psnr_drift": float(over_cold[-1] - over_cold[0]) if len(rows) > 1 else None,
+        "psnr_drift": float(over_cold[-1] - over_cold[0]) if len(over_cold) > 1 else None,
         "by_minute": by_minute,
     }
 
 
-def overlaps(t: Tables, states: State) -> Counter[str]:
+def overlaps(t: Tables, states: State) -> dict[str, int]:
     """How many times a living body is deep inside a wall, and inside another body."""
     world, slot = np.nonzero(states.present)
     radius = t.radius[states.kind[world, slot]]
@@ -75,4 +91,4 @@ def overlaps(t: Tables, states: State) -> Counter[str]:
         "in_wall": walls_near(t, states, world, to_tiles(states.position[world, slot])),
         "in_body": bodies_near(t, states, world, slot),
     }
-    return Counter({name: int((each.grown(radius).gap().min(1) < -_DEEP).sum()) for name, each in near.items()})
+    return {name: int((each.grown(radius).gap().min(1) < -_DEEP).sum()) for name, each in near.items()}

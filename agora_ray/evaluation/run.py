@@ -1,14 +1,9 @@
 """Gathers the material and takes the scores that were asked for."""
 
-import multiprocessing
-import os
-import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing
 from itertools import islice
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +13,14 @@ from agora_ray.captures.folder import FILES, open_captures
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.adherence import score_adherence
 from agora_ray.evaluation.agreement import score_agreement
-from agora_ray.evaluation.drift import score_drift
+from agora_ray.evaluation.aside import ahead, second_process
+from agora_ray.evaluation.drift import Minute, play_minutes, score_drift
 from agora_ray.evaluation.dynamics import score_cloning, score_free_running, score_policies, score_steps
 from agora_ray.evaluation.identity import score_identity, teach_reader
 from agora_ray.evaluation.material import Sample, moving_clips, new_episodes
 from agora_ray.evaluation.pictures import score_pictures, stream
 from agora_ray.evaluation.report import write_report
 from agora_ray.games import installed_games, load_game
-from agora_ray.inference.runtime import prepare_process
 from agora_ray.inference.simulator import Simulator
 from agora_ray.sources import Adapted, Native, open_source
 from agora_ray.world.game import Game, Split
@@ -71,8 +66,8 @@ def score_bundle(
         note(f"playing {episodes} episodes")
         played = [source.game.episode(bundle.spec, Split.EVALUATION, seed, n, Counter()) for n in range(episodes)]
 
-    # The long run takes longer than all the rest, so it gets a process of its own.
-    with _second_process() as aside:
+    # The long run takes longer than all the rest, so it gets a process to play it and another to paint it.
+    with second_process() as aside:
         long_run = bundle.path, game_name, seed, minutes, device
         drift = aside.submit(_drift, *long_run) if game and "drift" in wanted else None
         if "renderer" in wanted or (game and "agreement" in wanted):
@@ -102,26 +97,15 @@ def score_bundle(
     return scores
 
 
-@contextmanager
-def _second_process() -> Iterator[ProcessPoolExecutor]:
-    """It ends with the block, or with this process, however either ends and whatever it is doing."""
-    far, near = multiprocessing.Pipe(duplex=False)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _tether, (far,)) as pool, far, near:
-        yield pool
-
-
-def _tether(line: Connection) -> None:
-    def end_when_closed() -> None:
-        line.poll(None)
-        os._exit(0)
-
-    threading.Thread(target=end_when_closed, daemon=True).start()
-    prepare_process()
-
-
 def _drift(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> dict[str, Any]:
     bundle = load_bundle(folder)
-    return score_drift(bundle, load_game(game_name or bundle.game), seed, minutes, device)
+    with closing(ahead(_minutes, folder, game_name, seed, minutes, device)) as played:
+        return score_drift(bundle, load_game(game_name or bundle.game), played, device)
+
+
+def _minutes(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> Iterator[Minute]:
+    bundle = load_bundle(folder)
+    return play_minutes(bundle, load_game(game_name or bundle.game), seed, minutes, device)
 
 
 def _source(bundle: Bundle, name: str | None) -> Native | Adapted:

@@ -57,12 +57,13 @@ print(*{"ray", "aiortc", "av", "pydantic"} & sys.modules.keys(), end="")
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == ""
 
 
-def test_a_killed_eval_takes_its_second_process_along():
+def test_a_killed_eval_takes_its_other_processes_along():
     command = [sys.executable, "-m", "agora_ray", "eval", "--only", "drift", "--minutes", "1000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
         try:
             assert b"finishing" in process.stderr.readline()
-            assert len(started_by(process.pid)) > 1
+            # Itself, its resource tracker, the one that paints and the one that plays.
+            eventually(lambda: len(started_by(process.pid)) >= 4, "the long run to begin")
             process.kill()
             eventually(lambda: not started_by(process.pid), "every process to end")
         finally:

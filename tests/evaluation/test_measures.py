@@ -9,7 +9,7 @@ from agora_ray.bundle import load_bundle
 from agora_ray.captures.recorder import film
 from agora_ray.evaluation.adherence import score_adherence
 from agora_ray.evaluation.agreement import compare_views
-from agora_ray.evaluation.drift import overlaps, score_drift
+from agora_ray.evaluation.drift import overlaps, play_minutes, score_drift
 from agora_ray.evaluation.material import new_episodes
 from agora_ray.evaluation.pictures import Footage, score_flicker
 from agora_ray.evaluation.report import write_report
@@ -81,7 +81,7 @@ def test_bodies_inside_walls_and_each_other_are_counted():
 
 @pytest.mark.accept
 def test_the_report_is_one_file_with_a_point_for_each_minute_begun(tmp_path):
-    drift = score_drift(load_bundle(), GAME, 0, 1.02, "cpu")
+    drift = score_drift(load_bundle(), GAME, play_minutes(load_bundle(), GAME, 0, 1.02, "cpu"), "cpu")
     assert {len(curve) for curve in drift["by_minute"].values()} == {2}
     assert drift["by_minute"]["hits"][0] > 10 * drift["by_minute"]["false_hits"][0]
     write_report(tmp_path, {"drift": drift}, flawless(0))
