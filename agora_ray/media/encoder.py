@@ -63,6 +63,7 @@ class Encoder:
         codec.color_range = self._range = ColorRange.JPEG if name == JPEG else ColorRange.MPEG
         codec.open()
         self.name, self._codec, self._colours = name, codec, VideoReformatter()
+        self._last: int | None = None
 
     def encode(self, picture: np.ndarray, number: int, key: bool = False) -> Frame:
         """`picture` is uint8: RGB [height, width, 3], or YUV planes [height * 3 / 2, width]. `number` must rise."""
@@ -73,7 +74,8 @@ class Encoder:
         )
         frame.pts, frame.pict_type = number, PictureType.I if key else PictureType.NONE
         (packet,) = self._codec.encode(frame)
-        return Frame(bytes(packet), number, packet.is_keyframe)
+        after, self._last = self._last, number
+        return Frame(bytes(packet), number, packet.is_keyframe, after)
 
 
 def open_encoder(

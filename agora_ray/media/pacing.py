@@ -28,6 +28,9 @@ class Pacer:
             number, came = self._last
             self._shift = number + max(round((now - came) / self._interval), 1) - frames[0].number
             self._decodable = False
+        elif frames[0].after != self._last[0] - self._shift:
+            # Calls between actors may overtake each other. A decoder would not complain, and would smear from then on.
+            self._decodable = False
         self._feed, self._last = feed, (frames[-1].number + self._shift, now)
         return [frame._replace(number=frame.number + self._shift) for frame in frames]
 

@@ -61,6 +61,7 @@ class Frame(NamedTuple):
     data: bytes  # One whole picture. H.264 is in Annex B.
     number: int  # In ticks of real time. It leaps where updates were dropped.
     key: bool
+    after: int | None  # The number that its encoder gave the frame before it.
 
 
 class Update(NamedTuple):

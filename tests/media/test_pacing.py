@@ -7,7 +7,7 @@ from agora_ray.media.video import Frame
 
 
 def update(number, key=False):
-    return [Frame(b"", 2 * number, key), Frame(b"", 2 * number + 1, False)]
+    return [Frame(b"", 2 * number, key, 2 * number - 1), Frame(b"", 2 * number + 1, False, 2 * number)]
 
 
 def due(pacer, now):
@@ -40,6 +40,23 @@ def test_another_feed_carries_on_the_numbers_from_a_key_frame_and_the_old_one_is
     assert not pacer.add(pacer.splice(6, update(1), 1.1), 1.1)
     assert pacer.splice(5, update(101), 1.2) == []
     assert [frame.number for frame in pacer.splice(6, update(2, key=True), 1.2)] == [235, 236]
+
+
+def test_an_update_that_overtakes_another_waits_for_a_key_frame():
+    pacer = Pacer(30)
+    arrivals = update(0, key=True), update(1), update(3), update(2), update(4), update(5, key=True), update(6)
+    taken = [pacer.add(pacer.splice(0, frames, 0), 0) for frames in arrivals]
+    assert (taken, pacer.key_frames(0)) == ([True, True, False, False, False, True, True], 1)
+
+
+@given(st.lists(st.integers(0, 9), min_size=10), st.sets(st.integers(0, 9)))
+def test_no_frame_goes_out_without_the_one_before_however_updates_are_lost_or_reordered(arrivals, keys):
+    pacer, last = Pacer(30), None
+    for now, number in enumerate(arrivals):
+        pacer.add(pacer.splice(0, update(number, number in keys), now), now)
+        for frame in due(pacer, now + 0.5):
+            assert frame.key or frame.number - 1 == last
+            last = frame.number
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=20))
