@@ -27,14 +27,14 @@ def bundle(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = Non
 
 def evaluate(
     folder: BundleFolder = None,
-    seed: Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Training can draw no episode of any seed.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Picks the episodes, all unseen in training.")] = 0,
     captures: Annotated[Path | None, typer.Option(help="Score on these, or on an engine's files.")] = None,
     game: Annotated[str | None, typer.Option(help="The source game, if it is not an installed one.")] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(help="renderer, simulation, policies, agreement, adherence or drift; may be repeated."),
     ] = None,
-    save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips.")] = None,
+    save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips: 7 MB an episode.")] = None,
     episodes: Annotated[int, typer.Option(min=1, max=1000, help="How many give a clip and steps to score.")] = 90,
     minutes: Annotated[float, typer.Option(min=0.01, max=1440, help="Of play, in the run that shows drift.")] = 30,
     device: Device = "cpu",

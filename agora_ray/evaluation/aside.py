@@ -2,49 +2,58 @@
 
 import multiprocessing
 import os
+import signal
 import threading
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+from agora_ray.errors import AgoraError
 from agora_ray.inference.runtime import prepare_process
 
 T = TypeVar("T")
 
 
 @contextmanager
-def second_process() -> Iterator[ProcessPoolExecutor]:
-    """It ends with the block, or with this process, however either ends and whatever it is doing."""
-    far, near = multiprocessing.Pipe(duplex=False)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _tether, (far,)) as pool, far, near:
-        yield pool
+def aside(make: Callable[..., Iterable[T]], *arguments: Any) -> Iterator[Iterator[T]]:
+    """The items of `make(*arguments)`, made ahead of their use. None of them may be None.
+
+    The process ends with the block, or with this process, however either ends and whatever it is doing.
+    """
+    here, there = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(target=_work, args=(there, make, arguments))
+    with there:
+        process.start()
+    try:
+        with here:
+            yield _received(here)
+    finally:
+        process.join()
 
 
-def ahead(make: Callable[..., Iterator[T]], *arguments: Any) -> Generator[T, None, None]:
-    """The items of `make(*arguments)`, each made while the one before it is in use. None of them may be None."""
-    with second_process() as aside:
-        coming = aside.submit(_next, make, *arguments)
-        while (item := coming.result()) is not None:
-            coming = aside.submit(_next, make, *arguments)
+def _received(line: Connection) -> Iterator[Any]:
+    try:
+        for item in iter(line.recv, None):
+            if isinstance(item, Exception):
+                raise item
             yield item
+    except EOFError:
+        raise AgoraError("a process of this command was ended from outside, perhaps for want of memory") from None
 
 
-def _tether(line: Connection) -> None:
+def _work(line: Connection, make: Callable[..., Iterable[Any]], arguments: tuple[Any, ...]) -> None:
     def end_when_closed() -> None:
         line.poll(None)
         os._exit(0)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the first process's to answer.
     threading.Thread(target=end_when_closed, daemon=True).start()
     prepare_process()
-
-
-def _next(make: Callable[..., Iterator[T]], *arguments: Any) -> T | None:
-    return next(_begun(make, *arguments), None)
-
-
-@cache
-def _begun(make: Callable[..., Iterator[Any]], *arguments: Any) -> Iterator[Any]:
-    return make(*arguments)
+    with suppress(ConnectionError):
+        try:
+            for item in make(*arguments):
+                line.send(item)
+            line.send(None)
+        except Exception as error:
+            line.send(error)

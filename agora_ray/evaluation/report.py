@@ -11,36 +11,49 @@ import numpy as np
 from PIL import Image
 
 from agora_ray.evaluation.drift import INVARIANTS
+from agora_ray.evaluation.meanings import explain
 from agora_ray.evaluation.pictures import Footage, psnr
 from agora_ray.files import replacing
 
 _SHOWN = 4
 _STYLE = """body{font:16px system-ui;margin:2rem}td{padding:.1rem 1rem .1rem 0}
-section{display:inline-block;vertical-align:top;margin-right:2rem}
+td:first-child{width:15rem;font-family:monospace}td:nth-child(2){width:6.5rem;text-align:right}
 img{width:min(100%,1280px);image-rendering:pixelated}svg{width:min(100%,720px);font-size:12px}"""
 _PENS = ('stroke="#1f5fa8"', 'stroke="#c0392b" stroke-dasharray="6 4"', 'stroke="#222" stroke-dasharray="2 3"')
 
 
-def write_report(folder: Path, scores: Mapping[str, Mapping[str, Any]], footage: Footage | None) -> None:
+def write_report(folder: Path, title: str, scores: Mapping[str, Mapping[str, Any]], footage: Footage | None) -> None:
     page = [f'<!doctype html><meta charset="utf-8"><title>agora eval</title><style>{_STYLE}</style>']
+    page.append(f"<h1>{escape(title)}</h1>")
     for part, values in scores.items():
-        figures = ((key, value) for key, value in values.items() if key != "by_minute")
-        rows = (f"<tr><td>{escape(key)}<td>{'-' if value is None else round(value, 4)}" for key, value in figures)
+        figures = ((key, *explain(key, value)) for key, value in values.items() if key != "by_minute")
+        rows = ("<tr><td>" + "<td>".join(map(escape, cells)) for cells in figures)
         page += [f"<section><h2>{part}</h2><table>", *rows, "</table></section>"]
     if scores.get("drift", {}).get("psnr_drift") is not None:
-        for title, keys in (("PSNR", ("psnr", "psnr_cold")), ("Broken invariants", INVARIANTS)):
-            page += [f"<h2>{title} by minute</h2>", *_chart({key: scores["drift"]["by_minute"][key] for key in keys})]
+        page += _drift(scores["drift"]["by_minute"])
     if footage:
         with replacing(folder / "clips.npz") as draft, draft.open("wb") as file:
             np.savez(file, truth=footage.truth, generated=footage.generated)
         quality = list(map(psnr, footage.generated, footage.truth))
-        for title, clips in (("First clips", range(len(quality))), ("Worst clips", np.argsort(quality).tolist())):
-            page.append(f"<h2>{title}: true on the left, generated on the right</h2>")
+        worst = np.argsort(quality).tolist()[: min(_SHOWN, len(quality) // 2)]
+        others = [clip for clip in range(len(quality)) if clip not in worst]
+        for name, clips in (("First clips", others), ("Worst clips", worst)):
+            page.append(f"<h2>{name}: true on the left, generated on the right</h2>")
             for clip in clips[:_SHOWN]:
                 source = _animation(np.concatenate([footage.truth[clip], footage.generated[clip]], 2))
                 page.append(f'<p>Clip {clip}: {quality[clip]:.1f} dB<br><img src="{source}" alt="clip {clip}">')
     with replacing(folder / "report.html") as draft:
         draft.write_text("\n".join(page), encoding="utf-8")
+
+
+def _drift(by_minute: Mapping[str, Sequence[float]]) -> Iterator[str]:
+    yield "<h2>PSNR by minute, in dB</h2><p>psnr is of one view that streams throughout, and psnr_cold of the same"
+    yield "frames from a cold start. Both follow the scene. Drift would show as the first falling below the second.</p>"
+    yield from _chart({key: by_minute[key] for key in ("psnr", "psnr_cold")})
+    yield "<h2>Broken invariants by minute</h2><p>Ticks that a body spends in a wall or in another body, of"
+    yield f"{sum(by_minute['bodies']):,} in the whole run, and hits that the source game would not give, of"
+    yield f"{sum(by_minute['hits']):,}.</p>"
+    yield from _chart({key: by_minute[key] for key in INVARIANTS})
 
 
 def _animation(frames: np.ndarray) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from agora_ray.captures.folder import FILES, open_captures
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.adherence import score_adherence
 from agora_ray.evaluation.agreement import score_agreement
-from agora_ray.evaluation.aside import ahead, second_process
+from agora_ray.evaluation.aside import aside
 from agora_ray.evaluation.drift import Minute, play_minutes, score_drift
 from agora_ray.evaluation.dynamics import score_cloning, score_free_running, score_policies, score_steps
 from agora_ray.evaluation.identity import score_identity, teach_reader
@@ -22,6 +22,7 @@ from agora_ray.evaluation.pictures import score_pictures, stream
 from agora_ray.evaluation.report import write_report
 from agora_ray.games import installed_games, load_game
 from agora_ray.inference.simulator import Simulator
+from agora_ray.models.device import find_device
 from agora_ray.sources import Adapted, Native, open_source
 from agora_ray.world.game import Game, Split
 from agora_ray.world.tables import tables
@@ -50,8 +51,11 @@ def score_bundle(
     """On new episodes from `seed`, or on captures. Scores that need to set the game's state may be None."""
     if unknown := set(only) - set(PARTS):
         raise AgoraError(f"{unknown.pop()!r} cannot be scored: choose from {', '.join(PARTS)}")
+    find_device(device)  # These are found out now, and not after minutes of scoring.
     if save:
-        save.mkdir(parents=True, exist_ok=True)  # Found out now, and not after minutes of scoring.
+        if save.is_file():
+            raise AgoraError(f"{save} is a file: the report needs a folder")
+        save.mkdir(parents=True, exist_ok=True)
     wanted, source = set(only or PARTS), None if captures else _source(bundle, game_name)
     game = source.game if isinstance(source, Native) else None
     scores: dict[str, dict[str, Any]] = {
@@ -67,9 +71,8 @@ def score_bundle(
         played = [source.game.episode(bundle.spec, Split.EVALUATION, seed, n, Counter()) for n in range(episodes)]
 
     # The long run takes longer than all the rest, so it gets a process to play it and another to paint it.
-    with second_process() as aside:
-        long_run = bundle.path, game_name, seed, minutes, device
-        drift = aside.submit(_drift, *long_run) if game and "drift" in wanted else None
+    long_run = bundle.path, game_name, seed, minutes, device
+    with aside(_drift, *long_run) if game and "drift" in wanted else nullcontext() as drift:
         if "renderer" in wanted or (game and "agreement" in wanted):
             note("scoring the renderer")
             samples, lessons = _clips(game, played, seed)
@@ -90,17 +93,18 @@ def score_bundle(
             note("scoring the policies")
             scores["policies"] = score_policies(learned, game, seed) | ({} if game else score_cloning(learned, played))
         if drift:
-            note(f"finishing a run of {minutes:g} minutes")
-            scores["drift"] = drift.result()
+            note(f"finishing {minutes:g} minutes of play, to score drift")
+            scores["drift"] = next(drift)
     if save:
-        write_report(save, scores, footage)
+        material = "recorded episodes" if captures else f"new episodes from seed {seed}"
+        write_report(save, f"{bundle.spec.name}: bundle {bundle.id} on {material}", scores, footage)
     return scores
 
 
-def _drift(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> dict[str, Any]:
+def _drift(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> Iterator[dict[str, Any]]:
     bundle = load_bundle(folder)
-    with closing(ahead(_minutes, folder, game_name, seed, minutes, device)) as played:
-        return score_drift(bundle, load_game(game_name or bundle.game), played, device)
+    with aside(_minutes, folder, game_name, seed, minutes, device) as played:
+        yield score_drift(bundle, load_game(game_name or bundle.game), played, device)
 
 
 def _minutes(folder: Path, game_name: str | None, seed: int, minutes: float, device: str) -> Iterator[Minute]:

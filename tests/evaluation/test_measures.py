@@ -84,6 +84,9 @@ def test_the_report_is_one_file_with_a_point_for_each_minute_begun(tmp_path):
     drift = score_drift(load_bundle(), GAME, play_minutes(load_bundle(), GAME, 0, 1.02, "cpu"), "cpu")
     assert {len(curve) for curve in drift["by_minute"].values()} == {2}
     assert drift["by_minute"]["hits"][0] > 10 * drift["by_minute"]["false_hits"][0]
-    write_report(tmp_path, {"drift": drift}, flawless(0))
+    write_report(tmp_path, "<b>", {"drift": drift}, flawless(0))
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<svg") == page.count(" src=") == page.count(' src="data:image/png') == 2
+    assert "<h1>&lt;b&gt;</h1>" in page
+    assert f"psnr_first_minute<td>{drift['psnr_first_minute']:.2f} dB<td>generated against true frames" in page
+    assert page.count("<svg") == 2
+    assert page.count(" src=") == page.count(' src="data:image/png') == 1
