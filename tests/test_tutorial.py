@@ -78,7 +78,8 @@ def test_training_leaves_curves_and_a_sample(bundle):
 def test_the_saved_clips_are_those_that_were_scored(bundle, captures, tmp_path):
     scores = answer("eval", "--bundle", bundle, "--captures", captures, "--episodes", 6, "--save", tmp_path)
     with np.load(tmp_path / "clips.npz") as clips:
-        error = np.square(clips["truth"] / 255 - clips["generated"] / 255).mean((1, 2, 3, 4))
+        error = np.square(clips["truth"] / 255 - clips["generated"] / 255).mean((1, 4))
+        error = error.mean((1, 2), where=clips["covered"])
     assert scores["renderer"]["psnr"] == pytest.approx(np.mean(-10 * np.log10(error)), abs=1e-3)
     assert scores["simulation"]["kill_rate_ratio"] is scores["drift"]["psnr_drift"] is None
     assert "generated on the right" in (tmp_path / "report.html").read_text()

@@ -33,8 +33,9 @@ def write_report(folder: Path, title: str, scores: Mapping[str, Mapping[str, Any
         page += _drift(scores["drift"]["by_minute"])
     if footage:
         with replacing(folder / "clips.npz") as draft, draft.open("wb") as file:
-            np.savez(file, truth=footage.truth, generated=footage.generated)
-        quality = list(map(psnr, footage.generated, footage.truth))
+            np.savez(file, truth=footage.truth, generated=footage.generated, covered=footage.covered)
+        pairs = zip(footage.generated, footage.truth, footage.covered, strict=True)
+        quality = [psnr(made[:, drawn], true[:, drawn]) for made, true, drawn in pairs]
         worst = np.argsort(quality).tolist()[: min(_SHOWN, len(quality) // 2)]
         others = [clip for clip in range(len(quality)) if clip not in worst]
         for name, clips in (("First clips", others), ("Worst clips", worst)):
