@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from agora_ray.client.clip import Clip
     from agora_ray.client.cluster import Cluster, connect
     from agora_ray.client.envs.environments import gym_env, parallel_env
+    from agora_ray.client.envs.vector import vector_env
+    from agora_ray.client.learned_game import LearnedGame
     from agora_ray.client.recording import Recording, Snapshot
     from agora_ray.client.results import Event, Step, WorldState
     from agora_ray.client.session import Session
@@ -19,6 +21,7 @@ __all__ = [
     "Clip",
     "Cluster",
     "Event",
+    "LearnedGame",
     "Recording",
     "Session",
     "Snapshot",
@@ -27,6 +30,7 @@ __all__ = [
     "connect",
     "gym_env",
     "parallel_env",
+    "vector_env",
 ]
 
 _NEEDS_WSL = (
@@ -38,6 +42,8 @@ _MODULES = {
     "clip": ("Clip",),
     "cluster": ("Cluster", "connect"),
     "envs.environments": ("gym_env", "parallel_env"),
+    "envs.vector": ("vector_env",),
+    "learned_game": ("LearnedGame",),
     "recording": ("Recording", "Snapshot"),
     "results": ("Event", "Step", "WorldState"),
     "session": ("Session",),

@@ -3,14 +3,14 @@
 Positions and lengths are in the game's own units, sizes in the pixels of its frames, and times in its ticks.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Protocol
 
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-__all__ = ["Adapter", "Controls", "Entity", "Kind", "Mode", "Scene", "Spec", "Tile", "Weapon"]
+__all__ = ["Adapter", "Bot", "Controls", "Entity", "Kind", "Mode", "Scene", "Spec", "Tile", "Weapon"]
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]  # The least x and y, then the greatest.
@@ -33,7 +33,7 @@ class Mode:
 
 @dataclass(frozen=True)
 class Weapon:
-    """What a button lets off. With a `size` it is a projectile, which scenes list as an entity of that kind."""
+    """With a `size`, it names a kind of projectile. The rest is ignored: what weapons do is learned."""
 
     name: str
     button: str
@@ -49,7 +49,7 @@ class Weapon:
 
 @dataclass(frozen=True)
 class Kind:
-    """A class of entity. Those of the role `player` take seats, and every other role gets a policy."""
+    """A class of entity. Those of the role `player` take seats. Rules, such as `touch`, are ignored and learned."""
 
     name: str
     size: tuple[_Pixels, _Pixels]  # A box that holds all of its pictures.
@@ -67,6 +67,8 @@ class Kind:
     weapons: tuple[str, ...] = ()
     touch: _Count = 0  # The damage that it does by contact.
     exit: Box | None = None  # In here it leaves the world, until it respawns.
+    attributes: tuple[str, ...] = ()  # The names of the numbers that it carries.
+    rotates: bool = False  # Whether its picture turns with its angle, so that it needs no `facings`.
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class Spec:
-    """How things move is not here: that is fitted to what is recorded."""
+    """What is in a game. How it works is learned from what is recorded."""
 
     name: str
     frame: tuple[_Pixels, _Pixels]  # The size of the game's frames.
@@ -95,12 +97,14 @@ class Spec:
     bounds: Box | None = None  # The walls around a game without tiles. By default, the edges of a fixed camera's frame.
     camera: Point | None = None  # The point in the middle of every frame. With None, frames follow their player.
     projection: tuple[Point, Point] = ((1, 0), (0, 1))  # The pixels that one unit covers along x, and along y.
-    # Generated pixels to each of the game's. By default the frame fits the view.
+    # Generated pixels to each of the game's. By default 1, or as many as fit the largest frame.
     zoom: Annotated[float, Field(ge=0.01, le=32)] | None = None
     day: _Count = 0  # If set, the light over the tiles goes through a cycle of this length, which starts at tick 0.
     ignore: tuple[str, ...] = ()  # Kinds that scenes list and that are to be left out.
     # For files: how many ticks later than the tables the video shows the same moment.
     video_lag: Annotated[int, Field(ge=-100_000, le=100_000)] = 0
+    attributes: tuple[str, ...] = ()  # The names of the numbers that the world carries.
+    seats: Annotated[int, Field(ge=1, le=4)] | None = None  # By default, as many as ever played together.
 
 
 @dataclass(frozen=True)
@@ -121,18 +125,24 @@ class Entity:
     angle: float | None = None  # In degrees from +x towards +y. By default, the way that it last moved.
     mode: str | None = None
     health: float | None = None
+    attributes: Mapping[str, float] = field(default_factory=dict)
+    frame: int | None = None  # Which picture of its animation shows. By default, its mode's own timing says.
 
 
 @dataclass(frozen=True)
 class Scene:
     entities: Sequence[Entity]
-    tiles: ArrayLike | None = None  # [y, x]: places in the spec's tiles, from 0.
+    tiles: ArrayLike | None = None  # [y, x] or [layer, y, x]: places in the spec's tiles from 0, or -1 for none.
     cameras: Mapping[Hashable, Point] = field(default_factory=dict)  # By player, where one is not the spec's.
     over: bool = False  # An episode also ends when no player is left.
+    attributes: Mapping[str, float] = field(default_factory=dict)
+
+
+Bot = Callable[[Scene, Hashable], Controls]  # From a scene and a player's id.
 
 
 class Adapter(Protocol):
-    """A class that takes no arguments. agora-ray plays it with random controls."""
+    """A class that takes no arguments. agora-ray plays it with random controls, and with its `bots` if it has any."""
 
     @property
     def spec(self) -> Spec: ...

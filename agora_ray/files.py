@@ -78,15 +78,15 @@ def pack_manifest(content: dict[str, Any]) -> bytes:
     return (json.dumps(content, indent=1) + "\n").encode()
 
 
-def read_manifest(path: Path, version: int) -> dict[str, Any]:
-    """A JSON object whose `format` is `version`."""
+def read_manifest(path: Path, *versions: int) -> dict[str, Any]:
+    """A JSON object whose `format` is one of `versions`."""
     if not path.is_file():
         raise AgoraError(f"{path} does not exist")
     with path.open("rb") as file:
-        return parse_manifest(path, file.read(MAX_MANIFEST + 1), version)
+        return parse_manifest(path, file.read(MAX_MANIFEST + 1), *versions)
 
 
-def parse_manifest(path: Path, data: bytes, version: int) -> dict[str, Any]:
+def parse_manifest(path: Path, data: bytes, *versions: int) -> dict[str, Any]:
     """`read_manifest` for what has been read already. `path` is for the messages."""
     if len(data) > MAX_MANIFEST:
         raise AgoraError(f"{path} is larger than {MAX_MANIFEST >> 20} MiB")
@@ -95,6 +95,8 @@ def parse_manifest(path: Path, data: bytes, version: int) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise AgoraError(f"{path} is not valid JSON ({error})") from error
     found = content.get("format") if isinstance(content, dict) else None
-    if found != version:
-        raise AgoraError(f"{path} has format {found!r}, and this version of agora-ray reads format {version}")
+    if found not in versions:
+        raise AgoraError(
+            f"{path} has format {found!r}, and this version of agora-ray reads format {' or '.join(map(str, versions))}"
+        )
     return content

@@ -1,6 +1,6 @@
 """A whole game and its adapter: a child throws snowballs at snowmen, and digs through drifts with them.
 
-docs/tutorial.md takes it from here to a world that you can play.
+snowfight_files.py exports it as an engine would, for docs/own-files.md.
 """
 
 import itertools

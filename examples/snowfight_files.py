@@ -28,13 +28,13 @@ def play(seed, ticks):
     actions = [("tick", "id", "move_x", "move_y", "throw")]
     tiles, changes = TILES[game.tiles].tolist(), [("tick", "x", "y", "tile")]
     for tick in range(ticks):
-        if game.child.health <= 0:
-            break
         # First the world as it is on this tick, and as it is drawn...
         for thing in (game.child, *game.snowmen, *game.snowballs):
             numbers = thing.at.real, thing.at.imag, np.angle(thing.way, deg=True)
             entities.append((tick, thing.id, thing.kind, *np.round(numbers, 5).tolist(), thing.health))
         frames.append(game.frame(game.child.id))
+        if game.child.health <= 0:  # This tick is written too, so that the fall is learned.
+            break
 
         # ...then what is held from this tick to the next.
         if tick == 0 or rng.random() < 0.1:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 QUARRY = f"{Path(__file__).with_name('quarry.py')}:Quarry"
 SNOWFIGHT = f"{Path(__file__).parents[1] / 'examples/snowfight.py'}:Snowfight"
+COIN_HOP = f"{Path(__file__).parents[1] / 'examples/coin_hop.py'}:CoinHop"
 
 
 def agora(*arguments):

@@ -1,118 +1,200 @@
-"""docs/tutorial.md on a tiny budget: the whole path, by the public commands, for a game that lives in one file."""
+"""docs/tutorial.md on a tiny budget: the whole path, by the public commands, for a platformer in one file."""
 
-import signal
-import subprocess
-import sys
+import json
+import shutil
 
+import gymnasium
 import numpy as np
 import pytest
-from PIL import Image, ImageColor
+from gymnasium.utils.env_checker import check_env
+from PIL import Image
 from safetensors.numpy import load_file
 
 import agora_ray
+from agora_ray.adapter import Controls
+from agora_ray.bundle import load_bundle
+from agora_ray.client.envs.local_models import Networks
+from agora_ray.client.rollouts import rerun_recording
+from agora_ray.client.stepping import SteppedDriver
 from agora_ray.evaluation.pictures import psnr
-from tests.commands import SNOWFIGHT, answer, complaint
-from tests.data.importer.engines import agora
-from tests.servers import eventually
+from agora_ray.games import find_game
+from agora_ray.world.directing import create_world
+from tests.commands import COIN_HOP, agora, answer, complaint
 
-GROUND = {"snow": "#dfe9f2", "rock": "#4a4f5c", "drift": "#7fa8d9"}
+pytestmark = pytest.mark.timeout(900)
+RIGHT, JUMP = Controls((1, 0)), Controls(buttons=("jump",))
 
 
 @pytest.fixture(scope="module")
 def captures(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("snowfight") / "captures"
-    assert answer("record", SNOWFIGHT, "--out", folder, "--episodes", 16)["episodes"] == 16
+    folder = tmp_path_factory.mktemp("coins") / "captures"
+    assert answer("record", COIN_HOP, "--out", folder, "--episodes", 150)["episodes"] == 150
     return folder
 
 
 @pytest.fixture(scope="module")
 def bundle(captures):
     """In steps, so that it learns as much on a slow machine as on a fast one."""
-    folder = captures.with_name("bundle")
-    answer("train", captures, "--out", folder, "--steps", 200)
-    agora("train", captures, "--out", folder, "--steps", 400, "--only", "simulation")
-    return folder
+    done = agora("train", captures, "--out", captures.with_name("bundle"), "--steps", 3000)
+    assert done.returncode == 0, done.stderr
+    assert "same game" in done.stderr.splitlines()[-1] or "It is not the same game" in done.stderr
+    return captures.with_name("bundle")
 
 
-@pytest.mark.timeout(900)
-def test_the_game_is_learned(bundle):
-    scores = agora("eval", "--bundle", bundle, "--game", SNOWFIGHT, "--episodes", 6)
-    assert scores["renderer"]["psnr"] > scores["renderer"]["psnr_mean_frame"] + 6
-    assert scores["simulation"]["step_errors"] < 0.6 * scores["simulation"]["step_errors_repeated"]
-    assert min(scores["simulation"][key] for key in ("hit_precision", "hit_recall")) > 0.7
+@pytest.fixture(scope="module")
+def few(captures):
+    later = shutil.ignore_patterns("0-0001*", "0-0000[1-9]*")
+    return shutil.copytree(captures, captures.with_name("few"), ignore=later)
 
 
-@pytest.mark.timeout(900)
-def test_a_player_is_stopped_by_a_drift_throws_it_away_and_walks_on(bundle):
-    with agora_ray.connect(bundle=bundle) as cluster:
-        session = cluster.create_session(seed=3, agents=0)
-        for y, x in np.ndindex(3, 5):
-            session.set_tile((4.5 + x, 5.5 + y), "snow")
-        session.move(0, (5.5, 6.5))
-        session.set_tile((7.5, 6.5), "drift")
-
-        def hold(updates, **action):
-            return [session.step({0: action}) for _ in range(updates)][-1]
-
-        def shown(step):
-            """The name of the tile to the player's right, as the state has it and as it is drawn."""
-            colour = step.frames[0][1, 116:128, 166:178].mean((0, 1))
-            drawn = min(GROUND, key=lambda name: np.abs(colour - ImageColor.getrgb(GROUND[name])).sum())
-            return list(GROUND)[step.state.tiles[6, 7]], drawn
-
-        stopped = hold(10, move=(1, 0))
-        assert 6.5 < stopped.state.position[0, 0] < 6.74
-        assert shown(stopped) == ("drift", "drift")
-        assert shown(hold(3, buttons=["throw"])) == ("snow", "snow")
-        assert hold(4, move=(1, 0)).state.position[0, 0] > 7.2
+def session_of(bundle, seed=3):
+    """In this process, which spares the start of a cluster."""
+    networks = Networks.shared(load_bundle(bundle))
+    world = create_world(networks.rules, seed, None, 1, None)
+    return agora_ray.Session(None, SteppedDriver(networks, world))
 
 
-@pytest.mark.timeout(900)
+def before_the_last_two_coins(bundle):
+    """They lie on the ground, one tile and two to the frog's right."""
+    session = session_of(bundle)
+    for slot in (6, 7, 8):
+        session.remove(slot)
+    session.move(4, (80, 272))
+    session.move(5, (112, 272))
+    return session
+
+
+def test_it_is_the_same_game(bundle, tmp_path):
+    scores = answer("eval", "--bundle", bundle, "--game", COIN_HOP, "--episodes", 24, "--save", tmp_path)
+    assert [each for each in scores["play"]["measures"] if not each["holds"]] == []
+    assert scores["play"]["same_game"]
+    ways = {each["controls"] for each in scores["play"]["measures"]}
+    assert ways >= {"idle", "random", "jump held", "jump tapped", "bot collector"}
+    assert scores["renderer"]["psnr"] > scores["renderer"]["psnr_mean_frame"] + 8
+    assert scores["simulation"]["step_errors"] < 0.1 * scores["simulation"]["step_errors_repeated"]
+    coins = next(each for each in scores["simulation"]["events"] if each["name"] == "coin goes")
+    assert min(coins["precision"], coins["recall"]) > 0.8
+    report = (tmp_path / "report.html").read_text()
+    assert "It is the same game" in report
+    assert "running freely: real on the left" in report
+
+
+def test_an_undertrained_world_is_not(few, tmp_path):
+    assert agora("train", few, "--out", tmp_path, "--steps", 4).returncode == 0
+    done = agora("eval", "--bundle", tmp_path, "--game", COIN_HOP, "--episodes", 9, "--only", "play")
+    assert done.returncode == 0
+    assert "It is not the same game" in done.stdout
+    assert "frog speed along" in done.stdout
+
+
+def test_one_function_measures_a_jump_in_both_games(bundle):
+    def jump(game):
+        game.reset(1)
+        heights = []
+        for controls in [JUMP] + [Controls()] * 29:
+            frog = next(each for each in game.scene().entities if each.kind == "frog")
+            game.step({frog.id: controls})
+            heights.append(frog.y)
+        assert game.frame(frog.id).shape == (320, 448, 3)
+        return heights
+
+    learned, real = agora_ray.LearnedGame(bundle), find_game(COIN_HOP)
+    assert learned.spec == real.spec
+    assert jump(learned) == jump(real)
+    assert min(jump(real)) == 278 - 91
+
+
+def test_a_coin_goes_and_scores_and_the_last_ends_the_game_until_the_next(bundle):
+    session = before_the_last_two_coins(bundle)
+    steps = [session.step({0: {"move": (1, 0)}}, render=False) for _ in range(55)]
+    scenes = [step.state.scene() for step in steps]
+    assert [(scene.attributes["score"], scene.over) for scene in (scenes[0], scenes[2], scenes[5])] == [
+        (0, False),
+        (10, False),
+        (20, True),
+    ]
+    assert [event.slot for step in steps[1:6] for event in step.events if event.type == "death"] == [4, 5]
+    assert (scenes[-1].over, scenes[-1].attributes["score"]) == (False, 0)
+    assert sum(each.kind == "coin" for each in scenes[-1].entities) == 5
+
+
+def test_forks_batches_files_and_reruns_are_exact(bundle, tmp_path):
+    rng = np.random.default_rng(0)
+    actions = [{0: [int(rng.integers(9)), 0, int(rng.integers(2))]} for _ in range(60)]
+    session = session_of(bundle)
+    recording = session.rollout(60, actions, progress=False)
+    recording.save(tmp_path / "played.zip")
+    loaded = agora_ray.Recording.load(tmp_path / "played.zip")
+    rerun = rerun_recording(session._driver.models, loaded, False)
+    assert rerun._states(60).to_bytes() == recording._states(60).to_bytes()
+    assert recording.table()["world_score"].iloc[-1] == session.state.scene().attributes["score"]
+    assert "<img" in session._repr_html_()
+
+    batch, single = agora_ray.vector_env(5, bundle=bundle), agora_ray.gym_env(bundle=bundle)
+    assert (batch.reset(seed=7)[0][2] == single.reset(seed=9)[0]).all()
+    for chosen in rng.integers(6, size=(40, 5)):
+        together, alone = batch.step(chosen), single.step(chosen[2])
+        assert all(np.array_equal(ours[2], theirs) for ours, theirs in zip(together[:4], alone[:4], strict=True))
+        if alone[2]:
+            break
+
+
+@pytest.mark.parametrize("game", [None, COIN_HOP])
+def test_an_environment_has_fitted_actions_a_score_and_an_end(bundle, game):
+    env = agora_ray.gym_env(bundle=bundle, game=game)
+    assert env.action_space == gymnasium.spaces.Discrete(6), "up and down do nothing"
+    check_env(env, skip_render_check=True)
+    outcomes = []
+    for seed in range(4):
+        env.reset(seed=seed)
+        env.action_space.seed(seed)
+        for step in range(400):
+            action = env.action_space.sample() if step % 8 == 0 else action  # noqa: F821
+            outcomes.append(env.step(action)[1:3])
+            if outcomes[-1][1]:
+                break
+    assert {reward for reward, _ in outcomes} - {20} == {0, 10}
+    assert any(terminated for _, terminated in outcomes)
+
+
+def test_an_environment_resets_from_a_snapshot_and_a_batch_starts_again_by_itself(bundle):
+    session = before_the_last_two_coins(bundle)
+    envs = agora_ray.vector_env(2, bundle=bundle)
+    first = envs.reset(options={"snapshot": session.snapshot()})[0]
+    right = envs._single.actions.index({"move": [1, 0], "aim": [0, 0], "buttons": []})
+    while not (result := envs.step([right, 0]))[2].any():
+        pass
+    assert (result[1].tolist(), result[2].tolist()) == ([10, 0], [True, False])
+    seen, rewards, terminated, *_ = envs.step([right, 0])
+    assert (seen[0] == first[0]).all()
+    assert not rewards.any()
+    assert not terminated.any()
+
+
 def test_training_leaves_curves_and_a_sample(bundle):
     truth, generated = np.vsplit(np.array(Image.open(bundle / "logs/sample.png")), 2)
-    assert psnr(generated, truth) > psnr(truth.mean((0, 1)), truth) + 6
+    assert psnr(generated, truth) > 30
     written = b"".join(path.read_bytes() for path in bundle.glob("logs/events.out.tfevents.*"))
-    assert all(tag in written for tag in (b"simulation/branch", b"joint/pixels", b"joint/sample"))
-
-
-@pytest.mark.accept
-def test_the_saved_clips_are_those_that_were_scored(bundle, captures, tmp_path):
-    scores = answer("eval", "--bundle", bundle, "--captures", captures, "--episodes", 6, "--save", tmp_path)
-    with np.load(tmp_path / "clips.npz") as clips:
-        error = np.square(clips["truth"] / 255 - clips["generated"] / 255).mean((1, 4))
-        error = error.mean((1, 2), where=clips["covered"])
-    assert scores["renderer"]["psnr"] == pytest.approx(np.mean(-10 * np.log10(error)), abs=1e-3)
-    assert scores["simulation"]["kill_rate_ratio"] is scores["drift"]["psnr_drift"] is None
-    assert "generated on the right" in (tmp_path / "report.html").read_text()
+    assert all(tag in written for tag in (b"motion/held_out_error", b"sprites/sample"))
 
 
 def test_eval_never_imports_a_game_that_only_the_bundle_names(bundle):
     assert "--game" in complaint("eval", "--bundle", bundle)
 
 
-def test_training_goes_on_from_a_bundle_alone_and_only_where_asked(bundle, captures, tmp_path):
-    command = "train", captures, "--from", bundle, "--out", tmp_path, "--only", "monster", "--minutes", 0.02
-    first = agora(*command)
-    for part, changed in (("monster", True), ("simulation", False), ("renderer", False)):
-        old, new = (load_file(folder / f"{part}.safetensors") for folder in (bundle, tmp_path))
-        assert any((old[key] != new[key]).any() for key in old) == changed
-    assert agora(*command)["id"] == first["id"], "its minutes were used up"
+def test_training_resumes_and_changes_only_what_it_is_asked_to(few, tmp_path):
+    command = "train", few, "--out", tmp_path / "out", "--steps"
+    answer(*command, 6)
+    before = {part: load_file(tmp_path / "out" / f"{part}.safetensors") for part in ("simulation", "renderer")}
+    done = agora(*command, 60, "--only", "renderer", "--json")
+    assert "going on from" not in done.stderr, "the checkpoint is the bundle's own"
+    for part, changed in (("simulation", False), ("renderer", True)):
+        after = load_file(tmp_path / "out" / f"{part}.safetensors")
+        assert any((after[key] != old).any() for key, old in before[part].items()) == changed
+    assert answer(*command, 60, "--only", "renderer")["id"] == json.loads(done.stdout)["id"], "its steps were used up"
 
 
-@pytest.mark.accept
-def test_two_runs_of_the_same_steps_give_the_same_weights(bundle, captures, tmp_path):
-    command = "train", captures, "--from", bundle, "--only", "monster", "--steps", 20, "--out"
-    assert agora(*command, tmp_path / "one")["id"] == agora(*command, tmp_path / "two")["id"]
-    assert "not both" in complaint(*command, tmp_path / "one", "--minutes", 1)
-
-
-def test_a_killed_run_resumes_where_it_was(captures, tmp_path):
-    command = ["train", captures, "--out", tmp_path / "out", "--minutes", "0.15"]
-    log = tmp_path / "log"
-    with log.open("w") as file, subprocess.Popen([sys.executable, "-m", "agora_ray", *command], stderr=file) as run:
-        eventually(lambda: "codec:" in log.read_text(), "the autoencoder's stage", 120)
-        run.send_signal(signal.SIGKILL)
-    before = {part: (tmp_path / "out" / f"{part}.safetensors").read_bytes() for part in ("simulation", "renderer")}
-    agora(*command)
-    assert (tmp_path / "out/simulation.safetensors").read_bytes() == before["simulation"]
-    assert (tmp_path / "out/renderer.safetensors").read_bytes() != before["renderer"]
+def test_the_models_are_timed(bundle):
+    timings = answer("bench", "--bundle", bundle, "--seconds", 0.01)
+    assert timings["view_ms"] > 0
+    assert list(timings["simulation_ms_by_sessions"]) == ["1", "10", "100"]

@@ -1,10 +1,9 @@
 """Saves, loads and checks the files of a bundle. docs/formats.md describes them."""
 
-import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +16,9 @@ from agora_ray.errors import AgoraError
 from agora_ray.files import in_the_way, is_disk_full, pack_manifest, parse_manifest
 from agora_ray.folders import finish_pending, locked, read_together, replacing_together
 from agora_ray.validation import build
-from agora_ray.world.levels import Level, pack_levels, unpack_levels
-from agora_ray.world.spec import WorldSpec
+from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.worlds import FORMATS, AnyLevels, AnySpec, pack_levels, read_spec, spec_entries, unpack_levels
 
-FORMAT = 1
 MANIFEST, LEVELS = "bundle.json", "levels"
 ORIGIN, SCRATCH = "from", "scratch"  # The manifest's key for the id of the bundle that training started from.
 SHIPPED = Path(__file__).parent / "cinderkeep"
@@ -47,22 +45,24 @@ class Bundle:
     id: str  # A hash of its content.
     tier: str
     game: str  # What `agora eval` compares it with. Serving never loads that.
-    spec: WorldSpec
-    levels: tuple[Level, ...]
+    spec: AnySpec
+    levels: Any  # `Level`s or `Starts`, as the spec is.
     parts: Mapping[str, Part]
 
     def describe(self) -> dict[str, Any]:
         return {
             "path": str(self.path),
             "id": self.id,
-            "format": FORMAT,
+            "format": spec_entries(self.spec)["format"],
             "tier": self.tier,
             "environments": list(self.spec.environments),
             "parameters": {name: part.parameters for name, part in self.parts.items()},
         }
 
 
-def part_names(spec: WorldSpec) -> tuple[str, ...]:
+def part_names(spec: AnySpec) -> tuple[str, ...]:
+    if isinstance(spec, EntitySpec):
+        return "simulation", "renderer"
     return ("simulation", *spec.roles, "codec", "renderer")
 
 
@@ -75,10 +75,10 @@ def pack_part(part: Part) -> bytes:
     return pack_tensors(part.tensors, **metadata)
 
 
-def describe_bundle(tier: str, game: str, spec: WorldSpec, parts: Mapping[str, Part]) -> dict[str, Any]:
+def describe_bundle(tier: str, game: str, spec: AnySpec, parts: Mapping[str, Part]) -> dict[str, Any]:
     """Its manifest."""
     listed = {name: {"config": part.config, "shapes": _shapes(part.tensors)} for name, part in parts.items()}
-    return {"format": FORMAT, "tier": tier, "game": game, "parts": listed, "spec": dataclasses.asdict(spec)}
+    return {"tier": tier, "game": game, "parts": listed} | spec_entries(spec)
 
 
 def check_free(path: Path, files: Mapping[str, bytes]) -> None:
@@ -88,9 +88,7 @@ def check_free(path: Path, files: Mapping[str, bytes]) -> None:
             raise in_the_way(path / name)
 
 
-def save_bundle(
-    path: Path, tier: str, game: str, spec: WorldSpec, levels: Sequence[Level], parts: Mapping[str, Part]
-) -> None:
+def save_bundle(path: Path, tier: str, game: str, spec: AnySpec, levels: AnyLevels, parts: Mapping[str, Part]) -> None:
     """Replaces the bundle in `path`, if there is one, whole."""
     files = {file_of(name): pack_part(part) for name, part in parts.items()}
     files[file_of(LEVELS)] = pack_tensors(pack_levels(levels))
@@ -149,14 +147,14 @@ def read_files(path: Path) -> dict[str, bytes]:
 
 def tensor_files(path: Path, manifest: bytes) -> list[str]:
     """The names of the files that go with the manifest of the bundle in `path`."""
-    spec = build(WorldSpec, parse_manifest(path / MANIFEST, manifest, FORMAT).get("spec"), "spec")
+    spec = read_spec(parse_manifest(path / MANIFEST, manifest, *FORMATS))
     return [file_of(name) for name in (LEVELS, *part_names(spec))]
 
 
 def parse_bundle(path: Path, files: Mapping[str, bytes]) -> Bundle:
     """Its errors give only the cause, and the caller adds which bundle it is."""
-    manifest = parse_manifest(path / MANIFEST, files[MANIFEST], FORMAT)
-    spec = build(WorldSpec, manifest.get("spec"), "spec")
+    manifest = parse_manifest(path / MANIFEST, files[MANIFEST], *FORMATS)
+    spec = read_spec(manifest)
     listed = build(dict, manifest.get("parts"), "parts")
     digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode())
 
@@ -172,7 +170,7 @@ def parse_bundle(path: Path, files: Mapping[str, bytes]) -> Bundle:
     for name in part_names(spec):
         entry = build(dict, listed.get(name), f"parts.{name}")
         tensors, metadata = unpack(name)
-        _check_tensors(name, tensors, build(dict, entry.get("shapes"), f"parts.{name}.shapes"))
+        _check_tensors(name, tensors, build(dict, entry.get("shapes"), f"parts.{name}.shapes"), spec)
         stages = tuple(filter(None, metadata[_STAGES].split(","))) if _STAGES in metadata else None
         parts[name] = Part(build(dict, entry.get("config"), f"parts.{name}.config"), tensors, stages)
     levels = unpack_levels(spec, unpack(LEVELS)[0])
@@ -184,12 +182,13 @@ def _shapes(tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
     return {key: "x".join(map(str, tensor.shape)) for key, tensor in sorted(tensors.items())}
 
 
-def _check_tensors(name: str, tensors: Mapping[str, np.ndarray], expected: Mapping[str, str]) -> None:
+def _check_tensors(name: str, tensors: Mapping[str, np.ndarray], expected: Mapping[str, str], spec: AnySpec) -> None:
     found = _shapes(tensors)
     for key in sorted(found.keys() | expected.keys()):
         if found.get(key) != expected.get(key):
             has, wants = found.get(key, "missing"), expected.get(key, "no such tensor")
             raise AgoraError(f"in {name}.safetensors, {key!r} is {has} where {MANIFEST} lists {wants}")
         quantized = tensors[key].dtype == np.int8 and f"{key}_steps" in tensors
-        if not quantized and (tensors[key].dtype.kind != "f" or not np.isfinite(tensors[key]).all()):
+        is_table = isinstance(spec, EntitySpec) and (key == "atlas" or key.startswith("fitted."))
+        if not (quantized or is_table or tensors[key].dtype.kind == "f") or not np.isfinite(tensors[key]).all():
             raise AgoraError(f"in {name}.safetensors, {key!r} does not hold finite floats")

@@ -43,7 +43,8 @@ def check(
         for line in (*faults.listed, *(f"note: {each}" for each in notes), *(f"look at {path}" for path in pictures)):
             typer.echo(line)
         if not faults.count:
-            typer.echo(f"No faults in {steps} steps.")
+            unless = f", but read the note{'s' * (len(notes) > 1)} above" if notes else ""
+            typer.echo(f"No faults in {steps} steps{unless}.")
     if faults.count:
         note(f"agora: {faults.count} fault{'s' * (faults.count > 1)}")
         raise typer.Exit(1)

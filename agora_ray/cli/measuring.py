@@ -1,7 +1,7 @@
 """What a bundle is, how faithful and how fast: `agora bundle`, `agora eval` and `agora bench`."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ import typer
 from agora_ray.cli import arguments
 from agora_ray.cli.arguments import MAX_SEED, Device, Json, TierDevice, TierName, check_game
 from agora_ray.cli.output import note, print_table, show
-from agora_ray.evaluation.descriptions import explain
+from agora_ray.evaluation.descriptions import LISTS, explain
 from agora_ray.inference.runtime import prepare_process
 
 BundleFolder = Annotated[Path | None, typer.Option("--bundle", help="Default: the shipped bundle.")]
@@ -38,7 +38,7 @@ def evaluate(
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(help="renderer, simulation, policies, agreement, adherence or drift; may be repeated."),
+        typer.Option(help="renderer, simulation, policies, agreement, adherence, drift or play; may be repeated."),
     ] = None,
     save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips: 7 MB an episode.")] = None,
     episodes: Annotated[int, typer.Option(min=1, max=1000, help="How many give a clip and steps to score.")] = 90,
@@ -52,14 +52,18 @@ def evaluate(
     from agora_ray.data.importer.convert import import_files
     from agora_ray.data.importer.layout import is_export
     from agora_ray.evaluation.evaluator import PARTS, score_bundle
+    from agora_ray.evaluation.games import judge
+    from agora_ray.world.entities.spec import EntitySpec
 
     arguments.check_choices(only or (), PARTS, "score")
     loaded = load_bundle(folder)
     with tempfile.TemporaryDirectory() as scratch:
         if captures and is_export(captures):
-            captures = import_files(captures, Path(scratch), loaded.spec, note).path
-        report = partial(show, as_json=True) if as_json else partial(_print_scores, roles=loaded.spec.roles)
-        score_bundle(loaded, seed, episodes, minutes, captures, game, only or (), save, device, note, report)
+            captures = import_files(captures, Path(scratch), note).path
+        report = partial(show, as_json=True) if as_json else partial(_print_scores, spec=loaded.spec)
+        scores = score_bundle(loaded, seed, episodes, minutes, captures, game, only or (), save, device, note, report)
+    for line in judge(scores) if isinstance(loaded.spec, EntitySpec) else ():
+        note(line) if as_json else typer.echo(line)
 
 
 def bench(
@@ -81,18 +85,23 @@ def bench(
         print_table(["", "what was measured"], _timing_rows(timings), right_aligned=[0])
 
 
-def _print_scores(scores: Mapping[str, Mapping[str, Any]], roles: Sequence[str]) -> None:
+def _print_scores(scores: Mapping[str, Mapping[str, Any]], spec: object) -> None:
+    roles = getattr(spec, "roles", ())
     for part, figures in scores.items():
         rows = []
+        for event in figures.get("events") or ():
+            precision, recall = (explain("hit_recall", event[key])[0] for key in ("precision", "recall"))
+            rows.append([f"{precision}, {recall}", f"precision and recall: {event['name']} ({event['count']:,} times)"])
         for key, value in figures.items():
-            if key == "by_minute":  # Curves, which the saved report draws.
+            if key in LISTS or (value is None and not hasattr(spec, "roles")):  # The saved report has the lists.
                 continue
             text, description = explain(key, value)
             # A policy's key starts with its role, which the description leaves out.
             owners = [role for role in roles if part == "policies" and key.startswith(f"{role}_")]
             rows.append([text, f"{max(owners, key=len)}: {description}" if owners else description])
-        typer.echo()
-        print_table([part.rjust(len("not measured")), ""], rows, right_aligned=[0])
+        if rows:
+            typer.echo()
+            print_table([part.rjust(len("not measured")), ""], rows, right_aligned=[0])
 
 
 def _timing_rows(timings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -31,8 +31,12 @@ def record(
     """Record a game's states, controls and frames, or import an engine's files. Run again, it makes what is missing."""
     from agora_ray.bundle import load_bundle
     from agora_ray.data.captures import recorder
+    from agora_ray.data.captures.boxes import draw_boxes
+    from agora_ray.data.captures.folder import SceneCaptures
+    from agora_ray.data.diagnostics.checks import diagnose_captures
+    from agora_ray.data.diagnostics.report import NOTES, report
     from agora_ray.data.importer.convert import import_files
-    from agora_ray.data.sources import open_source
+    from agora_ray.data.sources import AdapterSource, NativeSource, check_source, open_source
     from agora_ray.games import installed_games
     from agora_ray.progress import progress_bar
 
@@ -40,12 +44,15 @@ def record(
     if game not in installed_games() and Path(game).is_dir():
         if episodes or seed or workers > 1 or address:
             raise UsageError("files are imported whole, in one process: leave out --episodes, --seed and --workers")
-        captures = import_files(Path(game), out, bundle.spec if bundle else None, note)
-        return show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
+        imported = import_files(Path(game), out, note, out / NOTES)
+        return show({"path": str(out), "episodes": len(imported.episodes())}, as_json)
     arguments.check_game(game)
     source = open_source(game)
     episodes = episodes or 600
-    captures = source.open(out, bundle.spec if bundle else None)
+    if bundle:
+        check_source(source, bundle.spec)
+        bundle = bundle if isinstance(source, NativeSource) else None  # Only DAgger needs it.
+    captures = source.open(out)
     batches = recorder.missing(source.segments, captures, episodes, seed)
     kept = episodes - sum(map(len, batches))
     if workers > 1 or address:
@@ -68,8 +75,11 @@ def record(
             for batch in batches:
                 for _ in source.write(captures, seed, batch, learned):
                     bar.update()
-    for line in source.diagnose(captures, kept):
-        note(f"note: {line}")
+    if isinstance(source, AdapterSource) and isinstance(captures, SceneCaptures):
+        if kept:
+            note(f"note: {kept} episodes were there already: if the game has changed since, record into a new folder")
+        report(captures.schema, diagnose_captures(captures, source.game.map_replaced), out / NOTES, note)
+        note(f"look at {draw_boxes(captures)}: each entity should lie in its box")
     show({"path": str(out), "episodes": len(captures.episodes())}, as_json)
 
 
@@ -96,7 +106,7 @@ def train(
     logs: Annotated[bool, typer.Option(help="Write TensorBoard's logs and sample pictures to OUT/logs.")] = True,
     as_json: Json = False,
 ) -> None:
-    """Fit the five parts to captures. Run again, it resumes."""
+    """Fit a bundle's networks to captures. Run again, it resumes."""
     if minutes and steps:
         raise UsageError("give --minutes or --steps, not both")
     batches = batches or workers
@@ -104,16 +114,23 @@ def train(
         raise UsageError(f"{workers} workers cannot share {batches} batches: give a multiple of --workers")
     from agora_ray.bundle import load_bundle
     from agora_ray.bundle.folder import part_names
-    from agora_ray.data.captures.folder import open_captures
+    from agora_ray.data.captures.folder import Captures, SceneCaptures, open_captures
+    from agora_ray.data.diagnostics.checks import diagnose_captures
+    from agora_ray.data.diagnostics.report import NOTES, refuse_if_fatal, report
     from agora_ray.data.importer.convert import import_files
     from agora_ray.data.importer.layout import is_export
     from agora_ray.training.job import Job
 
     initial = load_bundle(start) if start else None
     if is_export(captures):
-        captures = import_files(captures, out / "captures", initial.spec if initial else None, note).path
+        captures = import_files(captures, out / "captures", note, out / NOTES).path
+    elif isinstance(recorded := open_captures(captures), SceneCaptures):
+        report(recorded.schema, notes := diagnose_captures(recorded), out / NOTES, note)
+        refuse_if_fatal(notes)
     if only:
-        arguments.check_choices(only, part_names(open_captures(captures).spec), "part")
+        opened = open_captures(captures)
+        parts = part_names(opened.spec) if isinstance(opened, Captures) else ("simulation", "renderer")
+        arguments.check_choices(only, parts, "part")
     job = Job(
         captures=captures.absolute(),
         out=out.absolute(),

@@ -1,6 +1,5 @@
 """Reads and writes the zip files of snapshots and recordings. docs/formats.md describes them."""
 
-import dataclasses
 import io
 import json
 import os
@@ -17,11 +16,17 @@ import numpy as np
 from agora_ray.errors import AgoraError
 from agora_ray.files import MAX_MANIFEST, write_file
 from agora_ray.validation import build
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import State
-from agora_ray.world.validation import check_states
+from agora_ray.world.worlds import (
+    FORMATS,
+    AnySpec,
+    AnyState,
+    check_states,
+    empty_state,
+    layout,
+    read_spec,
+    spec_entries,
+)
 
-FORMAT = 1
 MAX_BYTES = 4 << 30  # Unpacked.
 _ABOUT = "about.json"
 
@@ -31,7 +36,7 @@ PathLike = str | os.PathLike[str]
 class Origin(NamedTuple):
     """The spec and the bundle id with which a world was simulated."""
 
-    spec: WorldSpec
+    spec: AnySpec
     bundle: str
 
     def check_compatible(self, what: str, spec_id: str, game: str, bundle: str) -> None:
@@ -49,7 +54,7 @@ def columns(prefix: str, records: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def write_archive(path: PathLike, kind: str, origin: Origin, arrays: Mapping[str, np.ndarray]) -> None:
-    about = {"format": FORMAT, "kind": kind, "bundle": origin.bundle, "spec": dataclasses.asdict(origin.spec)}
+    about = {"kind": kind, "bundle": origin.bundle} | spec_entries(origin.spec)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(_ABOUT, json.dumps(about))
@@ -73,12 +78,12 @@ class ArchiveReader:
             raise AgoraError(f"it unpacks to more than {MAX_BYTES >> 30} GiB")
         with archive.open(_ABOUT) as member:
             about = build(dict, json.loads(member.read(MAX_MANIFEST)), _ABOUT)
-        if about.get("format") != FORMAT:
-            raise AgoraError(f"it has format {about.get('format')!r}, and this version of agora-ray reads {FORMAT}")
+        if about.get("format") not in FORMATS:
+            raise AgoraError(f"it has format {about.get('format')!r}, and this version of agora-ray reads 1 or 2")
         if about.get("kind") != kind:
             raise AgoraError(f"it holds a {about.get('kind')}")
         self._archive = archive
-        self.origin = Origin(build(WorldSpec, about.get("spec"), "spec"), build(str, about.get("bundle"), "bundle"))
+        self.origin = Origin(read_spec(about), build(str, about.get("bundle"), "bundle"))
 
     def array(self, name: str) -> np.ndarray:
         with self._archive.open(f"{name}.npy") as member:
@@ -92,11 +97,14 @@ class ArchiveReader:
             column[:] = found
         return records
 
-    def states(self, prefix: str, limit: int) -> State:
+    def states(self, prefix: str, limit: int) -> AnyState:
         count = len(self.array(f"{prefix}/tick"))
         if count > limit:
             raise AgoraError(f"it has more than {limit} {prefix}")
-        states = State(self.fill(prefix, State.empty(self.origin.spec, count).records))
+        if count * layout(self.origin.spec).itemsize > MAX_BYTES:
+            raise AgoraError(f"its {prefix} would take more than {MAX_BYTES >> 30} GiB")
+        states = empty_state(self.origin.spec, count)
+        self.fill(prefix, states.records)
         check_states(self.origin.spec, states)
         return states
 

@@ -8,8 +8,7 @@ from typing import Any
 from agora_ray.errors import AgoraError
 from agora_ray.world.directing import check_body, check_point
 from agora_ray.world.prefix import CameraTarget
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import State
+from agora_ray.world.worlds import AnySpec, AnyState
 
 
 def plain(value: object, depth: int = 4) -> Any:
@@ -21,7 +20,7 @@ def plain(value: object, depth: int = 4) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def read_camera(spec: WorldSpec, state: State, camera: object) -> CameraTarget:
+def read_camera(spec: AnySpec, state: AnyState, camera: object) -> CameraTarget:
     value = plain(camera)
     return check_point(spec, value) if isinstance(value, list) else check_body(state, value)
 

@@ -11,8 +11,7 @@ from agora_ray.client.archive import PathLike, save_as
 from agora_ray.client.display import camera_caption, data_url, draw_map, figure
 from agora_ray.client.results import Camera
 from agora_ray.errors import AgoraError
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import State
+from agora_ray.world.worlds import AnySpec, AnyState
 
 _BT601 = 6  # The colour space's number in H.273. Without it, a video player would guess.
 
@@ -20,7 +19,7 @@ _BT601 = 6  # The colour space's number in H.273. Without it, a video player wou
 class Clip:
     """Get one from `Session.film` or `Cluster.replay`."""
 
-    def __init__(self, spec: WorldSpec, frames: np.ndarray, ticks: State, camera: Camera) -> None:
+    def __init__(self, spec: AnySpec, frames: np.ndarray, ticks: AnyState, camera: Camera) -> None:
         self.frames = frames  # uint8 RGB [ticks, height, width, 3]
         self.fps = spec.tick_rate
         self._spec, self._ticks, self._camera = spec, ticks, camera

@@ -23,7 +23,7 @@ from agora_ray.client.session import Session
 from agora_ray.client.stepping import SteppedDriver
 from agora_ray.errors import AgoraError
 from agora_ray.world.directing import check_seed, create_world
-from agora_ray.world.state import State
+from agora_ray.world.worlds import AnyState
 
 MAX_REALTIME = 32  # Each is a process, and one simulation actor can keep about this many in real time.
 
@@ -187,7 +187,7 @@ class Cluster(AbstractContextManager["Cluster"]):
             raise AgoraError(f"give one dict of actions for all {len(drivers)} sessions, or a list with one for each")
         return rollouts.roll_out(drivers, count, by_session, progress, cancelled) if drivers else []
 
-    def _start(self, world: State, realtime: bool) -> Session:
+    def _start(self, world: AnyState, realtime: bool) -> Session:
         runtime = self._runtime
         stepped = SteppedDriver(runtime, world)
         if not realtime:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from html import escape
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import NONE, SEATS, State, to_tiles
-from agora_ray.world.tables import Tables
-from agora_ray.world.tables import tables as tables_of
+from agora_ray.world.entities.scenes import map_colours, map_of
+from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.scenes import entity_table, game_of
+from agora_ray.world.state import NONE, SEATS, UNIT
+from agora_ray.world.tables import tables
+from agora_ray.world.worlds import AnySpec, AnyState
 
 MAP_HEIGHT = 216
 _LABEL_SIZE = 14, 9  # In pixels. A slot's number goes at the first offset from its body where this much is free.
@@ -22,40 +25,48 @@ _BACKGROUND, _PLAYER, _FRIEND, _FOE, _SHOT = "#0b0910", "#ffd75e", "#7fe3ff", "#
 
 
 @lru_cache(8)
-def _ground(tables: Tables, tile_map: bytes, height: int) -> tuple[Image.Image, np.ndarray, np.ndarray]:
-    """The tiles in the game's projection, with the scale [2, 2] and shift [2] from tile coordinates to its pixels."""
-    size = tables.spec.map_size
-    corners = np.array([(0, 0), (0, size), (size, 0), (size, size)]) @ tables.projection
+def _ground(spec: AnySpec, tile_map: bytes, height: int) -> tuple[Image.Image, np.ndarray, np.ndarray]:
+    """The map in the game's projection, with the scale [2, 2] and shift [2] from places to its pixels."""
+    game, size = game_of(spec), math.isqrt(len(tile_map))
+    projection, square = np.array(game.projection, float), np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+    if size:
+        corners = square * size * game.tile @ projection
+    else:  # What the camera shows, or twice that around the origin.
+        corners = (square - 0.5) * game.frame * (1 if game.camera else 2) + (game.camera or (0, 0)) @ projection
     zoom = height / np.ptp(corners[:, 1])
-    scale, shift = tables.projection * zoom, -corners.min(0) * zoom
+    scale, shift = projection * zoom, -corners.min(0) * zoom
     width = round(np.ptp(corners[:, 0]) * zoom / 2) * 2  # Even, as H.264 needs.
-    colours = np.array([ImageColor.getrgb(tile.colour)[:3] for tile in tables.spec.tiles], np.uint8)
+    if not size:
+        return Image.new("RGB", (width, height), _BACKGROUND), scale, shift
+    names = (
+        [colour for _, colour, _ in map_colours(spec)]
+        if isinstance(spec, EntitySpec)
+        else [tile.colour for tile in spec.tiles]
+    )
+    colours = np.array([ImageColor.getrgb(name)[:3] for name in names], np.uint8)
     top_down = Image.fromarray(colours[np.frombuffer(tile_map, np.uint8).reshape(size, size)])
-    inverse = np.linalg.inv(scale)
+    inverse = np.linalg.inv(scale * game.tile)
     affine = np.vstack([inverse, -shift @ inverse]).T.ravel().tolist()
     return top_down.transform((width, height), Image.Transform.AFFINE, affine, fillcolor=_BACKGROUND), scale, shift
 
 
-def draw_map(spec: WorldSpec, state: State, height: int = MAP_HEIGHT) -> Image.Image:
+def draw_map(spec: AnySpec, state: AnyState, height: int = MAP_HEIGHT) -> Image.Image:
     """Players are diamonds, their friends discs and foes triangles, each with its slot. A ring is an exit."""
-    tables = tables_of(spec)
-    ground, scale, shift = _ground(tables, state.tiles[0].tobytes(), height)
+    tiles = map_of(spec, state.tiles[0]) if isinstance(spec, EntitySpec) and spec.tiles else state.tiles[0]
+    ground, scale, shift = _ground(spec, tiles.tobytes(), height)
     image = ground.copy()
     pen = ImageDraw.Draw(image)
-
-    def pixels(fixed: np.ndarray) -> list[list[float]]:
-        points = to_tiles(fixed)
-        return (np.stack([points.real, points.imag], -1) @ scale + shift).tolist()
-
-    for point in pixels(state.prop_position[0, tables.prop_reach[state.prop_kind[0]] > 0]):
-        pen.circle(point, 7, outline=_FRIEND, width=2)
-    for point in pixels(state.shot_position[0, state.shot_kind[0] != NONE]):
-        pen.circle(point, 1, _SHOT)
-    player_team = tables.team[spec.index("kinds", spec.playable[0])]
-    bodies = [(slot, x, y) for slot, (x, y) in enumerate(pixels(state.position[0])) if state.present[0, slot]]
+    if not isinstance(spec, EntitySpec):
+        for point in state.prop_position[0, tables(spec).prop_reach[state.prop_kind[0]] > 0] / UNIT @ scale + shift:
+            pen.circle(point.tolist(), 7, outline=_FRIEND, width=2)
+        for point in state.shot_position[0, state.shot_kind[0] != NONE] / UNIT @ scale + shift:
+            pen.circle(point.tolist(), 1, _SHOT)
+    entities, player_team = entity_table(spec, state), spec.kinds[spec.index("kinds", spec.playable[0])].team
+    places = (entities.position[0] @ scale + shift).tolist()
+    bodies = [(slot, x, y) for slot, (x, y) in enumerate(places) if state.present[0, slot]]
     taken, labels = [(x, y) for _, x, y in bodies], []
     for slot, x, y in bodies:
-        friendly = tables.team[state.kind[0, slot]] == player_team
+        friendly = entities.team[0, slot] == player_team
         sides, rotation, colour = (4, 45, _PLAYER) if slot < SEATS else (12, 0, _FRIEND) if friendly else (3, 0, _FOE)
         pen.regular_polygon((x, y, 3.5 if sides == 12 else 5), sides, rotation, colour, _BACKGROUND)
         spots = np.add((x, y), _LABEL_OFFSETS)
@@ -77,7 +88,7 @@ def data_url(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def camera_caption(spec: WorldSpec, state: State, camera: Any) -> str:
+def camera_caption(spec: AnySpec, state: AnyState, camera: Any) -> str:
     if isinstance(camera, tuple):
         return f"camera at {camera[0]:g}, {camera[1]:g}"
     kind = state.kind[0, camera]
@@ -89,7 +100,7 @@ def figure(content: str, caption: str) -> str:
     return f'<figure style="margin:0">{content}<figcaption>{escape(caption)}</figcaption></figure>'
 
 
-def show_state(spec: WorldSpec, state: State, frames: Mapping[Any, np.ndarray]) -> str:
+def show_state(spec: AnySpec, state: AnyState, frames: Mapping[Any, np.ndarray]) -> str:
     """HTML for each camera's frame [height, width, 3], and then the map."""
     panels = {camera_caption(spec, state, camera): Image.fromarray(frame) for camera, frame in frames.items()}
     panels[f"{spec.environments[state.environment[0]]}, tick {state.tick[0]}"] = draw_map(spec, state)

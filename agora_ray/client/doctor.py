@@ -99,12 +99,13 @@ def _disk() -> str:
 
 
 def _models(folder: Path | None, gpu: bool | None) -> str:
-    from agora_ray.inference.rendering import View, ViewRenderer
+    from agora_ray.inference.renderers import renderer_of
     from agora_ray.inference.simulator import Simulator
+    from agora_ray.inference.view_cache import View
 
     bundle = load_bundle(folder)
     device = {True: "cuda", False: "cpu", None: "cpu" if bundle.tier == "cpu" else "auto"}[gpu]  # As a server chooses.
-    renderer, simulator = ViewRenderer(bundle, device), Simulator(bundle, device)
+    renderer, simulator = renderer_of(bundle, device), Simulator(bundle, device)
     world = simulator.engine.rules.new_world(0)
     simulator.engine.rules.join(world, 0, None)
     (pictures,) = renderer.render_for_encoder([(View(), simulator.advance([world])[0], 0)])

@@ -13,20 +13,19 @@ from agora_ray.client.recording import Recording
 from agora_ray.errors import AgoraError
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.world.prefix import CameraTarget
-from agora_ray.world.rules import Rules
-from agora_ray.world.state import State
+from agora_ray.world.worlds import AnyRules, AnyState
 
 CLOSED = "this session is closed: create another"
 
 
 class Models(Protocol):
     bundle_id: str
-    rules: Rules
+    rules: AnyRules
 
-    def rollout(self, worlds: State, steering: np.ndarray) -> State:
+    def rollout(self, worlds: AnyState, steering: np.ndarray) -> AnyState:
         """The ticks that follow from `steering` [updates, worlds, BODIES], by update and then by world."""
 
-    def render(self, history_key: str, ticks: State, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
+    def render(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
         """Each camera's frames [ticks, height, width, 3]. Calls with one `history_key` share the renderer's history."""
 
 
@@ -43,7 +42,7 @@ class WorldDriver(ABC):
         """The seats that the script holds."""
 
     @abstractmethod
-    def world(self) -> State: ...
+    def world(self) -> AnyState: ...
 
     @abstractmethod
     def edit(self, edit: str, *arguments: Any) -> Any: ...

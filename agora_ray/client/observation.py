@@ -1,31 +1,46 @@
 """Encodes a body's surroundings as a vector, and defines the discrete actions. docs/learning.md lays both out."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from agora_ray.client.game_observation import game_observation_size, observe_game
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.observation import RAYS, sense
-from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import BODIES, LASTING_PROPS, NONE, State, to_tiles
 from agora_ray.world.tables import Tables
+from agora_ray.world.tables import tables as tables_of
+from agora_ray.world.worlds import AnySpec
 
 FOES, FRIENDS, SHOTS = 4, 3, 3
 # No direction, and then clockwise from the right of the screen.
 DIRECTIONS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)])
 
 
-def action_sizes(spec: WorldSpec) -> list[int]:
+def action_sizes(spec: AnySpec) -> list[int]:
     """The choices of move, aim and button."""
     return [len(DIRECTIONS), len(DIRECTIONS), len(spec.buttons) + 1]
 
 
-def observation_size(spec: WorldSpec) -> int:
+def observation_size(spec: AnySpec) -> int:
+    if isinstance(spec, EntitySpec):
+        return game_observation_size(spec)
     return 5 + len(spec.buttons) + len(spec.kinds) + len(RAYS) + 4 * (FOES + FRIENDS + 1) + 5 * SHOTS
 
 
-def observe(tables: Tables, state: State, slots: Sequence[int]) -> np.ndarray:
+def observe(spec: AnySpec, state: Any, slots: np.ndarray, worlds: np.ndarray | None = None) -> np.ndarray:
+    """[slots, features]. Without `worlds`, all are in the first."""
+    if isinstance(spec, EntitySpec):
+        return observe_game(spec, state, 0 * slots if worlds is None else worlds, slots)
+    if worlds is None:
+        return _observe(tables_of(spec), state, slots)
+    return np.concatenate(
+        [_observe(tables_of(spec), state[world], slot[None]) for world, slot in zip(worlds, slots, strict=True)]
+    )
+
+
+def _observe(tables: Tables, state: State, slot: np.ndarray) -> np.ndarray:
     """[slots, features] for a single world. All zeros for a body that is dead or absent."""
-    slot = np.array(slots)
     observation = sense(tables, state, np.zeros_like(slot), slot)
     position = to_tiles(state.position[0])
     team, health = tables.team[state.kind[0]], state.health[0] / tables.health[state.kind[0]]

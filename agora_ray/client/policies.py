@@ -11,8 +11,7 @@ from agora_ray.client.observation import DIRECTIONS, action_sizes, observation_s
 from agora_ray.client.results import WorldState, read_state
 from agora_ray.errors import AgoraError
 from agora_ray.server.session.inputs import parse_action
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import State
+from agora_ray.world.worlds import AnySpec, AnyState
 
 if TYPE_CHECKING:
     from torch import nn
@@ -24,7 +23,7 @@ SlotActions: TypeAlias = dict[int, dict[str, Any]]  # Actions that have been che
 CheckedPolicy: TypeAlias = dict[str, Any] | Callable[[WorldState, int], Any]
 
 
-def read_action(spec: WorldSpec, action: object) -> dict[str, Any]:
+def read_action(spec: AnySpec, action: object) -> dict[str, Any]:
     """Converts an action to a plain dict that `parse_action` accepts."""
     value, sizes = plain(action), action_sizes(spec)
     if isinstance(value, list):
@@ -37,7 +36,7 @@ def read_action(spec: WorldSpec, action: object) -> dict[str, Any]:
     return value
 
 
-def read_actions(spec: WorldSpec, actions: object, seats: Sequence[int]) -> SlotActions:
+def read_actions(spec: AnySpec, actions: object, seats: Sequence[int]) -> SlotActions:
     if not isinstance(actions, Mapping | None):
         raise AgoraError("actions must map seats to actions, as in {0: {'move': (1, 0)}}")
     return {check_seat(seat, seats): read_action(spec, action) for seat, action in (actions or {}).items()}
@@ -49,7 +48,7 @@ def check_seat(seat: object, seats: Sequence[int]) -> int:
     return value
 
 
-def read_policy(spec: WorldSpec, policy: Any) -> CheckedPolicy:
+def read_policy(spec: AnySpec, policy: Any) -> CheckedPolicy:
     torch = sys.modules.get("torch")  # Not imported here: a caller who has a module has loaded it.
     if torch is None or not isinstance(policy, torch.nn.Module):
         return policy if callable(policy) else read_action(spec, policy)
@@ -76,7 +75,7 @@ def read_policy(spec: WorldSpec, policy: Any) -> CheckedPolicy:
     return lambda state, slot: [int(part.argmax()) for part in score(state.observe(slot))[0].split(sizes)]
 
 
-def query_policies(spec: WorldSpec, state: State, policies: Mapping[int, CheckedPolicy]) -> SlotActions:
+def query_policies(spec: AnySpec, state: AnyState, policies: Mapping[int, CheckedPolicy]) -> SlotActions:
     """A function is asked only while its body lives, and None from it means standing still."""
     actions = {slot: policy for slot, policy in policies.items() if isinstance(policy, dict)}
     functions = {slot: policy for slot, policy in policies.items() if callable(policy)}

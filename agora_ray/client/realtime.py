@@ -20,7 +20,8 @@ from agora_ray.server.session.saves import open_world
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.server.worker import retire
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.state import SEATS, State
+from agora_ray.world.state import SEATS
+from agora_ray.world.worlds import AnyState
 
 _HEARTBEAT_SECONDS = 1
 
@@ -109,7 +110,7 @@ class RealtimeDriver(WorldDriver):
     def seats(self) -> list[int]:
         return self.handle.seats
 
-    def world(self) -> State:
+    def world(self) -> AnyState:
         return open_world(self.spec, self._poll_now()["world"])[0]
 
     def edit(self, edit: str, *arguments: Any) -> Any:

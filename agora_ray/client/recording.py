@@ -12,10 +12,13 @@ from agora_ray.client.arguments import import_optional
 from agora_ray.client.results import Event, Step, WorldState, read_state, read_step
 from agora_ray.errors import AgoraError
 from agora_ray.server.session.script_inputs import Transition
+from agora_ray.world.entities.schema import ATTRIBUTES
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.state import NONE, UNIT, State
+from agora_ray.world.scenes import entity_table
+from agora_ray.world.state import NONE
 from agora_ray.world.steering import idle
-from agora_ray.world.tables import tables
+from agora_ray.world.worlds import AnyState, join_states
 
 MAX_UPDATES = 54_000  # An hour at 30 ticks a second.
 
@@ -23,7 +26,7 @@ MAX_UPDATES = 54_000  # An hour at 30 ticks a second.
 class Snapshot:
     """Get one from `Session.snapshot` or `load`. It never changes, and needs no cluster until it is restored."""
 
-    def __init__(self, origin: Origin, world: State) -> None:
+    def __init__(self, origin: Origin, world: AnyState) -> None:
         self._origin, self._world = origin, world.copy()
 
     @classmethod
@@ -51,11 +54,11 @@ class Snapshot:
 class Recording(AbstractContextManager["Recording"]):
     """A sequence of `Step`s without frames. Get one from `Session.record`, a rollout or `load`."""
 
-    def __init__(self, origin: Origin, start: State) -> None:
+    def __init__(self, origin: Origin, start: AnyState) -> None:
         self._origin = origin
         self._active = True
         self._steering: list[np.ndarray] = []
-        self._ticks: list[State] = []
+        self._ticks: list[AnyState] = []
         # By update, the world before it wherever that does not follow from the last update, as after an edit.
         self._cuts = {0: start.copy()}
 
@@ -65,7 +68,7 @@ class Recording(AbstractContextManager["Recording"]):
             ticks, cuts = file.states("ticks", MAX_UPDATES * TICKS_PER_UPDATE), file.states("cuts", MAX_UPDATES)
             cut_updates = file.array("cut_updates").tolist()
             count, spare_ticks = divmod(len(ticks), TICKS_PER_UPDATE)
-            steering = file.fill("inputs", idle(count))
+            steering = file.fill("inputs", idle(file.origin.spec, count))
             in_range = all((np.abs(steering[key]) < 2).all() for key in ("move", "aim"))
             if spare_ticks or cut_updates[:1] != [0] or not in_range:
                 raise AgoraError("its inputs, ticks and cuts do not fit together")
@@ -91,7 +94,7 @@ class Recording(AbstractContextManager["Recording"]):
         count = len(self)
         cuts = {update: state for update, state in self._cuts.copy().items() if update < max(count, 1)}
         arrays = columns("ticks", self._states(count).records) | columns("inputs", self._inputs(count))
-        arrays |= columns("cuts", State.join(list(cuts.values())).records) | {"cut_updates": np.array(list(cuts))}
+        arrays |= columns("cuts", join_states(list(cuts.values())).records) | {"cut_updates": np.array(list(cuts))}
         write_archive(path, "recording", self._origin, arrays)
 
     @overload
@@ -117,19 +120,26 @@ class Recording(AbstractContextManager["Recording"]):
         spec, count = self._origin.spec, len(self)
         states = self._states(count)[TICKS_PER_UPDATE - 1 :: TICKS_PER_UPDATE]
         update, slot = body = np.nonzero(states.kind != NONE)
-        kind = states.kind[body]
+        kind, entities = states.kind[body], entity_table(spec, states)
         pandas = import_optional("pandas")
         table = {"update": update, "tick": states.tick[update], "slot": slot, "id": states.id[body]}
         table["environment"] = pandas.Categorical.from_codes(states.environment[update], spec.environments)
         table["kind"] = pandas.Categorical.from_codes(kind, [each.name for each in spec.kinds])
-        table |= {"team": tables(spec).team[kind], "present": states.present[body]}
-        table["health"] = states.health[body] / tables(spec).health[kind]
-        table["x"], table["y"] = states.position[body].T / UNIT
+        table |= {"team": entities.team[body], "present": states.present[body]}
+        table["health"] = entities.health[body]
+        table["x"], table["y"] = entities.position[body].T
         for name in ("move", "aim"):
             vector = getattr(states, name)[body]
             on_screen = spec.to_screen(np.stack([vector.real, vector.imag], -1)) * np.abs(vector)[:, None]
             table[f"{name}_x"], table[f"{name}_y"] = on_screen.T
         table |= {f"button_{name}": states.buttons[body] >> bit & 1 == 1 for bit, name in enumerate(spec.buttons)}
+        if isinstance(spec, EntitySpec):
+            for column, name in enumerate(spec.schema.attributes, ATTRIBUTES):
+                carries = np.array([name in own for own in spec.schema.carried])
+                if carries[:-1].any():
+                    table[f"attribute_{name}"] = np.where(carries[kind], states.values[body][:, column], np.nan)
+                if carries[-1]:
+                    table[f"world_{name}"] = states.rows["values"][update, -1, column]
         return pandas.DataFrame(table)
 
     def __len__(self) -> int:
@@ -154,11 +164,11 @@ class Recording(AbstractContextManager["Recording"]):
             self._ticks.append(transition.ticks)
             self._active &= len(self) < MAX_UPDATES
 
-    def _before(self, update: int) -> State:
+    def _before(self, update: int) -> AnyState:
         return self._cuts[update] if update in self._cuts else self._ticks[update - 1][TICKS_PER_UPDATE - 1]
 
-    def _states(self, count: int) -> State:
-        return State.join(self._ticks[:count]) if count else self._cuts[0][:0]
+    def _states(self, count: int) -> AnyState:
+        return join_states(self._ticks[:count]) if count else self._cuts[0][:0]
 
     def _inputs(self, count: int) -> np.ndarray:
-        return np.concatenate([idle(0), *self._steering[:count]])
+        return np.concatenate([idle(self._origin.spec, 0), *self._steering[:count]])

@@ -21,8 +21,9 @@ from agora_ray.client.recording import MAX_UPDATES, Recording
 from agora_ray.client.stepping import MAX_CALL_UPDATES, ActionSchedule, SteppedDriver, advance, simulate
 from agora_ray.errors import AgoraError
 from agora_ray.progress import progress_bar
+from agora_ray.world.entities.state import EntityState
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.state import State
+from agora_ray.world.worlds import empty_state
 
 T = TypeVar("T")
 _TICKS_PER_RENDER = 15 * TICKS_PER_UPDATE
@@ -85,8 +86,10 @@ def render_clip(models: Models, recording: Recording, camera: object, progress: 
     if not len(recording):
         raise AgoraError("this recording is empty")
     spec, ticks = models.rules.spec, recording._states(len(recording))
-    all_bodies = State.empty(spec)
+    all_bodies = empty_state(spec)
     all_bodies.kind[0] = ticks.kind.max(0)  # A body that joins later can be followed too.
+    if isinstance(all_bodies, EntityState):
+        all_bodies.wishes[0] = np.where(ticks.seated.any(0), 0, -1)
     target = read_camera(spec, all_bodies, camera)
     history_key = secrets.token_hex(6)
     parts = []

@@ -28,8 +28,7 @@ from agora_ray.server.messages import Wiring
 from agora_ray.server.session.saves import save_world
 from agora_ray.server.worker import retire
 from agora_ray.world.prefix import CameraTarget
-from agora_ray.world.rules import Rules
-from agora_ray.world.state import State
+from agora_ray.world.worlds import AnyState, rules_of, state_from_bytes
 
 if TYPE_CHECKING:
     from agora_ray.server.hosted import HostedServer
@@ -41,7 +40,7 @@ class Runtime:
     def __init__(self, bundle: Bundle, gpu: bool | None) -> None:
         """The actors share a GPU if `gpu` says so. With None, the bundle's tier decides."""
         self.bundle, self.bundle_id = bundle, bundle.id
-        self.rules = Rules(bundle.spec, bundle.levels)
+        self.rules = rules_of(bundle.spec, bundle.levels)
         self.server: HostedServer | None = None
         self.users: weakref.WeakSet[object] = weakref.WeakSet()
         self._job = _current_job()
@@ -61,14 +60,14 @@ class Runtime:
         except RayError as error:
             raise AgoraError(f"the models failed to start: {cause_of(error)}") from None
 
-    def rollout(self, worlds: State, steering: np.ndarray) -> State:
+    def rollout(self, worlds: AnyState, steering: np.ndarray) -> AnyState:
         ticks = self._call(self._simulation.rollout, worlds.to_bytes(), steering)
-        return State.from_bytes(self.rules.spec, ticks)
+        return state_from_bytes(self.rules.spec, ticks)
 
-    def render(self, history_key: str, ticks: State, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
+    def render(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
         return [clip.copy() for clip in self._call(self._renderer.draw, ticks.to_bytes(), history_key, targets)]
 
-    def start_realtime(self, session: str, world: State) -> ActorHandle:
+    def start_realtime(self, session: str, world: AnyState) -> ActorHandle:
         """Starts an actor that runs the world in real time, for as long as its handle is held."""
         actor = spawn(SessionActor, False)
         ray.get(actor.load.remote(self._bundle_ref))

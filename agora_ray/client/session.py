@@ -22,7 +22,8 @@ from agora_ray.errors import AgoraError
 from agora_ray.server.protocol import TicketRequest, check_ticket
 from agora_ray.world.directing import check_body
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.state import NONE, SEATS, State
+from agora_ray.world.state import NONE, SEATS
+from agora_ray.world.worlds import join_states
 
 Place = tuple[float, float] | Sequence[float]  # In tiles.
 
@@ -102,7 +103,7 @@ class Session(AbstractContextManager["Session"]):
         world = self._driver.world()
         if camera is None:
             bodies = [slot for slot, kind in enumerate(world.kind[0]) if kind != NONE]
-            middle = self._driver.spec.map_size / 2
+            middle = getattr(self._driver.spec, "map_size", 0) / 2
             camera = (self.seats + bodies)[0] if self.seats or bodies else (middle, middle)
         read_camera(self._driver.spec, world, camera)  # So that a bad camera fails before the world moves.
         recording = self.rollout(updates, actions, progress=progress)
@@ -202,8 +203,8 @@ class Session(AbstractContextManager["Session"]):
         if self._driver.ended:
             return None
         models, world = self._driver.models, self._driver.world()
-        seated = [seat for seat in range(SEATS) if world.kind[0, seat] != NONE]
-        clips = models.render(secrets.token_hex(6), State.join([world] * TICKS_PER_UPDATE), seated) if seated else []
+        seated = [seat for seat in range(SEATS) if world.seated[0, seat]]
+        clips = models.render(secrets.token_hex(6), join_states([world] * TICKS_PER_UPDATE), seated) if seated else []
         return show_state(models.rules.spec, world, {seat: clip[-1] for seat, clip in zip(seated, clips, strict=True)})
 
     def _stepped(self) -> SteppedDriver:

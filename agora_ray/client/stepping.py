@@ -14,8 +14,8 @@ from agora_ray.server.session.inputs import parse_action
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.world.directing import edited
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.state import NONE, SEATS, State
 from agora_ray.world.steering import idle
+from agora_ray.world.worlds import AnySpec, AnyState, join_states
 
 ActionSchedule = Sequence[SlotActions]  # By update.
 # These two bound one call to the models, and so the wait for an interrupt.
@@ -24,16 +24,16 @@ _MAX_CALL_WORK = 256  # Updates times worlds.
 
 
 class SteppedDriver(WorldDriver):
-    def __init__(self, models: Models, world: State) -> None:
+    def __init__(self, models: Models, world: AnyState) -> None:
         super().__init__(models, Origin(models.rules.spec, models.bundle_id))
         self.state = world
         self.lock = threading.RLock()
 
     @property
     def seats(self) -> list[int]:
-        return np.flatnonzero(self.state.kind[0, :SEATS] != NONE).tolist()
+        return np.flatnonzero(self.state.seated[0]).tolist()
 
-    def world(self) -> State:
+    def world(self) -> AnyState:
         self.check()
         return self.state
 
@@ -60,13 +60,12 @@ def advance(
             # A policy that is a function must see each state before the next update.
             closed_loop = any(callable(policy) for driver in drivers for policy in driver.policies.values())
             count = 1 if closed_loop else min(updates - done, max(_MAX_CALL_WORK // len(drivers), 1), MAX_CALL_UPDATES)
-            steering = idle(count, len(drivers))
+            steering = idle(spec, count, len(drivers))
             for index, (driver, schedule) in enumerate(zip(drivers, schedules, strict=True)):
                 from_policies = query_policies(spec, driver.world(), driver.policies)
                 for update in range(count):
                     for slot, action in (from_policies | schedule[done + update]).items():
-                        move, aim, buttons, *_ = parse_action(action, spec)
-                        steering[update, index, slot] = True, spec.from_screen(*move), spec.from_screen(*aim), buttons
+                        steering[update, index, slot] = steering_for(spec, action)
             by_driver = simulate(drivers[0].models, [driver.state for driver in drivers], steering)
             for driver, transitions in zip(drivers, by_driver, strict=True):
                 driver.state = transitions[-1].ticks[TICKS_PER_UPDATE - 1]
@@ -76,9 +75,14 @@ def advance(
         yield by_driver
 
 
-def simulate(models: Models, worlds: Sequence[State], steering: np.ndarray) -> list[list[Transition]]:
-    """Each world's transitions under `steering` [updates, worlds, BODIES]."""
-    all_ticks = models.rollout(State.join(worlds), steering)
+def steering_for(spec: AnySpec, action: object) -> tuple[bool, complex, complex, int]:
+    move, aim, buttons, *_ = parse_action(action, spec)
+    return True, spec.from_screen(*move), spec.from_screen(*aim), buttons
+
+
+def simulate(models: Models, worlds: Sequence[AnyState], steering: np.ndarray) -> list[list[Transition]]:
+    """Each world's transitions under `steering` [updates, worlds, slots]."""
+    all_ticks = models.rollout(join_states(worlds), steering)
     by_world: list[list[Transition]] = [[] for _ in worlds]
     for index, before in enumerate(worlds):
         for update in range(len(steering)):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
+import numpy as np
 import traitlets
 from PIL import Image
 
@@ -16,8 +17,9 @@ from agora_ray.client.stepping import SteppedDriver
 from agora_ray.errors import AgoraError
 from agora_ray.server.session.inputs import SILENCE
 from agora_ray.server.session.script_inputs import Transition
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, follow, project
-from agora_ray.world.state import State, to_tiles
+from agora_ray.world.prefix import TICKS_PER_UPDATE
+from agora_ray.world.scenes import entity_table, game_of, scene_of
+from agora_ray.world.worlds import AnyState, join_states
 
 
 class PlayWidget(anywidget.AnyWidget):
@@ -42,19 +44,22 @@ class PlayWidget(anywidget.AnyWidget):
         except AgoraError as error:
             self.send({"view": message.get("view"), "status": str(error), "failed": True})
             return
-        tables = driver.models.rules.tables
         last = ticks[TICKS_PER_UPDATE - 1]
-        health = last.health[0, self._seat] / tables.health[last.kind[0, self._seat]]
-        status = f"Health {health:.0%} · tick {last.tick[0]}"
+        status = f"Health {entity_table(driver.spec, last).health[0, self._seat]:.0%} · tick {last.tick[0]}"
+        scene = scene_of(driver.spec, last)
+        status += (
+            "".join(f" · {name} {value:g}" for name, value in scene.attributes.items()) + " · game over" * scene.over
+        )
         images = [draw_map(driver.spec, last), *map(Image.fromarray, frames)]
         pictures = [encode_image(image, "JPEG") for image in images]
-        camera = follow(tables, ticks, self._seat)
-        body = (project(tables, to_tiles(last.position[:, self._seat]))[0] - camera.origin - camera.crops[-1]) / VIEW
         # The mouse aims from here, in fractions of the view.
-        centre = body.tolist() if driver.spec.camera else [0.5, 0.5]
+        game, centre = game_of(driver.spec), [0.5, 0.5]
+        if game.camera:
+            offset = entity_table(driver.spec, last).position[0, self._seat] - game.camera
+            centre = (offset @ np.array(game.projection) / game.frame + 0.5).tolist()
         self.send({"view": message.get("view"), "status": status, "centre": centre}, pictures)
 
-    def _play(self, action: object) -> State:
+    def _play(self, action: object) -> AnyState:
         driver = self._driver
         held = read_action(driver.spec, action)
         driver.check()
@@ -67,10 +72,10 @@ class PlayWidget(anywidget.AnyWidget):
         self._shown = driver.latest
         return self._shown.ticks if self._shown else self._pause()
 
-    def _pause(self) -> State:
+    def _pause(self) -> AnyState:
         if self._driver.policies.get(self._seat) == self._hold:
             self._driver.control(self._seat, None)
-        return State.join([self._driver.world()] * TICKS_PER_UPDATE)
+        return join_states([self._driver.world()] * TICKS_PER_UPDATE)
 
     def _hold(self, *_: object) -> dict[str, Any]:
         return self._action if time.monotonic() - self._action_time < SILENCE else {}

@@ -10,7 +10,7 @@ import ray
 
 from agora_ray.bundle import Bundle
 from agora_ray.data.captures import recorder
-from agora_ray.data.captures.folder import Captures
+from agora_ray.data.captures.folder import AnyCaptures
 from agora_ray.data.sources import open_source
 from agora_ray.errors import AgoraError
 from agora_ray.files import write_file
@@ -18,7 +18,9 @@ from agora_ray.ray_utils.calls import cause_of
 
 
 @ray.remote
-def _record(game: str, captures: Captures, seed: int, batch: recorder.Plan, bundle: Bundle | None) -> dict[int, bytes]:
+def _record(
+    game: str, captures: AnyCaptures, seed: int, batch: recorder.Plan, bundle: Bundle | None
+) -> dict[int, bytes]:
     source = open_source(game)
     if not source.has_spec(captures.spec):
         raise AgoraError(f"a worker has another version of {game}")
@@ -35,7 +37,7 @@ def _record(game: str, captures: Captures, seed: int, batch: recorder.Plan, bund
 
 def record_on_ray(
     game: str,
-    captures: Captures,
+    captures: AnyCaptures,
     episodes: int,
     seed: int,
     done: Callable[[int], None],

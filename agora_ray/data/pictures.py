@@ -9,7 +9,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from agora_ray.checksums import CHECKSUM
-from agora_ray.files import writing
+from agora_ray.files import write_errors, writing
 
 
 def save_picture(path: Path, picture: Image.Image) -> Path:
@@ -21,6 +21,13 @@ def save_picture(path: Path, picture: Image.Image) -> Path:
     with writing(target) as file:
         picture.save(file, "PNG", pnginfo=metadata)
     return target
+
+
+def remove_picture(path: Path) -> None:
+    """Only if `save_picture` wrote it."""
+    if _is_ours(path):
+        with write_errors(path):
+            path.unlink()
 
 
 def _checksum(picture: Image.Image) -> str:

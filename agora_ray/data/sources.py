@@ -2,15 +2,26 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from agora_ray import adapter
+from agora_ray.data.adapters import AdapterGame, Filming
 from agora_ray.data.captures import recorder
-from agora_ray.data.captures.folder import Captures, create_captures
-from agora_ray.data.traces.recorder import AdapterSource
+from agora_ray.data.captures.folder import AnyCaptures, Captures, SceneCaptures, create_captures, create_scene_captures
+from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode, write_scene_episode
+from agora_ray.data.controllers import RANDOM, PlayerController, RandomController, VariedController
 from agora_ray.errors import AgoraError
 from agora_ray.games import find_game
-from agora_ray.world.engine import Engine
-from agora_ray.world.game import Game
+from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.game import Game, Split
 from agora_ray.world.spec import WorldSpec
+from agora_ray.world.worlds import AnySpec
+
+_VARIED, _BOT = "varied", "bot"
+# Pictures need far fewer episodes than the dynamics do.
+_FILMED_EPISODES, _FILMING, _LATER_FILMING = 100, Filming(4, 2, 6), Filming(1, 1)
 
 
 class NativeSource:
@@ -20,24 +31,63 @@ class NativeSource:
         self.name, self.game = name, game
         self.segments = game.segments
 
-    def has_spec(self, spec: WorldSpec) -> bool:
+    def has_spec(self, spec: AnySpec | adapter.Spec) -> bool:
         return spec == self.game.spec
 
-    def open(self, path: Path, bundle_spec: WorldSpec | None) -> Captures:
+    def open(self, path: Path) -> AnyCaptures:
         """Creates a folder of captures, or opens one of the same game."""
-        if bundle_spec and not self.has_spec(bundle_spec):
-            raise AgoraError(f"the bundle has another spec than {self.name}: give one that was trained on it")
         return create_captures(path, self.name, self.game)
 
-    def write(self, captures: Captures, seed: int, batch: recorder.Plan, learned: Engine | None) -> Iterator[int]:
-        """Yields each episode's number once it is written."""
+    def write(self, captures: AnyCaptures, seed: int, batch: recorder.Plan, learned: Any) -> Iterator[int]:
+        """Yields each episode's number once it is written. `learned` is a bundle's engine, for DAgger."""
+        assert isinstance(captures, Captures)
         return recorder.record_batch(self.game, captures, seed, batch, learned)
 
-    def diagnose(self, captures: Captures, kept: int) -> Iterator[str]:
-        """Notes for the user, after recording into a folder that had `kept` of the episodes already."""
-        yield from ()
+
+class AdapterSource:
+    """A game with an adapter."""
+
+    def __init__(self, name: str, game: adapter.Adapter) -> None:
+        self.name, self.game = name, AdapterGame(game)
+        self._spec = self.game.schema.spec
+        self.segments = {_VARIED: 0.45, RANDOM: 0.25} | ({_BOT: 0.3} if self.game.bots else {})
+
+    def has_spec(self, spec: AnySpec | adapter.Spec) -> bool:
+        return (spec.game if isinstance(spec, EntitySpec) else spec) == self._spec
+
+    def open(self, path: Path) -> AnyCaptures:
+        return create_scene_captures(path, self.name, self._spec)
+
+    def write(self, captures: AnyCaptures, seed: int, batch: recorder.Plan, learned: Any) -> Iterator[int]:
+        """It ignores `learned`: such a game cannot be put into a learned world's state, so there is no DAgger."""
+        assert isinstance(captures, SceneCaptures)
+        bots = list(self.game.bots.values())
+        for number, (segment, stratum) in batch.items():
+
+            def way(
+                kind: adapter.Kind, rng: np.random.Generator, segment: str = segment, stratum: int = stratum
+            ) -> PlayerController:
+                if segment == RANDOM:
+                    return RandomController(self._spec, kind, rng)
+                return VariedController(self._spec, kind, rng, bots[stratum % len(bots)] if segment == _BOT else None)
+
+            filming = _FILMING if number < _FILMED_EPISODES else _LATER_FILMING
+            trajectory, frames = self.game.play(Split.TRAINING, (seed, number), way, filming)
+            episode = SceneEpisode(segment, trajectory, list(map(PackedFrame.of, frames)))
+            write_scene_episode(captures.episode_path(seed, number), episode)
+            yield number
 
 
 def open_source(name: str) -> NativeSource | AdapterSource:
     game = find_game(name)
     return NativeSource(name, game) if isinstance(game.spec, WorldSpec) else AdapterSource(name, game)
+
+
+def check_source(source: NativeSource | AdapterSource, spec: AnySpec) -> None:
+    """That a bundle of this spec was trained on it."""
+    if isinstance(spec, WorldSpec) and spec.traced and isinstance(source, AdapterSource):
+        raise AgoraError(
+            "this bundle has format 1, which plays but cannot be compared with an adapter: record and train anew"
+        )
+    if not source.has_spec(spec):
+        raise AgoraError(f"the bundle has the spec {spec.name} {spec.id}, and {source.name} has another")

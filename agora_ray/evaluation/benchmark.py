@@ -13,14 +13,18 @@ import torch.nn.functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from agora_ray.bundle import Bundle
+from agora_ray.data.controllers import RANDOM, ways_to_compare
+from agora_ray.evaluation.free_running import new_games, run_freely, steer_by
 from agora_ray.inference.backends import FusedBackend
 from agora_ray.inference.networks import load_network, random_networks
 from agora_ray.inference.rendering import Pipeline, View
+from agora_ray.inference.scene_renderer import SceneRenderer
 from agora_ray.inference.simulator import Simulator
 from agora_ray.models.device import find_device
 from agora_ray.models.history import KEPT
 from agora_ray.models.latent import BASE, CELLS, SPREAD
 from agora_ray.models.tiers import tier_named
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import BODIES, SEATS, State, to_tiles
 
@@ -31,6 +35,8 @@ def time_models(
     bundle: Bundle, tier: str, device_name: str, seconds: float, note: Callable[[str], None]
 ) -> dict[str, Any]:
     """Medians in milliseconds. Views are of a fight among all twenty bodies, which is as costly as they get."""
+    if isinstance(spec := bundle.spec, EntitySpec):
+        return _time_game(bundle, device_name, seconds)
     device = find_device(device_name)
     sizes = tier_named(tier)
     simulator = Simulator(bundle, str(device))
@@ -41,7 +47,7 @@ def time_models(
         if tier == bundle.tier:
             return Pipeline(load_network(bundle, "renderer", device), load_network(bundle, "codec", device), tuned)
         with device:
-            networks = random_networks(sizes, bundle.spec)
+            networks = random_networks(sizes, spec)
         return Pipeline(networks["renderer"], networks["codec"], tuned)
 
     # What the caches can reuse differs from update to update, so the unit of timing is the whole fight.
@@ -91,6 +97,34 @@ def time_models(
         "simulation_tier": bundle.tier,
         "simulation_ms_by_sessions": by_sessions,
         "ticks_per_second": 100 * TICKS_PER_UPDATE / by_sessions["100"] * 1e3,
+    }
+
+
+def _time_game(bundle: Bundle, device_name: str, seconds: float) -> dict[str, Any]:
+    """Of a game that is learned whole, a few seconds into random play. Its sprites have no FLOPs to count."""
+    device, simulator, renderer = find_device(device_name), Simulator(bundle, device_name), SceneRenderer.of(bundle)
+    engine, spec, median_ms = simulator.engine, renderer.spec, partial(_median_ms, seconds, find_device(device_name))
+    state, random = new_games(engine, range(100)), ways_to_compare(spec.game, {})[RANDOM]
+    run_freely(
+        engine, state, steer_by(engine, [random] * len(state), np.random.default_rng(0)), _UPDATES * spec.update_ticks
+    )
+    playing = np.flatnonzero(~state.over) if not state.over.all() else np.arange(len(state))
+    worlds = [state[index] for index in np.resize(playing, len(state)).tolist()]
+    jobs = [(View(), ticks, 0) for ticks in simulator.advance(worlds[:16])]
+    by_views = {str(count): median_ms(partial(renderer.render_for_encoder, jobs[:count])) for count in (1, 4, 16)}
+    by_sessions = {str(count): median_ms(partial(simulator.advance, worlds[:count])) for count in (1, 10, 100)}
+    return {
+        "tier": bundle.tier,
+        "weights": "trained",
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else f"one {platform.machine()} core",
+        "dtype": "uint8",
+        "view_ms": by_views["16"] / 16,
+        **dict.fromkeys(("view_ms_plain", "view_ms_floor", "view_gflop", "matmul_gflops")),
+        "stage_ms": {"stamps": by_views["16"] / 16},
+        "update_ms_by_views": by_views,
+        "simulation_tier": bundle.tier,
+        "simulation_ms_by_sessions": by_sessions,
+        "ticks_per_second": 100 * spec.update_ticks / by_sessions["100"] * 1e3,
     }
 
 

@@ -1,6 +1,7 @@
 """The unit and a short description of each figure that `agora eval` and `agora bench` report."""
 
 _DECIBELS, _SHARE, _MS, _PLAIN = "{:.2f} dB", "{:.1%}", "{:.2f} ms", "{:.3g}"
+LISTS = ("by_minute", "events", "measures")  # Keys that hold more than one figure.
 # A key that starts with _ is a suffix, which follows the name of a role or a control.
 _FIGURES = {
     "psnr": (_DECIBELS, "generated against true frames"),
@@ -22,16 +23,20 @@ _FIGURES = {
     "blocked_share": (_SHARE, "moves that press into a wall or a body"),
     "step_errors": (_SHARE, "players' steps that end over a pixel from where they really did"),
     "step_errors_repeated": (_SHARE, "baseline: the last step again"),
+    "agent_step_errors": (_SHARE, "the same for all other entities, whose steps may be random"),
+    "agent_step_errors_repeated": (_SHARE, "baseline: the last step again"),
+    "episodes": ("{}", "episodes of each game, or stretches of them, over all ways of playing"),
+    "same_game": ("{}", "whether every measure of free play holds"),
     "facing": (_SHARE, "bodies that face the recorded way, one tick ahead"),
     "facing_unchanged": (_SHARE, "baseline: nobody turns"),
     "animation": (_SHARE, "bodies in the recorded animation, one tick ahead"),
     "animation_unchanged": (_SHARE, "baseline: no animation changes"),
-    "hit_precision": (_SHARE, "predicted hits that were recorded"),
-    "hit_recall": (_SHARE, "recorded hits that were predicted"),
+    "hit_precision": (_SHARE, "predicted hits and removals that were recorded"),
+    "hit_recall": (_SHARE, "recorded hits and removals that were predicted"),
     "hit_precision_always": (_SHARE, "baseline: every shot hits every body near it"),
     "switch_rate": (_SHARE, "ticks on which a body changes animation, running freely"),
     "switch_rate_recorded": (_SHARE, "the same in the source game"),
-    "recovery_rate": (_SHARE, "moves that the rules had to undo, running freely"),
+    "recovery_rate": (_SHARE, "moves that had to be held back, running freely"),
     "recovery_rate_as_asked": (_SHARE, "baseline: every move goes as asked"),
     "kill_rate_ratio": (_PLAIN, "kills, over the source game's"),
     "kill_rate_ratio_as_asked": (_PLAIN, "baseline: every move goes as asked"),

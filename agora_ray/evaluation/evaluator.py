@@ -7,9 +7,8 @@ from typing import Any
 
 from agora_ray.bundle import Bundle
 from agora_ray.data.captures.episode import Episode, read_episode
-from agora_ray.data.captures.folder import FILES, open_captures
-from agora_ray.data.sources import NativeSource, open_source
-from agora_ray.data.traces.recorder import AdapterSource
+from agora_ray.data.captures.folder import FILES, Captures, SceneCaptures, open_captures
+from agora_ray.data.sources import AdapterSource, NativeSource, check_source, open_source
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.consistency import score_agreement, score_identity, train_classifier
 from agora_ray.evaluation.drift import Minute, play_minutes, score_drift
@@ -21,21 +20,24 @@ from agora_ray.evaluation.dynamics import (
     score_steps,
 )
 from agora_ray.evaluation.evaluation_set import EvaluationClip, moving_clips, new_episodes
+from agora_ray.evaluation.games import GameScorer, judge
 from agora_ray.evaluation.pictures import score_pictures, stream
-from agora_ray.evaluation.report import prepare_folder, write_report
+from agora_ray.evaluation.report import prepare_folder, write_game_report, write_report
 from agora_ray.evaluation.subprocesses import iterate_in_subprocess
 from agora_ray.games import installed_games, load_game
 from agora_ray.inference.simulator import Simulator
 from agora_ray.models.device import find_device
-from agora_ray.world.game import Game, Split
+from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.game import Game
 
 Scores = dict[str, dict[str, Any]]  # By part, and then by key.
-PARTS = ("renderer", "simulation", "policies", "agreement", "adherence", "drift")
+PARTS = ("renderer", "simulation", "policies", "agreement", "adherence", "drift", "play")
 _MIN_CLIPS = 16  # Scored from captures, if they have so many.
 # These are reported as None for a game that cannot be put into a given state.
 _NATIVE_ONLY = {
     "agreement": ("psnr_between_views", "same_kind", "same_tick"),
     "adherence": ("move", "button", "aim"),
+    "play": ("measures", "same_game"),  # The other way round: only a game that is learned whole has these.
     "drift": ("psnr_first_minute", "psnr_last_minute", "psnr_drift"),
 }
 
@@ -66,15 +68,27 @@ def score_bundle(
     source = None if captures else _open_source_of(bundle, game_name)
     game = source.game if isinstance(source, NativeSource) else None
     scores: Scores = {part: dict.fromkeys(_NATIVE_ONLY.get(part, ())) for part in PARTS if part in wanted}
+    evaluation_set = "recorded episodes" if captures else f"new episodes from seed {seed}"
+    title = f"{bundle.spec.name}: bundle {bundle.id} on {evaluation_set}"
+    if isinstance(bundle.spec, EntitySpec):
+        scorer = GameScorer(bundle, note)
+        if isinstance(source, AdapterSource):
+            scores |= scorer.against_game(source.game, seed, episodes, wanted, bool(save))
+        elif captures:
+            runs = open_captures(captures)
+            if not isinstance(runs, SceneCaptures) or runs.spec != bundle.spec.game:
+                raise AgoraError(f"the bundle was trained with another spec than the captures in {captures} have")
+            scores |= scorer.against_runs(runs.load(note, episodes), wanted, bool(save))
+        show(scores)
+        if save:
+            write_game_report(save, title, scores, judge(scores), scorer.films, scorer.clips)
+        return scores
     if not game:
         note("scores that need to put the game into a state of the learned world's will be empty")
     rendered = None
     played = _read_episodes(bundle, captures, episodes) if captures else []
     if game and wanted - {"policies", "drift"}:
         played = new_episodes(game, seed, episodes)
-    if isinstance(source, AdapterSource) and wanted & {"renderer", "simulation", "policies"}:
-        note(f"playing {episodes} episodes")
-        played = [source.episode(bundle.spec, Split.EVALUATION, seed, number) for number in range(episodes)]
 
     # The long run takes longer than all the rest, so one process simulates it and another renders it.
     long_run = bundle, game_name, seed, minutes, device
@@ -104,8 +118,7 @@ def score_bundle(
             scores["drift"] = next(drift)
     show(scores)
     if save:
-        evaluation_set = "recorded episodes" if captures else f"new episodes from seed {seed}"
-        write_report(save, f"{bundle.spec.name}: bundle {bundle.id} on {evaluation_set}", scores, rendered)
+        write_report(save, title, scores, rendered)
     return scores
 
 
@@ -125,16 +138,14 @@ def _open_source_of(bundle: Bundle, name: str | None) -> NativeSource | AdapterS
             raise AgoraError("this bundle was trained on files: give other runs of the game as --captures")
         raise AgoraError(f"this bundle was recorded from {bundle.game!r}: give that as --game, or give --captures")
     source = open_source(name or bundle.game)
-    if not source.has_spec(bundle.spec):
-        raise AgoraError(f"the bundle has the spec {bundle.spec.name} {bundle.spec.id}, and {source.name} has another")
+    check_source(source, bundle.spec)
     return source
 
 
 def _read_episodes(bundle: Bundle, folder: Path, count: int) -> list[Episode]:
-    captures = open_captures(folder)
-    if captures.spec != bundle.spec:
-        ours, theirs = (f"{each.name} {each.id}" for each in (bundle.spec, captures.spec))
-        raise AgoraError(f"the bundle has the spec {ours}, and the captures {theirs}: record them with --bundle")
+    captures = open_captures(folder, as_states=True)
+    if not isinstance(captures, Captures) or captures.spec != bundle.spec:
+        raise AgoraError(f"the bundle has the spec {bundle.spec.name} {bundle.spec.id}, and the captures have another")
     paths = captures.episodes()
     return [read_episode(path, captures.spec) for path in paths[:: max(len(paths) // count, 1)][:count]]
 

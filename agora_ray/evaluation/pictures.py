@@ -81,6 +81,7 @@ def stream(bundle: Bundle, clips: Sequence[EvaluationClip], device: str) -> Rend
 
 @torch.inference_mode()
 def score_pictures(bundle: Bundle, rendered: RenderedClips, game: Game | None) -> dict[str, float | None]:
+    assert isinstance(bundle.spec, WorldSpec)
     autoencoder = load_network(bundle, "codec", torch.device("cpu"))
     box_of = cache(partial(_entity_box, bundle.spec, game))
 

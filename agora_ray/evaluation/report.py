@@ -13,8 +13,9 @@ import numpy as np
 from PIL import Image
 
 from agora_ray.errors import AgoraError
-from agora_ray.evaluation.descriptions import explain
+from agora_ray.evaluation.descriptions import LISTS, explain
 from agora_ray.evaluation.drift import INVARIANTS
+from agora_ray.evaluation.games import Film
 from agora_ray.evaluation.pictures import RenderedClips, psnr
 from agora_ray.files import in_the_way, write_errors, writing
 
@@ -52,11 +53,7 @@ def _is_ours(path: Path) -> bool:
 def write_report(
     folder: Path, title: str, scores: Mapping[str, Mapping[str, Any]], rendered: RenderedClips | None
 ) -> None:
-    page = [f"{_HEAD}<style>{_STYLE}</style>", f"<h1>{escape(title)}</h1>"]
-    for part, values in scores.items():
-        figures = ((key, *explain(key, value)) for key, value in values.items() if key != "by_minute")
-        rows = ("<tr><td>" + "<td>".join(map(escape, cells)) for cells in figures)
-        page += [f"<section><h2>{part}</h2><table>", *rows, "</table></section>"]
+    page = _page(title, scores)
     if scores.get("drift", {}).get("psnr_drift") is not None:
         page += _drift_section(scores["drift"]["by_minute"])
     if rendered:
@@ -69,14 +66,59 @@ def write_report(
             for clip in clips[:_CLIPS_SHOWN]:
                 source = _animation(np.concatenate([rendered.truth[clip], rendered.generated[clip]], 2))
                 page.append(f'<p>Clip {clip}: {quality[clip]:.1f} dB<br><img src="{source}" alt="clip {clip}">')
+    _save(folder, page, rendered and (rendered.truth, rendered.generated, rendered.covered))
+
+
+def write_game_report(
+    folder: Path,
+    title: str,
+    scores: Mapping[str, Mapping[str, Any]],
+    verdict: Sequence[str],
+    films: Sequence[Film],
+    clips: Sequence[Film],
+) -> None:
+    page = _page(title, scores)
+    page[2:2] = [f"<pre>{escape(chr(10).join(verdict))}</pre>"]
+    for heading, shown in (("Each game running freely", films), ("Recorded states", clips[:_CLIPS_SHOWN])):
+        page += [f"<h2>{heading}: real on the left, learned on the right</h2>"] * bool(shown)
+        for name, true, learned in shown:
+            page.append(
+                f'<p>{escape(name)}<br><img src="{_animation(np.concatenate([true, learned], 2))}" alt="both games">'
+            )
+    for part, key in (("simulation", "events"), ("play", "measures")):
+        if rows := scores.get(part, {}).get(key):
+            cells = [
+                rows[0].keys(),
+                *([f"{value:.4g}" if isinstance(value, float) else value for value in row.values()] for row in rows),
+            ]
+            page += [
+                f"<h2>{key}</h2><table>",
+                *("<tr><td>" + "<td>".join(escape(str(cell)) for cell in row) for row in cells),
+                "</table>",
+            ]
+    longest = [clip for clip in clips if len(clip.true) == max(len(each.true) for each in clips)]
+    true, learned = (np.array([clip[side] for clip in longest]) for side in (1, 2))
+    _save(folder, page, (true, learned, np.ones((len(true), *true.shape[2:4]), bool)) if clips else None)
+
+
+def _page(title: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    page = [f"{_HEAD}<style>{_STYLE}</style>", f"<h1>{escape(title)}</h1>"]
+    for part, values in scores.items():
+        figures = ((key, *explain(key, value)) for key, value in values.items() if key not in LISTS)
+        rows = ("<tr><td>" + "<td>".join(map(escape, cells)) for cells in figures)
+        page += [f"<section><h2>{part}</h2><table>", *rows, "</table></section>"]
+    return page
+
+
+def _save(folder: Path, page: Sequence[str], arrays: Sequence[np.ndarray] | None) -> None:
     prepare_folder(folder)
     # Both files are written before either is renamed, so that a full disk leaves the earlier pair.
     with writing(folder / _PAGE_FILE) as file:
         file.write("\n".join(page).encode(errors="replace"))
         file.flush()
-        if rendered:
+        if arrays:
             with writing(folder / _CLIPS_FILE) as clips:
-                np.savez(clips, truth=rendered.truth, generated=rendered.generated, covered=rendered.covered)
+                np.savez(clips, truth=arrays[0], generated=arrays[1], covered=arrays[2])
 
 
 def _drift_section(by_minute: Mapping[str, Sequence[float]]) -> Iterator[str]:

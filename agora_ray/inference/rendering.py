@@ -27,6 +27,7 @@ class Pipeline:
     def __init__(self, renderer: Renderer, autoencoder: Autoencoder, tuned: bool = True) -> None:
         self.renderer, self.decoder = renderer, autoencoder.decoder
         self.tables = renderer.stamps.tables
+        self.spec = self.tables.spec
         self.device = renderer.noisy.weight.device
         self.scale = autoencoder.config.scale
         self.size = VIEW[0] * self.scale, VIEW[1] * self.scale

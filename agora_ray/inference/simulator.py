@@ -2,22 +2,39 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from agora_ray.bundle import Bundle
 from agora_ray.inference.networks import load_network
 from agora_ray.models.device import find_device
+from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.world.engine import Engine
+from agora_ray.world.entities.engine import EntityEngine
+from agora_ray.world.entities.rules import EntityRules
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import State
+from agora_ray.world.worlds import AnyState, join_states, rules_of
+
+
+def game_engine(bundle: Bundle, device: str = "cpu") -> tuple[EntityEngine, Dynamics]:
+    """Of a game that is learned whole. It runs in float64, for the reason that `Simulator` gives."""
+    rules = rules_of(bundle.spec, bundle.levels)
+    assert isinstance(rules, EntityRules)
+    dynamics = load_network(bundle, "simulation", find_device(device)).double()
+    return EntityEngine(rules, dynamics.predict, dynamics.statistics.teleport), dynamics
 
 
 class Simulator:
     """Holds no world, so any number of sessions can share one."""
 
     def __init__(self, bundle: Bundle, device: str = "cpu") -> None:
+        self.engine: Any
+        if isinstance(bundle.spec, EntitySpec):
+            self.engine = game_engine(bundle, device)[0]
+            return
         where = find_device(device)
         # Kernels sum in an order that depends on the size of the batch. In float32 that can tip a decision, and a
         # world's future would depend on its neighbours.
@@ -25,8 +42,8 @@ class Simulator:
         policies = {role: load_network(bundle, role, where).double().decide for role in bundle.spec.roles}
         self.engine = Engine(Rules(bundle.spec, bundle.levels), physics, policies)
 
-    def advance(self, states: Sequence[State], held: np.ndarray | None = None) -> list[State]:
+    def advance(self, states: Sequence[AnyState], held: np.ndarray | None = None) -> list[AnyState]:
         """For each state, the next two ticks of each of its worlds in turn. The inputs are left as they are."""
-        ticks = self.engine.update(State.join(states), held)
+        ticks = self.engine.update(join_states(states), held)
         bounds = accumulate((TICKS_PER_UPDATE * len(state) for state in states), initial=0)
         return [ticks[start:stop] for start, stop in pairwise(bounds)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 from agora_ray.models.history import scrolled
 from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE, CameraTarget
 from agora_ray.world.state import State
+from agora_ray.world.worlds import AnyState
 
 if TYPE_CHECKING:
     from agora_ray.inference.fused_decoder import Stills
@@ -37,14 +38,14 @@ class View:
         self.followed, self.origin = followed, origin
 
 
-Job = tuple[View, State, CameraTarget]  # A view to render, its two ticks, and what its camera follows.
+Job = tuple[View, Any, CameraTarget]  # A view to render, its two ticks, and what its camera follows.
 
 
 class ViewCache:
     def __init__(self) -> None:
         self._view: Callable[[str, int], View] = lru_cache(_CACHED_VIEWS)(lambda history_key, index: View())
 
-    def jobs(self, history_key: str, ticks: State, targets: Sequence[CameraTarget]) -> Iterator[list[Job]]:
+    def jobs(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> Iterator[list[Job]]:
         """For each update. Views are keyed by their index in `targets`, so a camera that moves keeps its history."""
         for first in range(0, len(ticks), TICKS_PER_UPDATE):
             update = ticks[first : first + TICKS_PER_UPDATE]

@@ -1,9 +1,10 @@
 """The size tiers: a config for each network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from agora_ray.errors import AgoraError
 from agora_ray.models.autoencoder import AutoencoderConfig
+from agora_ray.models.dynamics.network import DynamicsConfig
 from agora_ray.models.policy import PolicyConfig
 from agora_ray.models.renderer import RendererConfig
 from agora_ray.models.simulation import SimulationConfig
@@ -15,6 +16,7 @@ class Tier:
     policy: PolicyConfig
     codec: AutoencoderConfig
     renderer: RendererConfig
+    dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)  # Of a game that is learned whole.
 
 
 _CPU = Tier(
@@ -40,6 +42,7 @@ _GPU = Tier(
         width=512, blocks=8, temporal=(1, 4, 7), heads=8, head_width=64, mlp_width=1536,
         prefix_width=512, stamp_channels=8, stem_width=256, history=8, steps=2,
     ),
+    DynamicsConfig(width=384, blocks=4, pair_width=128, token_width=64),
 )  # fmt: skip
 _REFERENCE_RENDERER = RendererConfig(
     width=2048, blocks=16, temporal=(2, 5, 8, 11, 14), heads=16, head_width=128, mlp_width=5504,

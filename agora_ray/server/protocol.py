@@ -1,4 +1,4 @@
-"""Parses and checks what clients send, before anything else sees it, and describes the world to them."""
+"""Parses and checks what clients send, before anything else sees it."""
 
 import json
 import math
@@ -10,9 +10,7 @@ from typing import Any
 
 from agora_ray.errors import AgoraError, ApiError
 from agora_ray.validation import build
-from agora_ray.world.prefix import VIEW
-from agora_ray.world.spec import PLAYER, WorldSpec
-from agora_ray.world.state import SEATS
+from agora_ray.world.worlds import AnySpec
 
 MAX_TICKET_BYTES = 4096
 MAX_OFFER_BYTES = 65536
@@ -58,13 +56,13 @@ def _bad_request(code: str) -> Iterator[None]:
 
 
 @_bad_request("bad_ticket")
-def parse_ticket(body: bytes, spec: WorldSpec) -> TicketRequest:
+def parse_ticket(body: bytes, spec: AnySpec) -> TicketRequest:
     """An empty body, a null and an empty name or room all leave the choice to the server."""
     return check_ticket(build(TicketRequest, _parse_json(body) if body.strip() else {}, "ticket"), spec)
 
 
 @_bad_request("bad_ticket")
-def check_ticket(request: TicketRequest, spec: WorldSpec) -> TicketRequest:
+def check_ticket(request: TicketRequest, spec: AnySpec) -> TicketRequest:
     if request.kind is not None and request.kind not in spec.playable:
         raise AgoraError(f"{request.kind!r} is not a playable kind: choose from {', '.join(spec.playable)}")
     if request.environment is not None:
@@ -72,8 +70,8 @@ def check_ticket(request: TicketRequest, spec: WorldSpec) -> TicketRequest:
     name = _parse_label("name", request.name, MAX_NAME)
     room = _parse_label("room", request.room, MAX_ROOM)
     party = _parse_label("party", request.party, MAX_ROOM)
-    if (party or request.party_size is not None) and not (party and 1 <= (request.party_size or 0) <= SEATS):
-        raise AgoraError(f"party and party_size go together: a code that its members share, and 1 to {SEATS}")
+    if (party or request.party_size is not None) and not (party and 1 <= (request.party_size or 0) <= spec.seats):
+        raise AgoraError(f"party and party_size go together: a code that its members share, and 1 to {spec.seats}")
     if party and request.spectate:
         raise AgoraError("a spectator cannot be in a party: give its room instead")
     return replace(request, name=name, room=room, party=party)
@@ -105,7 +103,7 @@ def parse_greeting(message: str | bytes) -> tuple[str, str]:
 
 
 @_bad_request("bad_input")
-def parse_input(message: str | bytes, spec: WorldSpec) -> Input:
+def parse_input(message: str | bytes, spec: AnySpec) -> Input:
     if len(message) > MAX_INPUT_BYTES:
         raise AgoraError(f"an input may have at most {MAX_INPUT_BYTES} bytes")
     data = _parse_json(message)
@@ -132,60 +130,11 @@ def parse_direction(key: str, value: object) -> tuple[float, float]:
     return value[0] / length, value[1] / length
 
 
-def parse_buttons(names: object, spec: WorldSpec) -> int:
+def parse_buttons(names: object, spec: AnySpec) -> int:
     """A list of names as a bit mask."""
     if not isinstance(names, list | tuple):
         raise AgoraError(f"buttons must be a list of names from {', '.join(spec.buttons)}")
     return sum({1 << spec.index("buttons", name) for name in names})
-
-
-def describe_world(spec: WorldSpec, view: tuple[int, int], public_url: str | None) -> dict[str, Any]:
-    """The answer to `GET /v1/world`."""
-    shot_ranges = {shot.name: shot.speed * shot.life for shot in spec.shots}
-    releases = [(rule.subject, effect) for rule in spec.rules if rule.on == "release" for effect in rule.effects]
-
-    def range_of(ability: str) -> float:
-        shots = (effect for subject, effect in releases if subject == ability and effect.do == "shoot")
-        return round(max((shot.ahead + shot_ranges[shot.what] for shot in shots), default=0), 2)
-
-    kinds = [
-        {
-            "name": kind.name,
-            "health": kind.health,
-            "tank": kind.tank,
-            "directions": kind.directions,
-            "aims": kind.aims,
-            "abilities": [
-                {
-                    "button": button,
-                    "name": ability.name,
-                    "cooldown": round(ability.cooldown / spec.step_rate, 3),
-                    "range": range_of(ability.name),
-                }
-                for button, ability in zip(spec.buttons, kind.abilities, strict=False)
-            ],
-        }
-        for kind in spec.kinds
-        if kind.role == PLAYER
-    ]
-    return {
-        "name": spec.name,
-        "kinds": kinds,
-        "buttons": list(spec.buttons),
-        "environments": list(spec.environments),
-        "view": list(view),
-        "map": {
-            "size": spec.map_size,
-            "grid": spec.grid,
-            "projection": [[pixels * view[0] / VIEW[0] for pixels in axis] for axis in spec.projection],
-            "tiles": [{"name": tile.name, "colour": tile.colour, "half": tile.half} for tile in spec.tiles],
-        },
-        "seats": SEATS,
-        "tick_rate": spec.tick_rate,
-        "step_ticks": spec.step_ticks,
-        "camera": spec.camera and list(spec.camera),
-        "public_url": public_url,
-    }
 
 
 def _parse_json(text: str | bytes) -> object:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
@@ -17,19 +18,25 @@ from agora_ray.bundle import folder as bundle_format
 from agora_ray.bundle.folder import LEVELS, MANIFEST, ORIGIN, file_of
 from agora_ray.checksums import Tensors, checksum, is_intact, pack_tensors, with_checksum
 from agora_ray.data.captures.folder import MANIFEST as CAPTURES_MANIFEST
-from agora_ray.data.captures.folder import Captures
 from agora_ray.errors import AgoraError
 from agora_ray.files import pack_manifest, read_manifest, write_file
 from agora_ray.folders import replacing_together
 from agora_ray.inference.networks import to_part
 from agora_ray.training.recipes import Stage
 from agora_ray.validation import build
-from agora_ray.world.levels import pack_levels
-from agora_ray.world.spec import WorldSpec
+from agora_ray.world.worlds import FORMATS, AnyLevels, AnySpec, pack_levels
 
 CHECKPOINT = "checkpoint.safetensors"
 FORMAT = "1"
 ORIGINALS = "originals"  # The folder for copies of parts that the user swapped in.
+
+
+class Target(NamedTuple):
+    """What a run's bundle holds beside its networks."""
+
+    game: str
+    spec: AnySpec
+    levels: AnyLevels
 
 
 @dataclass
@@ -61,7 +68,7 @@ class TrainingState:
     replaced: tuple[str, ...]  # The folder's parts that someone else may have put there.
 
 
-def _write_checkpoint(path: Path, checkpoint: Checkpoint, spec: WorldSpec) -> None:
+def _write_checkpoint(path: Path, checkpoint: Checkpoint, spec: AnySpec) -> None:
     """Writes straight to the file, since a copy in memory may take gigabytes."""
     progress = vars(checkpoint.progress) | {"finished": sorted(checkpoint.progress.finished)}
     metadata = {"format": FORMAT, "spec": spec.id, "progress": json.dumps(progress), "levels": checkpoint.levels}
@@ -73,7 +80,7 @@ def _write_checkpoint(path: Path, checkpoint: Checkpoint, spec: WorldSpec) -> No
         raise OSError(str(error)) from error
 
 
-def read_checkpoint(path: Path, spec: WorldSpec) -> Checkpoint:
+def read_checkpoint(path: Path, spec: AnySpec) -> Checkpoint:
     try:
         with safe_open(path, "np") as file:
             metadata = file.metadata() or {}
@@ -98,10 +105,10 @@ def cannot_resume(path: Path, error: Exception) -> AgoraError:
 class Saver:
     """Saves `state` as it is at each call, and overwrites nothing that it did not write. Hold the folder's lock."""
 
-    def __init__(self, out: Path, captures: Captures, tier: str, state: TrainingState) -> None:
-        self._out, self._captures, self._tier, self._state = out, captures, tier, state
-        self._levels = pack_levels(captures.levels)
-        names = MANIFEST, CHECKPOINT, *map(file_of, (LEVELS, *bundle_format.part_names(captures.spec)))
+    def __init__(self, out: Path, target: Target, tier: str, state: TrainingState) -> None:
+        self._out, self._target, self._tier, self._state = out, target, tier, state
+        self._levels = pack_levels(target.levels)
+        names = MANIFEST, CHECKPOINT, *map(file_of, (LEVELS, *bundle_format.part_names(target.spec)))
         self._versions = {name: _version(out / name) for name in names}
         self._begun = False
 
@@ -121,7 +128,7 @@ class Saver:
         files = {file_of(name): self._pack(name, stages) for name in parts}
         files[file_of(LEVELS)] = pack_tensors(self._levels)
         bundle_format.check_free(self._out, files)
-        manifest = bundle_format.describe_bundle(self._tier, self._captures.game, self._captures.spec, parts)
+        manifest = bundle_format.describe_bundle(self._tier, self._target.game, self._target.spec, parts)
         return files | {MANIFEST: pack_manifest(manifest | {ORIGIN: self._state.origin})}
 
     def _resumed_files(self, note: Callable[[str], None]) -> dict[str, bytes]:
@@ -138,7 +145,7 @@ class Saver:
         shared = (self._out / CAPTURES_MANIFEST).exists()
         if unchanged and not shared and state.checkpoint_levels != checksum(self._levels, {}):
             files[file_of(LEVELS)] = pack_tensors(self._levels)
-        manifest = read_manifest(self._out / MANIFEST, bundle_format.FORMAT)
+        manifest = read_manifest(self._out / MANIFEST, *FORMATS)
         if state.origin not in (None, manifest.get(ORIGIN)):
             files[MANIFEST] = pack_manifest(manifest | {ORIGIN: state.origin})
         return files
@@ -153,7 +160,7 @@ class Saver:
         checkpoint = Checkpoint(tensors, self._state.progress, checksum(self._levels, {}))
         written = CHECKPOINT, *files
         with replacing_together(self._out) as draft:
-            _write_checkpoint(draft / CHECKPOINT, checkpoint, self._captures.spec)
+            _write_checkpoint(draft / CHECKPOINT, checkpoint, self._target.spec)
             for name, data in files.items():
                 (draft / name).write_bytes(data)
             for name in written:

@@ -16,7 +16,7 @@ import typer
 
 from agora_ray.bundle import Bundle
 from agora_ray.data.captures.episode import Episode, read_episode
-from agora_ray.data.captures.folder import Captures, open_captures, other_spec, start_captures
+from agora_ray.data.captures.folder import AnyCaptures, create_captures, open_captures
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.dynamics import score_steps
 from agora_ray.evaluation.evaluation_set import moving_clips, new_episodes
@@ -67,15 +67,17 @@ def transfer(captures: Path, out: Path, steps: int = 4000, game: str = "cinderke
     """Trains for STEPS without the last environment, and then for a fifth of that on it alone."""
     prepare_process()
     source, recorded = load_game(game), open_captures(captures)
+    if recorded.spec != source.spec:
+        raise AgoraError(f"{captures} holds captures of {recorded.spec.name}: name their game with --game")
     held_out = len(source.spec.environments) - 1
 
     def split_of(episode: Episode) -> str:
         there = episode.states.environment == held_out
         return "held_out" if there.all() else "both" if there.any() else "seen"
 
-    splits = {path: split_of(read_episode(path, recorded.spec, frames=False)) for path in recorded.episodes()}
+    splits = {path: split_of(read_episode(path, source.spec, frames=False)) for path in recorded.episodes()}
     folders = {
-        name: _subset(recorded, out / name, [path for path in splits if splits[path] == name])
+        name: _subset(recorded, source, out / name, [path for path in splits if splits[path] == name])
         for name in ("seen", "held_out")
     }
     before = Trainer(folders["seen"], out / "before").train(steps, (), _note, in_steps=True)
@@ -94,10 +96,8 @@ def _score_frames(bundle: Bundle, game: Game, episodes: list[Episode]) -> dict[s
     return score_pictures(bundle, stream(bundle, list(moving_clips(game, episodes, 0)), "auto"), game)
 
 
-def _subset(captures: Captures, folder: Path, episodes: list[Path]) -> Path:
-    start_captures(folder, captures.game, lambda _: (captures.spec, captures.levels))
-    if (found := open_captures(folder).spec) != captures.spec:
-        raise other_spec(folder, found)
+def _subset(captures: AnyCaptures, game: Game, folder: Path, episodes: list[Path]) -> Path:
+    create_captures(folder, captures.game, game)
     for path in episodes:
         if not (link := folder / path.relative_to(captures.path)).exists():
             link.parent.mkdir(exist_ok=True)

@@ -30,7 +30,7 @@ class Stage:
 def recipe(spec: WorldSpec, tier: str = "cpu") -> list[Stage]:
     policy_share = 0.03 / max(len(spec.roles), 1)
     world = [
-        Stage("simulation", ("simulation",), SimulationObjective, 0.2 if spec.traced else 0.08),
+        Stage("simulation", ("simulation",), SimulationObjective, 0.08),
         *(Stage(role, (role,), partial(PolicyObjective, role=role), policy_share) for role in spec.roles),
     ]
     sprites = Stage("stamps", ("renderer",), SpriteObjective, 0.10, once=True)

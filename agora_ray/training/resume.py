@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +10,38 @@ import numpy as np
 import torch
 from torch import nn
 
+from agora_ray import adapter
 from agora_ray.bundle import Bundle, load_bundle
-from agora_ray.bundle.folder import FORMAT, MANIFEST, ORIGIN, SCRATCH
+from agora_ray.bundle.folder import MANIFEST, ORIGIN, SCRATCH, read_files
 from agora_ray.checksums import checksum
 from agora_ray.errors import AgoraError
 from agora_ray.files import read_manifest
-from agora_ray.folders import finish_pending
-from agora_ray.inference.networks import load_network, random_networks
+from agora_ray.folders import finish_pending, locked, replacing_together
+from agora_ray.inference.networks import load_network, random_networks, to_part
 from agora_ray.models.tiers import Tier
 from agora_ray.training.checkpoint import (
     CHECKPOINT,
+    ORIGINALS,
     Checkpoint,
     Progress,
     TrainingState,
     cannot_resume,
     read_checkpoint,
 )
+from agora_ray.training.distributed.process_group import ProcessGroup
 from agora_ray.training.recipes import Stage
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.spec import WorldSpec
+from agora_ray.world.worlds import FORMATS, AnySpec
 
 
 def load_state(
-    out: Path, start: Path | None, spec: WorldSpec, tier: str, sizes: Tier, stages: Sequence[Stage]
+    out: Path,
+    start: Path | None,
+    spec: AnySpec,
+    tier: str,
+    untrained: Callable[[], dict[str, Any]],
+    stages: Sequence[Stage],
 ) -> TrainingState:
     """A part in `out` is what the user plays with, so it wins over a checkpoint that has other weights."""
     finish_pending(out)
@@ -45,8 +55,8 @@ def load_state(
 
     bundle = existing or given
     cpu = torch.device("cpu")
-    live = {name: load_network(bundle, name, cpu) for name in bundle.parts} if bundle else _untrained(sizes, spec)
-    finished = _finished_stages(bundle, live, stages) if bundle else set()
+    live = {name: load_network(bundle, name, cpu) for name in bundle.parts} if bundle else untrained()
+    finished = _finished_stages(bundle, live, stages) if bundle and stages else set()
     networks = nn.ModuleDict({"live": nn.ModuleDict(live), "average": nn.ModuleDict(copy.deepcopy(live))})
     if not checkpoint:
         unrecorded = tuple(name for name, part in existing.parts.items() if part.stages is None) if existing else ()
@@ -67,6 +77,45 @@ def load_state(
     return TrainingState(networks, progress, origin, existing, checkpoint.levels, replaced)
 
 
+def earlier_game(
+    out: Path, start: Path | None, game: adapter.Spec, note: Callable[[str], None], group: ProcessGroup
+) -> tuple[EntitySpec | None, Path | None]:
+    """The spec of the bundle that a game's run goes on from, if there is one, and `start` if that can be used."""
+    finish_pending(out)
+    existing = _load_output(out) if (out / MANIFEST).exists() else None
+    given = load_bundle(start) if start else None
+    for bundle in filter(None, (existing, given)):
+        is_old = isinstance(bundle.spec, WorldSpec) and bundle.spec.traced and bundle.spec.name == game.name
+        if not is_old and (not isinstance(bundle.spec, EntitySpec) or bundle.spec.game != game):
+            raise AgoraError(f"the bundle in {bundle.path} has another spec or tier than this run: give a new folder")
+    group.broadcast(0, torch.device("cpu"))  # Every worker must have read the folder before the leader changes it.
+    if given and isinstance(given.spec, WorldSpec):
+        note(f"{given.path} has format 1, and none of its parts fits today's networks: all start anew")
+        given = None
+    if existing and isinstance(existing.spec, WorldSpec):
+        kept = out / ORIGINALS / existing.id
+        note(f"{out} has format 1, and none of its parts fits today's networks: all start anew, and it moves to {kept}")
+        if group.is_leader:
+            _move_bundle(out, kept)
+        existing = None
+    group.broadcast(0, torch.device("cpu"))
+    found = existing or given
+    return (found.spec if found and isinstance(found.spec, EntitySpec) else None), given.path if given else None
+
+
+def _move_bundle(source: Path, target: Path) -> None:
+    """It is whole in its new folder before any of it leaves the old."""
+    with locked(source):
+        files = read_files(source)
+        with locked(target), replacing_together(target) as draft:
+            for name, data in files.items():
+                (draft / name).write_bytes(data)
+        if os.path.lexists(source / CHECKPOINT):
+            (source / CHECKPOINT).replace(target / CHECKPOINT)
+        for name in files:
+            (source / name).unlink()
+
+
 def _load_output(out: Path) -> Bundle:
     try:
         return load_bundle(out)
@@ -85,7 +134,7 @@ def _origin(out: Path, given: Bundle | None, existing: Bundle | None, checkpoint
         return None
     if (existing and existing.id == given.id) or (not existing and not checkpoint):
         return given.id
-    recorded = read_manifest(out / MANIFEST, FORMAT).get(ORIGIN) if existing else None
+    recorded = read_manifest(out / MANIFEST, *FORMATS).get(ORIGIN) if existing else None
     if recorded == given.id or (recorded is None and checkpoint and _may_descend(given, existing, checkpoint)):
         return given.id
     raise AgoraError(
@@ -112,6 +161,10 @@ def _same_weights(bundle: Bundle, name: str, network: nn.Module, checkpoint: Che
     average, loaded = checkpoint.weights(f"average.{name}."), network.state_dict()
     if {key: tensor.shape for key, tensor in average.items()} != {key: value.shape for key, value in loaded.items()}:
         return False
+    if isinstance(bundle.spec, EntitySpec):
+        saved = copy.deepcopy(network)
+        saved.load_state_dict({key: torch.tensor(tensor) for key, tensor in average.items()})
+        return checksum(to_part(saved).tensors, {}) == checksum(bundle.parts[name].tensors, {})
     for key, tensor in average.items():
         if bundle.parts[name].tensors[key].dtype == np.int8:
             step = max(np.abs(tensor).max() / 127, 1e-4)
@@ -123,7 +176,7 @@ def _same_weights(bundle: Bundle, name: str, network: nn.Module, checkpoint: Che
     return True
 
 
-def _untrained(sizes: Tier, spec: WorldSpec) -> dict[str, Any]:
+def seeded_networks(sizes: Tier, spec: WorldSpec) -> dict[str, Any]:
     torch.manual_seed(0)
     return random_networks(sizes, spec)
 
@@ -132,10 +185,11 @@ def _finished_stages(bundle: Bundle, networks: Mapping[str, Any], stages: Sequen
     """As the parts record them. A part with no record has had a stage if the weights that it trains have changed."""
     had = {name: part.stages for name, part in bundle.parts.items() if part.stages is not None}
     if unrecorded := bundle.parts.keys() - had.keys():
+        assert isinstance(bundle.spec, WorldSpec)
         # Every run from scratch has the same seed, so its initial weights can be made again.
         policy = networks[bundle.spec.roles[0]].config if bundle.spec.roles else None
         configs = {name: networks[name].config for name in ("simulation", "codec", "renderer")}
-        initial = _untrained(Tier(policy=policy, **configs), bundle.spec)  # type: ignore[arg-type]
+        initial = seeded_networks(Tier(policy=policy, **configs), bundle.spec)  # type: ignore[arg-type]
         for name in unrecorded:
             had[name] = tuple(stage.name for stage in stages if _has_changed(stage, networks[name], initial[name]))
     return {stage.name for stage in stages if all(stage.name in had[name] for name in stage.parts)}

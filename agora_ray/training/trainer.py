@@ -1,31 +1,32 @@
-"""The training loop. It runs a recipe's stages in turn, and keeps a checkpoint and a playable bundle up to date."""
+"""Trains a game with rule tables. It runs a recipe's stages in turn, and saves a playable bundle as it goes."""
 
 import gc
 import time
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from agora_ray.bundle import Bundle, load_bundle
-from agora_ray.data.captures.folder import open_captures
+from agora_ray.data.captures.folder import Captures, open_captures
 from agora_ray.errors import AgoraError
 from agora_ray.folders import locked
 from agora_ray.models.device import fast_dtype, find_device
 from agora_ray.models.tiers import Tier, tier_named
-from agora_ray.training.checkpoint import Saver
+from agora_ray.training.checkpoint import Saver, Target
 from agora_ray.training.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from agora_ray.training.objectives.base import TrainingContext
 from agora_ray.training.optimizer import Optimizer
 from agora_ray.training.recipes import Stage, budgets, recipe
-from agora_ray.training.resume import load_state
+from agora_ray.training.resume import load_state, seeded_networks
+from agora_ray.training.step import TrainStep
 
 if TYPE_CHECKING:
     from agora_ray.training.logger import TrainingLogger
@@ -34,43 +35,6 @@ _SAVE_SECONDS = 60
 _WARM_UP_STEPS = 40
 _AVERAGE_EVERY = 8  # Steps between updates of the weights' moving average.
 _LONGEST_AVERAGE = 10_000  # Steps, which is a decay of 0.9999.
-
-
-class TrainStep:
-    """One worker's share of a stage's optimizer steps: forward, backward, all-reduce and update.
-
-    Each batch of a step has its own objective and RNG, so the batches do not depend on the number of workers.
-    """
-
-    def __init__(self, stage: Stage, context: TrainingContext, group: ProcessGroup, seed: Sequence[int]) -> None:
-        self._accumulation = stage.accumulation
-        self._group = group
-        rngs = [np.random.default_rng([*seed, batch]) for batch in range(group.rank, group.batches, group.size)]
-        self._torch_seeds = [np.random.default_rng(rng.integers(2**63)) for rng in rngs]
-        torch.manual_seed(seed[-1])  # An objective's auxiliary modules must start the same on every worker.
-        self._objectives = [stage.objective(replace(context, rng=rng)) for rng in rngs]
-        modules = self._objectives[0].modules
-        self._weights = [weight for module in modules for weight in module.parameters()]
-        self._optimizer = Optimizer(modules, stage.rates, fast_dtype(context.device))
-        self._recent_losses: dict[str, list[Tensor]] = defaultdict(list)
-
-    def mean_losses(self) -> dict[str, float]:
-        """The means over all workers, since the last call."""
-        recent, self._recent_losses = self._recent_losses, defaultdict(list)
-        means = torch.stack([torch.stack(losses).float().mean() for losses in recent.values()])
-        return dict(zip(recent, (self._group.all_reduce(means) / self._group.size).tolist(), strict=True))
-
-    def __call__(self, rate_scale: float) -> None:
-        for objective, seeds in zip(self._objectives, self._torch_seeds, strict=True):
-            torch.manual_seed(seeds.integers(2**63))
-            for _ in range(self._accumulation):
-                losses = objective.losses()
-                total = torch.stack(list(losses.values())).sum()
-                (total / (self._accumulation * self._group.batches)).backward()
-                for name, loss in losses.items():
-                    self._recent_losses[name].append(loss.detach())
-        self._group.all_reduce_gradients(self._weights)
-        self._optimizer.step(rate_scale)
 
 
 class Trainer:
@@ -86,14 +50,17 @@ class Trainer:
         sizes: Tier | None = None,
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        self.captures = open_captures(captures)
+        opened = open_captures(captures)
+        assert isinstance(opened, Captures)
+        self.captures = opened
         _ = self.captures.filmed  # Refuses captures without frames before any time is spent.
         self.out, self.device, self.group = out, find_device(device), group
         self.stages = recipe(self.captures.spec, tier)
         self.logger: TrainingLogger | None = None
 
-        state = load_state(out, start, self.captures.spec, tier, sizes or tier_named(tier), self.stages)
-        self._saver = Saver(out, self.captures, tier, state)
+        untrained = partial(seeded_networks, sizes or tier_named(tier), self.captures.spec)
+        state = load_state(out, start, self.captures.spec, tier, untrained, self.stages)
+        self._saver = Saver(out, Target(self.captures.game, self.captures.spec, self.captures.levels), tier, state)
         self.progress = state.progress
         state.networks.to(self.device)
         self.networks = cast(nn.ModuleDict, state.networks["live"])
@@ -127,7 +94,13 @@ class Trainer:
     ) -> None:
         name, progress, used = stage.name, self.progress, self._used(in_steps)
         gc.collect()  # The last stage's objective holds a gigabyte of frames in a reference cycle.
-        step = TrainStep(stage, self.context, self.group, self._seed(stage))
+        step = TrainStep(
+            lambda rng: stage.objective(replace(self.context, rng=rng)),
+            lambda modules: Optimizer(modules, stage.rates, fast_dtype(self.device)),
+            self.group,
+            self._seed(stage),
+            stage.accumulation,
+        )
         began = time.monotonic() - progress.spent.get(name, 0.0)
         next_save = progress.spent.get(name, 0.0) + _SAVE_SECONDS
         done = used.get(name, 0) / budget

@@ -7,34 +7,50 @@ from typing import Any
 import numpy as np
 
 from agora_ray.errors import AgoraError
+from agora_ray.world.entities.directing import EntityEdits, check_place, set_agents
+from agora_ray.world.entities.rules import EntityRules
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.geometry import walls_near
 from agora_ray.world.levels import Level, pick_level
 from agora_ray.world.rules import OVERLAP, Rules
 from agora_ray.world.spec import PLAYER, WorldSpec
 from agora_ray.world.state import AGENTS, BODIES, NONE, SEATS, State, to_fixed, to_tiles
+from agora_ray.world.worlds import AnyRules, AnySpec, AnyState
 
 EDITS = ("spawn", "move", "heal", "remove", "set_tile", "join", "leave")
 
 
-def edited(rules: Rules, state: State, edit: str, arguments: Sequence[Any]) -> tuple[State, int | None]:
+def edited(rules: AnyRules, state: AnyState, edit: str, arguments: Sequence[Any]) -> tuple[AnyState, int | None]:
     """A changed copy of a single world, and the slot that was filled if one was."""
     if edit not in EDITS:
         raise AgoraError(f"{edit!r} is not an edit: choose from {', '.join(EDITS)}")
-    edits = ScriptEdits(rules, state.copy())
+    if edit in ("move", "heal", "remove", "leave") and arguments:
+        slot = check_body(state, arguments[0], SEATS if edit == "remove" else 0)
+        if edit == "move" and state.kind[0, slot] == NONE:
+            raise AgoraError(f"seat {slot} has no body to move: `heal` gives it one")
+    if edit == "heal" and len(arguments) > 1 and not (isinstance(arguments[1], int | float) and 0 <= arguments[1] <= 1):
+        raise AgoraError(f"{arguments[1]!r} is not a health: give a share from 0 to 1")
+    edits = (EntityEdits if isinstance(rules, EntityRules) else ScriptEdits)(rules, state.copy())  # type: ignore[arg-type]
     return edits.state, getattr(edits, edit)(*arguments)
 
 
-def create_world(rules: Rules, seed: object, environment: str | None, players: Any, agents: object) -> State:
+def create_world(rules: AnyRules, seed: object, environment: str | None, players: Any, agents: object) -> AnyState:
     """A new world. `players` and `agents` are each a number, or a list of kinds. Without `agents`, the level's own."""
-    spec, state = rules.spec, State.empty(rules.spec)
-    state.seed[0] = check_seed(seed)
-    level = pick_level(rules.levels, spec.index("environments", environment) if environment else 0, state.seed[0], 0)
-    if agents is not None:
-        level = _with_agents(spec, level, agents)
-    rules.editor(state).load_level(level)
-    kinds = [None] * players if _is_below(players, SEATS + 1) else players
-    if not isinstance(kinds, list) or len(kinds) > SEATS:
-        raise AgoraError(f"a session has 0 to {SEATS} players, not {players!r}: give a number or a list of kinds")
+    spec = rules.spec
+    if isinstance(rules, EntityRules):
+        state: Any = rules.new_world(check_seed(seed), environment or None)
+        if agents is not None:
+            set_agents(rules, state, agents)
+    else:
+        state = State.empty(rules.spec)
+        state.seed[0] = check_seed(seed)
+        level = pick_level(
+            rules.levels, spec.index("environments", environment) if environment else 0, state.seed[0], 0
+        )
+        rules.editor(state).load_level(level if agents is None else _with_agents(rules.spec, level, agents))
+    kinds = [None] * players if _is_below(players, spec.seats + 1) else players
+    if not isinstance(kinds, list) or len(kinds) > spec.seats:
+        raise AgoraError(f"a session has 0 to {spec.seats} players, not {players!r}: give a number or a list of kinds")
     for seat, kind in enumerate(kinds):
         rules.join(state, seat, kind)
     return state
@@ -46,15 +62,21 @@ def check_seed(seed: Any) -> int:
     return int(seed)
 
 
-def check_point(spec: WorldSpec, point: object) -> complex:
+def check_point(spec: AnySpec, point: object) -> complex:
+    if isinstance(spec, EntitySpec):
+        return check_place(spec, point)
     match point:
         case [int() | float() as x, int() | float() as y] if 0 <= x < spec.map_size and 0 <= y < spec.map_size:
             return complex(x, y)
     raise AgoraError(f"{point!r} is not a place on the map: give (x, y) in tiles, from 0 to below {spec.map_size}")
 
 
-def check_body(state: State, slot: Any, first: int = 0) -> int:
-    filled = [each for each in range(first, BODIES) if state.kind[0, each] != NONE]
+def check_body(state: AnyState, slot: Any, first: int = 0) -> int:
+    filled = [
+        each
+        for each in range(first, state.kind.shape[1])
+        if state.kind[0, each] != NONE or (each < SEATS and state.seated[0, each])
+    ]
     if type(slot) is not int or slot not in filled:
         raise AgoraError(f"{slot!r} is not the slot of {'an agent' if first else 'a body'}: choose from {filled}")
     return slot
@@ -76,15 +98,13 @@ class ScriptEdits:
         return slot
 
     def move(self, slot: int, to: object) -> None:
-        self._mutator.place(check_body(self.state, slot), check_point(self._rules.spec, to))
+        self._mutator.place(slot, check_point(self._rules.spec, to))
         self._check_clearance(slot, to)
         if slot >= SEATS:  # Or it would walk back to its post.
             self.state.home[0, slot] = self.state.position[0, slot]
 
-    def heal(self, slot: int, health: object) -> None:
-        state, body = self.state, (0, check_body(self.state, slot))
-        if not (isinstance(health, int | float) and 0 <= health <= 1):
-            raise AgoraError(f"{health!r} is not a health: give a share from 0 to 1")
+    def heal(self, slot: int, health: float) -> None:
+        state, body = self.state, (0, slot)
         if health == 0:
             self._mutator.wound(slot, int(state.health[body]))
             return
@@ -94,7 +114,7 @@ class ScriptEdits:
         state.health[body] = max(round(health * self._rules.tables.health[state.kind[body]]), 1)
 
     def remove(self, slot: int) -> None:
-        self._rules.leave(self.state, check_body(self.state, slot, SEATS))
+        self._rules.leave(self.state, slot)
 
     def set_tile(self, at: object, tile: str) -> None:
         spec = self._rules.spec
@@ -110,7 +130,7 @@ class ScriptEdits:
         return seat
 
     def leave(self, seat: int) -> None:
-        self._rules.leave(self.state, check_body(self.state, seat))
+        self._rules.leave(self.state, seat)
 
     def _free_slot(self, slots: range, message: str) -> int:
         for slot in slots:

@@ -47,9 +47,9 @@ class Engine:
         outcome = self.physics(state)
         return Tick(outcome, self.rules.apply(state, outcome))
 
-    def tick(self, state: State) -> Tick:
+    def tick(self, state: State, held: np.ndarray | None = None) -> Tick:
         """Advances every world in place."""
-        self.decide(state)
+        self.decide(state, held)
         return self.resolve(state)
 
     def update(self, state: State, held: np.ndarray | None = None) -> State:

@@ -12,6 +12,7 @@ class Purpose(IntEnum):
     NOISE = 3
     VARIANT = 4
     PLAY = 5
+    DYNAMICS = 6
 
 
 def draw(purpose: Purpose, *keys: ArrayLike) -> np.ndarray:

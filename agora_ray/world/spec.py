@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from agora_ray.errors import AgoraError
 from agora_ray.validation import check_fields, plain
 
 PLAYER = "player"
+SEATS, AGENTS = 4, 16
 MAX_BUTTONS = 8
 MAX_COUNT = 30_000  # The state keeps ticks and health in 16 bits.
 _NOT_ROLES = ("simulation", "codec", "renderer", "stamps", "joint", "levels", "checkpoint")  # Names of files.
@@ -171,8 +172,42 @@ class Branch:
     speed: _Magnitude
 
 
+class BaseSpec:
+    """What the specs of both kinds of world can do."""
+
+    name: str
+    environments: tuple[str, ...]
+    buttons: tuple[str, ...]
+    projection: Any
+
+    def index(self, table: str, name: str) -> int:
+        """The row of `name` in a table such as "kinds", or an error that lists the valid names."""
+        names = self._names[table]
+        if name not in names:
+            raise AgoraError(f"{name!r} is not among the {table}: choose from {', '.join(names)}")
+        return names.index(name)
+
+    def to_screen(self, vector: ArrayLike) -> np.ndarray:
+        """Turns directions [..., 2] on the ground into unit directions on the screen, as a `move` wants them."""
+        try:
+            screen = np.asarray(vector, float) @ np.array(self.projection)
+        except (TypeError, ValueError):
+            raise AgoraError("a direction must be a pair of numbers, such as (1, 0), or an array of pairs") from None
+        return screen / np.maximum(np.linalg.norm(screen, axis=-1, keepdims=True), 1e-12)
+
+    def from_screen(self, x: float, y: float) -> complex:
+        """The direction on the ground that shows as (x, y), with the same length, clipped to 1."""
+        (a, b), (c, d) = self.projection
+        ground = complex(x * d - y * c, y * a - x * b) / (a * d - b * c)
+        return ground / abs(ground) * min(abs(complex(x, y)), 1.0) if abs(ground) > 1e-9 else 0j
+
+    @cached_property
+    def _names(self) -> dict[str, tuple[str, ...]]:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
-class WorldSpec:
+class WorldSpec(BaseSpec):
     """A game's description. Models, actors and the page learn every name from it."""
 
     name: str
@@ -216,6 +251,14 @@ class WorldSpec:
         return hashlib.sha256(json.dumps(plain(self), sort_keys=True).encode()).hexdigest()[:16]
 
     @property
+    def seats(self) -> int:
+        return SEATS
+
+    @property
+    def slots(self) -> int:
+        return SEATS + AGENTS
+
+    @property
     def step_rate(self) -> float:
         return self.tick_rate / self.step_ticks
 
@@ -231,27 +274,6 @@ class WorldSpec:
     @cached_property
     def playable(self) -> tuple[str, ...]:
         return tuple(kind.name for kind in self.kinds if kind.role == PLAYER)
-
-    def index(self, table: str, name: str) -> int:
-        """The row of `name` in a table such as "kinds", or an error that lists the valid names."""
-        names = self._names[table]
-        if name not in names:
-            raise AgoraError(f"{name!r} is not among the {table}: choose from {', '.join(names)}")
-        return names.index(name)
-
-    def to_screen(self, vector: ArrayLike) -> np.ndarray:
-        """Turns directions [..., 2] on the ground into unit directions on the screen, as a `move` wants them."""
-        try:
-            screen = np.asarray(vector, float) @ np.array(self.projection)
-        except (TypeError, ValueError):
-            raise AgoraError("a direction must be a pair of numbers, such as (1, 0), or an array of pairs") from None
-        return screen / np.maximum(np.linalg.norm(screen, axis=-1, keepdims=True), 1e-12)
-
-    def from_screen(self, x: float, y: float) -> complex:
-        """The direction on the ground that shows as (x, y), with the same length, clipped to 1."""
-        (a, b), (c, d) = self.projection
-        ground = complex(x * d - y * c, y * a - x * b) / (a * d - b * c)
-        return ground / abs(ground) * min(abs(complex(x, y)), 1.0) if abs(ground) > 1e-9 else 0j
 
     @cached_property
     def _names(self) -> dict[str, tuple[str, ...]]:

@@ -1,15 +1,13 @@
 """Holds the state of a batch of worlds as arrays by slot, all in one buffer."""
 
-from collections.abc import Sequence
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
-from agora_ray.world.spec import WorldSpec
+from agora_ray.world.records import Records
+from agora_ray.world.spec import AGENTS, SEATS, WorldSpec
 
-SEATS = 4
-AGENTS = 16
 BODIES = SEATS + AGENTS
 SHOTS = 32
 LASTING_PROPS = 16
@@ -26,11 +24,8 @@ EVENTS = 64
 EVENT = np.dtype([("number", "<i4"), ("tick", "<i4"), ("type", "i1"), ("slot", "i1"), ("by", "i1"), ("value", "<i2")])
 
 
-class State:
-    """Views into `records`. Every field has a leading axis S of worlds, or of ticks when it holds a trajectory.
-
-    Each annotation gives a field's dtype and its other axes. Worlds are stored as raw records, so order matters too.
-    """
+class State(Records):
+    """Each annotation gives a field's dtype and other axes. Worlds are stored as raw records, so order matters too."""
 
     seed: Annotated[np.ndarray, "<u8"]
     tick: Annotated[np.ndarray, "<i4"]
@@ -77,25 +72,6 @@ class State:
     prop_facing: Annotated[np.ndarray, "u1", PROPS]
     prop_age: Annotated[np.ndarray, "<i2", PROPS]
 
-    def __init__(self, records: np.ndarray) -> None:
-        self.records = records
-
-    def __getattr__(self, name: str) -> np.ndarray:
-        if name not in State.__annotations__:
-            raise AttributeError(name)
-        view = self.__dict__[name] = self.records[name]
-        return view
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return State, (self.records,)
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def __getitem__(self, rows: int | slice | np.ndarray) -> "State":
-        """Some of the worlds, still with a leading axis. An int or a slice gives a view."""
-        return State(self.records[rows, None] if isinstance(rows, int | np.integer) else self.records[rows])
-
     @classmethod
     def empty(cls, spec: WorldSpec, count: int = 1) -> "State":
         state = cls(np.zeros(count, layout(spec)))
@@ -103,25 +79,13 @@ class State:
             field[:] = NONE
         return state
 
+    @property
+    def seated(self) -> np.ndarray:
+        return self.kind[:, :SEATS] != NONE
+
     @classmethod
     def from_bytes(cls, spec: WorldSpec, data: bytes) -> "State":
         return cls(np.frombuffer(bytearray(data), layout(spec)))
-
-    @classmethod
-    def join(cls, states: Sequence["State"]) -> "State":
-        return cls(np.frombuffer(bytearray().join(state.to_bytes() for state in states), states[0].records.dtype))
-
-    def to_bytes(self) -> bytes:
-        # Through an opaque type, because numpy copies records field by field and leaves their padding unset.
-        return self.records.view(f"V{self.records.itemsize}").tobytes()
-
-    def copy(self) -> "State":
-        return State.join([self])
-
-    def events_since(self, number: int, world: int = 0) -> np.ndarray:
-        """The events numbered `number` and up that the ring still holds, oldest first."""
-        count = int(self.event_count[world])
-        return self.events[world][np.arange(max(number, count - EVENTS, 0), count) % EVENTS]
 
 
 def layout(spec: WorldSpec) -> np.dtype:

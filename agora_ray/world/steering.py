@@ -5,23 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.state import BODIES, SEATS, State
+from agora_ray.world.spec import WorldSpec
+from agora_ray.world.state import SEATS
+from agora_ray.world.worlds import AnySpec, AnyState
 
-# One body's controls for one update. If `held`, its policy is not asked.
-STEERING = np.dtype([("held", "?"), ("move", "<c8"), ("aim", "<c8"), ("buttons", "u1")])
 _CONTROLS = ("move", "aim", "buttons")
 
 
-def idle(*shape: int) -> np.ndarray:
-    """Steering [*shape, BODIES] in which players stand still, and agents are left to their policies."""
-    steering = np.zeros((*shape, BODIES), STEERING)
+def idle(spec: AnySpec, *shape: int) -> np.ndarray:
+    """Steering [*shape, slots] in which players stand still, and agents are left alone. What is `held` is steered."""
+    buttons = "u1" if isinstance(spec, WorldSpec) else "<u2"
+    steering = np.zeros((*shape, spec.slots), [("held", "?"), ("move", "<c8"), ("aim", "<c8"), ("buttons", buttons)])
     steering["held"][..., :SEATS] = True
     return steering
 
 
-def steering_of(state: State, held: np.ndarray) -> np.ndarray:
-    """Reads the controls of the bodies in `held` [worlds, BODIES] back from a state."""
-    steering = np.zeros(held.shape, STEERING)
+def steering_of(spec: AnySpec, state: AnyState, held: np.ndarray) -> np.ndarray:
+    """Reads the controls of the bodies in `held` [worlds, slots] back from a state."""
+    steering = idle(spec, len(held))
     steering["held"] = held
     for name in _CONTROLS:
         np.copyto(steering[name], getattr(state, name), where=held)
@@ -29,16 +30,16 @@ def steering_of(state: State, held: np.ndarray) -> np.ndarray:
 
 
 class SteeredRollout:
-    """Steps worlds through `steering` [updates, worlds, BODIES]. The caller simulates, so it may block or await.
+    """Steps worlds through `steering` [updates, worlds, slots]. The caller simulates, so it may block or await.
 
-    Iterating gives each update's worlds and `held` [worlds, BODIES]. The caller appends that update's ticks to `ticks`.
+    Iterating gives each update's worlds and `held` [worlds, slots]. The caller appends that update's ticks to `ticks`.
     """
 
-    def __init__(self, worlds: State, steering: np.ndarray) -> None:
+    def __init__(self, worlds: AnyState, steering: np.ndarray) -> None:
         self._start, self._steering = worlds, steering
-        self.ticks: list[State] = []
+        self.ticks: list[AnyState] = []
 
-    def __iter__(self) -> Iterator[tuple[State, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[AnyState, np.ndarray]]:
         worlds = self._start.copy()
         for controls in self._steering:
             for name in _CONTROLS:

@@ -25,15 +25,15 @@ def check_states(spec: WorldSpec, states: State) -> None:
         **dict.fromkeys(("health", "wait", "cooldown"), (0, MAX_COUNT + 1)),
     }
     for name, (low, high) in ranges.items():
-        _require(name, (low <= getattr(states, name)) & (getattr(states, name) < high))
+        require(name, (low <= getattr(states, name)) & (getattr(states, name) < high))
     for name in ("move", "aim", "shot_heading"):
-        _require(name, np.abs(getattr(states, name)) < 2)
-    _require("present", ~states.present | (states.kind != NONE))
-    _require("events", (states.events["type"] >= 0) & (states.events["type"] < len(EVENT_TYPES)))
+        require(name, np.abs(getattr(states, name)) < 2)
+    require("present", ~states.present | (states.kind != NONE))
+    require("events", (states.events["type"] >= 0) & (states.events["type"] < len(EVENT_TYPES)))
     prop_facings = tables(spec).look_facings[tables(spec).prop_look[states.prop_kind]]
-    _require("prop_facing", (states.prop_kind == NONE) | (states.prop_facing < prop_facings))
+    require("prop_facing", (states.prop_kind == NONE) | (states.prop_facing < prop_facings))
 
 
-def _require(field: str, valid: np.ndarray) -> None:
+def require(field: str, valid: np.ndarray) -> None:
     if not valid.all():
         raise AgoraError(f"its {field!r} is out of range")

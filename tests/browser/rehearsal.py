@@ -8,8 +8,9 @@ import numpy as np
 from playwright.sync_api import expect
 
 from agora_ray.games.cinderkeep import physics
-from agora_ray.server.protocol import describe_world, parse_input
+from agora_ray.server.protocol import parse_input
 from agora_ray.server.session.hud import LARGE_MAP, MAP_SLICE, describe_view
+from agora_ray.server.world_description import describe_world
 from agora_ray.world.engine import Engine, Physics
 from agora_ray.world.prefix import VIEW
 from agora_ray.world.rules import Rules

@@ -58,7 +58,7 @@ def test_a_part_can_be_replaced_by_tensors_of_the_same_shapes(copy):
         (lambda at: (at / "bundle.json").write_text("{"), "not valid JSON"),
         (lambda at: (at / "bundle.json").write_text("[" * 10**6), "not valid JSON"),
         (lambda at: (at / "bundle.json").unlink(), "bundle.json does not exist"),
-        (lambda at: edit_manifest(at, lambda manifest: manifest.update(format=2)), "has format 2"),
+        (lambda at: edit_manifest(at, lambda manifest: manifest.update(format=3)), "has format 3"),
         (lambda at: edit_manifest(at, lambda manifest: manifest["parts"].pop("codec")), "parts.codec"),
         (lambda at: edit_manifest(at, lambda manifest: manifest["spec"].pop("kinds")), "lacks the key 'kinds'"),
     ],

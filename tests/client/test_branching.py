@@ -123,7 +123,7 @@ def test_files_of_format_1_open_whole(cluster):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"about": {"format": 2}}, "has format 2"),
+        ({"about": {"format": 3}}, "has format 3"),
         ({"about": {"kind": "recording"}}, "holds a recording"),
         ({"kind": lambda kind: kind + 90}, "'kind' is out of range"),
         ({"move": lambda move: move * np.nan}, "'move' is out of range"),

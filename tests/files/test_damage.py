@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 from agora_ray import AgoraError, Snapshot
 from agora_ray.bundle import SHIPPED, Part, load_bundle, save_bundle
 from agora_ray.bundle.archive import pack_bundle, unpack_bundle
+from tests.commands import QUARRY
 from tests.data.importer.engines import agora
 from tests.disks import contents, kills, zero_second_half
 
@@ -113,10 +114,11 @@ def test_a_damaged_checkpoint_and_damaged_captures_are_refused():
     with pytest.raises(AgoraError, match=r"cannot resume .* damaged"):
         agora(*TRAIN_MONSTER, "out")
     agora("record", "files", "--out", "imported")
-    for path in (*Path("imported/episodes").iterdir(), Path("imported/levels.safetensors")):
+    agora("record", QUARRY, "--out", "quarry", "--episodes", 1)
+    for path in (*Path("imported/episodes").iterdir(), Path("quarry/levels.safetensors")):
         zero_second_half(path)
         with pytest.raises(AgoraError, match=f"{path.name} is damaged"):
-            agora("train", "imported", "--out", "other", "--steps", 1)
+            agora("train", path.parts[0], "--out", "other", "--steps", 1)
 
 
 def test_a_part_from_another_bundle_or_from_plain_safetensors_loads():

@@ -96,7 +96,8 @@ def check():
 
 
 def boxes():
-    return draw_boxes(open_captures(Path("captures")))
+    agora("record", "files", "--out", "imported")
+    return draw_boxes(open_captures(Path("imported")))
 
 
 def sample():
@@ -108,7 +109,7 @@ def sample():
 
 @pytest.mark.parametrize(
     ("draw", "name"),
-    [(check, "out/run-1-view.mp4.png"), (boxes, "captures/boxes.png"), (sample, "out/logs/sample.png")],
+    [(check, "out/run-1-view.mp4.png"), (boxes, "imported/boxes.png"), (sample, "out/logs/sample.png")],
 )
 def test_a_picture_takes_another_name_beside_the_user_s(draw, name):
     before = users_file(name).read_bytes()
@@ -153,10 +154,11 @@ def test_a_second_run_cannot_write_the_same_folder():
 
 
 def test_an_experiment_leaves_other_captures_alone():
-    agora("record", QUARRY, "--out", "out/seen", "--episodes", 1)
+    agora("record", QUARRY, "--out", "quarry", "--episodes", 1)
+    shutil.copytree("captures", "out/seen")
     before = contents(Path("out"))
     with pytest.raises(AgoraError, match="another spec"):
-        experiments.transfer(Path("captures"), Path("out"), 1)
+        experiments.transfer(Path("quarry"), Path("out"), 1, QUARRY)
     assert contents(Path("out")) == before
 
 

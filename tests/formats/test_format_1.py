@@ -2,6 +2,7 @@
 
 import asyncio
 
+import av
 import numpy as np
 import pytest
 
@@ -10,7 +11,6 @@ from agora_ray.bundle import load_bundle
 from agora_ray.client.envs.local_models import Networks
 from agora_ray.client.loadtest.player import HeadlessPlayer
 from agora_ray.client.stepping import SteppedDriver
-from agora_ray.data.captures.episode import read_episode
 from agora_ray.data.captures.folder import open_captures
 from agora_ray.server.control.releases import BundleStore
 from agora_ray.server.session.saves import open_world
@@ -18,8 +18,9 @@ from agora_ray.server.store.journal import Journal
 from agora_ray.server.store.storage import Store
 from agora_ray.training.trainer import Trainer
 from agora_ray.world.directing import create_world
+from tests import commands
 from tests.data.importer.engines import agora
-from tests.formats.released import format_1
+from tests.formats.released import format_1, with_rule_tables
 from tests.servers import AGORA, PATIENT, serving
 
 BUNDLE, ROLLED_OUT = "548b1156a815685e", "a592725c07cd8cfd"
@@ -55,7 +56,7 @@ def test_a_bundle_gives_the_same_states_and_pictures(released):
 
 
 def test_training_resumes_from_a_checkpoint(released):
-    before, notes = load_bundle(released / "bundle"), []
+    before, notes = load_bundle(with_rule_tables(released) / "bundle"), []
     after = Trainer(released / "captures", released / "bundle").train(28, ["monster"], notes.append, in_steps=True)
     (note,) = notes
     assert "monster: 100%" in note
@@ -68,24 +69,37 @@ def test_training_resumes_from_a_checkpoint(released):
     assert notes == [], "the simulation has had that many steps"
 
 
-def test_captures_train(released):
+def test_captures_train_as_scenes_and_the_bundle_that_they_replace_is_kept(released):
     captures = open_captures(released / "captures")
-    episodes = [read_episode(path, captures.spec) for path in captures.episodes()]
-    assert [(len(each.states), len(each.clips)) for each in episodes] == [(320, 8), (320, 8)]
-    agora("train", captures.path, "--from", released / "bundle", "--out", released / "out", "--steps", 3)
-    before, after = (load_bundle(released / name).parts for name in ("bundle", "out"))
-    for name, part in before.items():
-        assert any((after[name].tensors[key] != old).any() for key, old in part.tensors.items()), name
+    episodes = list(map(captures.read, captures.episodes()))
+    assert [(len(each.trajectory), len(each.frames)) for each in episodes] == [(320, 48), (320, 48)]
+    old = load_bundle(released / "bundle")
+    for out in ("out", "bundle"):
+        done = commands.agora("train", captures.path, "--from", old.path, "--out", released / out, "--steps", 3)
+        assert "all start anew" in done.stderr
+        assert agora_ray.LearnedGame(released / out).spec.name == old.spec.name
+    kept = released / "bundle/originals" / BUNDLE
+    assert load_bundle(kept).id == BUNDLE
+    assert (kept / "checkpoint.safetensors").exists()
+
+
+def test_a_bundle_is_scored_on_its_captures(released):
+    scores = agora("eval", "--bundle", released / "bundle", "--captures", released / "captures", "--episodes", 1)
+    assert 0 < scores["renderer"]["psnr"] < 60
+    assert 0 < scores["simulation"]["branch"] <= 1
 
 
 def test_an_engine_s_files_import(released):
     assert agora("captures", "check", released / "files")["faults"] == []
     agora("record", released / "files", "--out", released / "imported")
     captures = open_captures(released / "imported")
-    (episode,) = (read_episode(path, captures.spec) for path in captures.episodes())
-    assert (len(episode.states), episode.states.position.astype(int).sum()) == (39, 9805215)
-    assert [clip.tick for clip in episode.clips] == [0, 12, 24]
-    assert episode.clips[0].frames.mean() == pytest.approx(144.6, abs=1)
+    (episode,) = map(captures.read, captures.episodes())
+    assert (len(episode.trajectory), len(episode.trajectory.id)) == (40, 202 + 40), "the table's rows, and the world's"
+    with av.open(released / "files/run-1/view.mp4") as video:
+        filmed = [frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode(video=0)]
+    assert len(episode.frames) > 10
+    for frame in episode.frames:
+        assert np.abs(frame.pixels(filmed[0].shape[1::-1]) - filmed[frame.tick]).mean() < 1
 
 
 def test_a_recording_and_a_snapshot_open_and_go_on(released):

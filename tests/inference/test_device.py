@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from agora_ray.cli import app
 from agora_ray.errors import AgoraError
 from agora_ray.models.device import find_device
+from tests.formats.released import format_1, with_rule_tables
 
 TOO_OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with `TORCH_USE_CUDA_DSA`."
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040). Please update your GPU driver."
@@ -65,6 +66,9 @@ def test_training_and_timing_the_cpu_tier_take_no_gpu_unless_asked(monkeypatch, 
     monkeypatch.setattr("agora_ray.training.job.Job.run", lambda job, note: stop(job.device))
     monkeypatch.setattr("agora_ray.evaluation.benchmark.time_models", lambda bundle, tier, device, *_: stop(device))
     monkeypatch.setattr("agora_ray.cli.measuring.prepare_process", lambda: None)
-    for command in (["train", str(tmp_path), "--out", str(tmp_path / "out")], ["bench"]):
+    for command in (
+        ["train", str(with_rule_tables(format_1(tmp_path)) / "captures"), "--out", str(tmp_path / "out")],
+        ["bench"],
+    ):
         CliRunner().invoke(app, command + options)
     assert asked == [expected, expected]

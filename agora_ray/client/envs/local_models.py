@@ -6,21 +6,22 @@ import threading
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agora_ray.bundle import Bundle
+from agora_ray.bundle import Bundle, load_bundle
+from agora_ray.client.driver import Models
 from agora_ray.errors import AgoraError
-from agora_ray.world.engine import Engine
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.game import source_engine
 from agora_ray.world.prefix import TICKS_PER_UPDATE, CameraTarget, build_prefix, follow
-from agora_ray.world.rules import Rules
-from agora_ray.world.state import State
+from agora_ray.world.spec import WorldSpec as RuleSpec
 from agora_ray.world.steering import SteeredRollout
+from agora_ray.world.worlds import AnyState, join_states, rules_of
 
 if TYPE_CHECKING:
-    from agora_ray.inference.rendering import ViewRenderer
+    from agora_ray.inference.renderers import AnyRenderer
     from agora_ray.inference.view_cache import ViewCache
 
 _shared: "weakref.WeakValueDictionary[tuple[str, str], Networks]" = weakref.WeakValueDictionary()
@@ -37,14 +38,14 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 class _LocalModels:
-    def __init__(self, bundle_id: str, engine: Engine) -> None:
-        self.bundle_id, self.rules, self._engine = bundle_id, engine.rules, engine
+    def __init__(self, bundle_id: str, engine: Any) -> None:
+        self.bundle_id, self.rules, self.engine = bundle_id, engine.rules, engine
 
-    def rollout(self, worlds: State, steering: np.ndarray) -> State:
+    def rollout(self, worlds: AnyState, steering: np.ndarray) -> AnyState:
         rollout = SteeredRollout(worlds, steering)
         for state, held in rollout:
-            rollout.ticks.append(self._engine.update(state, held))
-        return State.join(rollout.ticks)
+            rollout.ticks.append(self.engine.update(state, held))
+        return join_states(rollout.ticks)
 
 
 class Networks(_LocalModels):
@@ -61,33 +62,49 @@ class Networks(_LocalModels):
         networks = _shared[bundle.id, device] = _shared.get((bundle.id, device)) or cls(bundle, device)
         return networks
 
-    def render(self, history_key: str, ticks: State, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
+    def render(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
         with self._rendering:
             view_renderer, view_cache = self._renderer
             by_update = map(view_renderer.render, view_cache.jobs(history_key, ticks, targets))
             return [np.concatenate(frames) for frames in zip(*by_update, strict=True)]
 
     @cached_property
-    def _renderer(self) -> "tuple[ViewRenderer, ViewCache]":
-        from agora_ray.inference.rendering import ViewRenderer
+    def _renderer(self) -> "tuple[AnyRenderer, ViewCache]":
+        from agora_ray.inference.renderers import renderer_of
         from agora_ray.inference.view_cache import ViewCache
 
-        return ViewRenderer(self._bundle, self._device), ViewCache()
+        return renderer_of(self._bundle, self._device), ViewCache()
+
+
+def source_models(game: Any, bundle: Bundle | None) -> Models:
+    """`game` is a name that `agora record` takes, an adapter's class or an adapter."""
+    from agora_ray.client.envs.real_game import RealGame
+    from agora_ray.games import find_game
+
+    source = find_game(game) if isinstance(game, str) else game() if isinstance(game, type) else game
+    if not hasattr(source, "spec"):
+        raise AgoraError(f"game cannot be {game!r}: give a game's name, an adapter's class or an adapter")
+    if isinstance(source.spec, RuleSpec):
+        return SourceGame(bundle or load_bundle(), source)
+    if bundle is None:
+        return RealGame(source, None, None)
+    if not isinstance(bundle.spec, EntitySpec):
+        raise AgoraError(f"{source.spec.name} has an adapter, and this bundle was not learned whole from one")
+    return RealGame(source, bundle.spec, bundle.parts["simulation"].tensors["fitted.statistics.teleport"])
 
 
 class SourceGame(_LocalModels):
-    def __init__(self, bundle: Bundle, name: str) -> None:
-        from agora_ray.games import load_game
+    def __init__(self, bundle: Bundle, game: Any) -> None:
+        self._game = game
+        if game.spec != bundle.spec:
+            raise AgoraError(f"{game.spec.name} is not the game of this bundle, which is of {bundle.spec.name}")
+        rules: Any = rules_of(bundle.spec, bundle.levels)
+        super().__init__(game.spec.name, source_engine(game, rules))
 
-        self._game = load_game(name)
-        if self._game.spec != bundle.spec:
-            raise AgoraError(f"{name} is not the game of this bundle, which is of {bundle.spec.name}")
-        super().__init__(name, source_engine(self._game, Rules(bundle.spec, bundle.levels)))
-
-    def render(self, history_key: str, ticks: State, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
+    def render(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
         updates = [ticks[first : first + TICKS_PER_UPDATE] for first in range(0, len(ticks), TICKS_PER_UPDATE)]
         return [np.concatenate([self._view(update, target) for update in updates]) for target in targets]
 
-    def _view(self, ticks: State, target: CameraTarget) -> list[np.ndarray]:
+    def _view(self, ticks: Any, target: CameraTarget) -> list[np.ndarray]:
         camera = follow(self.rules.tables, ticks, target)
         return camera.crop(self._game.draw(build_prefix(self.rules.tables, ticks, target, camera.origin)))

@@ -62,6 +62,10 @@ def write_episode(path: Path, episode: Episode) -> None:
         arrays |= {f"origins/{index}": clip.origins, f"frames/{index}": np.moveaxis(clip.frames, 2, 0)}
         if clip.covered != WHOLE_WINDOW:
             arrays[f"covered/{index}"] = np.array(clip.covered)
+    write_arrays(path, arrays)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():
@@ -71,7 +75,7 @@ def write_episode(path: Path, episode: Episode) -> None:
 
 
 def read_episode(path: Path, spec: WorldSpec, frames: bool = True) -> Episode:
-    with _opened(path) as arrays:
+    with opened(path) as arrays:
         states = State.empty(spec, len(arrays["state/tick"]))
         for name in State.__annotations__:
             states.records[name] = arrays[f"state/{name}"]
@@ -85,17 +89,17 @@ def read_episode(path: Path, spec: WorldSpec, frames: bool = True) -> Episode:
 
 
 def read_segment(path: Path) -> str:
-    with _opened(path) as arrays:
+    with opened(path) as arrays:
         return str(arrays["segment"])
 
 
 def has_clips(path: Path) -> bool:
-    with _opened(path) as arrays:
+    with opened(path) as arrays:
         return len(arrays["clips"]) > 0
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+def opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     try:
         with np.load(path, allow_pickle=False) as arrays:
             yield arrays

@@ -2,33 +2,39 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from agora_ray import adapter
 from agora_ray.checksums import pack_tensors, unpack_tensors
 from agora_ray.data.captures.episode import has_clips
+from agora_ray.data.captures.format_1 import read_as_scenes
+from agora_ray.data.captures.scenes import SceneEpisode, read_scene_episode
 from agora_ray.errors import AgoraError
 from agora_ray.files import in_the_way, pack_manifest, read_manifest, write_file
 from agora_ray.validation import build
+from agora_ray.world.entities.schema import Schema, described, schema_of
 from agora_ray.world.game import Game, Split, make_levels
 from agora_ray.world.levels import Level, pack_levels, unpack_levels
+from agora_ray.world.scenes import game_of
 from agora_ray.world.spec import WorldSpec
 
-FORMAT = 1
+FORMAT, SCENES_FORMAT = 1, 2
 MANIFEST, LEVELS = "captures.json", "levels.safetensors"
 LEVELS_PER_ENVIRONMENT = 32
 FILES = "(files)"  # The game's name in captures that were imported from an engine's files.
 _EPISODES = "episodes"
+_MAX_ROWS, _MAX_FRAME_BYTES = 12_000_000, 400 << 20  # That are held in memory.
 
 
 @dataclass(frozen=True)
-class Captures:
+class _Folder:
     path: Path
     game: str  # As it was named to `agora record`.
-    spec: WorldSpec
-    levels: tuple[Level, ...]  # For the bundle. No episode is played on them.
 
     def episode_path(self, seed: int, number: int) -> Path:
         return self.path / _EPISODES / f"{seed}-{number:06}.npz"
@@ -42,6 +48,14 @@ class Captures:
             raise AgoraError(f"{self.path} holds no episodes: make some with `agora record`")
         return paths
 
+
+@dataclass(frozen=True)
+class Captures(_Folder):
+    """Of a game with rule tables."""
+
+    spec: WorldSpec
+    levels: tuple[Level, ...]  # For the bundle. No episode is played on them.
+
     @cached_property
     def filmed(self) -> list[Path]:
         """The episodes that have frames. One has none if no player lived through a clip."""
@@ -50,46 +64,103 @@ class Captures:
         return paths
 
 
-def open_captures(path: Path) -> Captures:
+@dataclass(frozen=True)
+class SceneCaptures(_Folder):
+    """Of a game that has an adapter or files."""
+
+    spec: adapter.Spec
+    old_spec: WorldSpec | None = None  # If they have format 1.
+
+    @property
+    def schema(self) -> Schema:
+        return schema_of(self.spec)
+
+    def read(self, path: Path, frames: bool = True) -> SceneEpisode:
+        return (
+            read_as_scenes(path, self.old_spec, frames)
+            if self.old_spec
+            else read_scene_episode(path, self.schema, frames)
+        )
+
+    def load(self, note: Callable[[str], None], limit: int | None = None) -> list[SceneEpisode]:
+        """As many episodes as memory allows, and the frames of as many of those."""
+        paths, episodes, rows, size = self.episodes()[:limit], list[SceneEpisode](), 0, 0
+        for path in paths:
+            episodes.append(self.read(path, size < _MAX_FRAME_BYTES))
+            rows += len(episodes[-1].trajectory.id)
+            size += sum(len(frame.png) for frame in episodes[-1].frames)
+            if rows > _MAX_ROWS and len(episodes) < len(paths):
+                note(f"the first {len(episodes)} episodes hold {rows:,} rows, so the rest are left out")
+                break
+        if not size:
+            raise AgoraError(f"no episode in {self.path} has frames: its players must live for longer")
+        return episodes
+
+
+AnyCaptures = Captures | SceneCaptures
+
+
+def is_held_out(count: int) -> np.ndarray:
+    """By episode: a tenth of them, and at least one of two. Adding episodes keeps the earlier choices."""
+    held = np.random.default_rng(3).random(count) < 0.1
+    held[0] = False
+    held[-1] |= count > 1 and not held.any()
+    return held
+
+
+def open_captures(path: Path, as_states: bool = False) -> AnyCaptures:
+    """Format 1's captures of an adapter or files are read as scenes, unless they are wanted `as_states`."""
     try:
-        manifest = read_manifest(path / MANIFEST, FORMAT)
+        manifest = read_manifest(path / MANIFEST, FORMAT, SCENES_FORMAT)
+        game = build(str, manifest.get("game"), "game")
+        if manifest["format"] == SCENES_FORMAT:
+            return SceneCaptures(path, game, described(manifest.get("spec")))
         spec = build(WorldSpec, manifest.get("spec"), "spec")
+        if spec.traced and not as_states:
+            return SceneCaptures(path, game, game_of(spec), spec)
         levels = unpack_levels(spec, unpack_tensors(LEVELS, (path / LEVELS).read_bytes())[0])
-        return Captures(path, build(str, manifest.get("game"), "game"), spec, levels)
+        return Captures(path, game, spec, levels)
     except (AgoraError, OSError) as error:
         raise AgoraError(f"cannot read the captures in {path}: {error}. `agora record` makes such a folder.") from error
 
 
-def start_captures(
-    path: Path, name: str, make: Callable[[WorldSpec | None], tuple[WorldSpec, Sequence[Level]]]
-) -> None:
-    """Writes the manifest and the levels, if they are missing. `make` is given the spec that the folder has, if any."""
+def _start(path: Path, manifest: dict[str, object]) -> None:
     # The manifest is written first and checked last. So levels or episodes without one cannot be ours, even if an
     # earlier start was killed, or another recorder is starting in the same folder.
     found = path / LEVELS if os.path.lexists(path / LEVELS) else next(path.glob(f"{_EPISODES}/[0-9]*.npz"), None)
     if not (path / MANIFEST).exists():
         if found:
             raise in_the_way(found)
-        spec, levels = make(None)
-        write_file(path / MANIFEST, pack_manifest({"format": FORMAT, "game": name, "spec": dataclasses.asdict(spec)}))
-    elif not os.path.lexists(path / LEVELS):
-        recorded = build(WorldSpec, read_manifest(path / MANIFEST, FORMAT).get("spec"), "spec")
-        spec, levels = make(recorded)
-        if spec != recorded:
-            raise other_spec(path, recorded)
-    else:
-        return
-    write_file(path / LEVELS, pack_tensors(pack_levels(levels)))
+        write_file(path / MANIFEST, pack_manifest(manifest))
 
 
-def other_spec(path: Path, spec: WorldSpec) -> AgoraError:
-    return AgoraError(f"{path} holds captures of another spec ({spec.name}): record into a new folder")
+def _other_spec(path: Path, name: object) -> AgoraError:
+    return AgoraError(f"{path} holds captures of another spec ({name}): record into a new folder")
 
 
 def create_captures(path: Path, name: str, game: Game) -> Captures:
     """Starts a folder, or opens one that holds the same game."""
-    start_captures(path, name, lambda _: (game.spec, make_levels(game, Split.SHIPPED, 0, LEVELS_PER_ENVIRONMENT)))
+    _start(path, {"format": FORMAT, "game": name, "spec": dataclasses.asdict(game.spec)})
+    if not os.path.lexists(path / LEVELS):
+        manifest = read_manifest(path / MANIFEST, FORMAT, SCENES_FORMAT)
+        if manifest["format"] == FORMAT and build(WorldSpec, manifest.get("spec"), "spec") == game.spec:
+            levels = make_levels(game, Split.SHIPPED, 0, LEVELS_PER_ENVIRONMENT)
+            write_file(path / LEVELS, pack_tensors(pack_levels(levels)))
+        else:
+            raise _other_spec(path, build(dict, manifest.get("spec"), "spec").get("name"))
+    captures = open_captures(path, as_states=True)
+    if not isinstance(captures, Captures) or captures.spec != game.spec:
+        raise _other_spec(path, captures.spec.name)
+    return captures
+
+
+def create_scene_captures(path: Path, name: str, spec: adapter.Spec) -> SceneCaptures:
+    _start(path, {"format": SCENES_FORMAT, "game": name, "spec": dataclasses.asdict(spec)})
     captures = open_captures(path)
-    if captures.spec != game.spec:
-        raise other_spec(path, captures.spec)
+    if isinstance(captures, SceneCaptures) and captures.old_spec:
+        raise AgoraError(
+            f"{path} holds captures of format 1, which train but cannot be added to: record into a new folder"
+        )
+    if not isinstance(captures, SceneCaptures) or captures.spec != spec:
+        raise _other_spec(path, captures.spec.name)
     return captures

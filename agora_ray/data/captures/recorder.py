@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from agora_ray.data.captures.episode import Episode, RecordedClip, write_episode
-from agora_ray.data.captures.folder import Captures
+from agora_ray.data.captures.folder import AnyCaptures, Captures
 from agora_ray.world.engine import Engine
 from agora_ray.world.game import Game, Split, schedule, source_engine, stage_episodes
 from agora_ray.world.outcome import Outcome
@@ -52,7 +52,9 @@ def draw_clip(game: Game, states: State, tick: int, seat: int, updates: int) -> 
     return RecordedClip(tick, seat, np.array(origins), np.array(frames))
 
 
-def missing(segments: Mapping[str, float], captures: Captures, episodes: int, seed: int, least: int = 1) -> list[Plan]:
+def missing(
+    segments: Mapping[str, float], captures: AnyCaptures, episodes: int, seed: int, least: int = 1
+) -> list[Plan]:
     """Those of the seed's first `episodes` that the folder lacks, in `least` batches or more if there are enough."""
     plan = enumerate(schedule(segments, episodes))
     lacking = [(number, each) for number, each in plan if not captures.episode_path(seed, number).exists()]

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -23,12 +23,26 @@ _FALSE = {"0", "false", "no", "n", "falsch", "faux", *_BLANK}
 _DECIMAL = re.compile(r"[-+\N{MINUS SIGN}]?(?!(?!0)\d{1,3}[.,]\d{3}$)\d*([.,])\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
 _INTEGRAL_FLOAT = re.compile(r"(\d+)[.,]0+")
+_SYNONYMS = {"hp": "health", "hitpoints": "health"}
 
 Row = tuple[int, list[str]]  # Its number and its cells.
 
 
 def column_name(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
+
+
+def squashed(text: str) -> str:
+    return column_name(text).replace("_", "")
+
+
+def _known_names(titles: Sequence[str], known: Collection[str]) -> list[str]:
+    """A title such as `moveX` or `hp` stands for a known column, unless the table has that one too."""
+    names = list(map(column_name, titles))
+    lacking = {squashed(name): name for name in known if name not in names}
+    return [
+        name if name in known else lacking.pop(_SYNONYMS.get(squashed(name), squashed(name)), name) for name in names
+    ]
 
 
 def _parse_label(text: str) -> str:
@@ -39,12 +53,13 @@ def _parse_label(text: str) -> str:
 class Table:
     """Cells are text, without the spaces around them. A cell that cannot be read becomes a fault, and None."""
 
-    def __init__(self, path: Path, required: Collection[str], faults: Faults) -> None:
+    def __init__(self, path: Path, required: Collection[str], faults: Faults, optional: Collection[str] = ()) -> None:
         self._path, self._faults = path, faults
         self.rows: list[int] = []  # The number of each row in the file.
         rows = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_csv(path, required)
         titles = next(rows)[1]
-        names = list(map(column_name, titles))
+        self._known = {*required, *optional}
+        names = _known_names(titles, self._known)
         if missing := [name for name in required if name not in names]:
             header = ", ".join(repr(title[:30]) for title in titles[:12])
             raise AgoraError(f"it lacks the column {missing[0]!r}: its header has {header}")
@@ -65,6 +80,15 @@ class Table:
                 if name:
                     self._columns[name].append(interned.setdefault(cell, cell))
 
+    def note_other_columns(self, cure: str = "") -> None:
+        """Names those that are ignored, or read under another name."""
+        for name, title in self.titles.items():
+            if name != column_name(title):
+                self._faults.note(self._path, f"the column {title!r} is read as {name!r}")
+        if others := [repr(title) for name, title in self.titles.items() if name not in self._known]:
+            subject = f"the columns {', '.join(others)} are" if others[1:] else f"the column {others[0]} is"
+            self._faults.note(self._path, f"{subject} ignored" + (f": {cure}" if cure else ""))
+
     def labels(self, name: str, required: bool = False) -> list[str]:
         """An empty cell, or a missing column, gives an empty string."""
         cells = self._columns.get(name, [""] * len(self.rows))
@@ -83,6 +107,12 @@ class Table:
                 self._faults.add(self._path, row, f"{name} is {cell[:40]!r}, {error}" if cell else f"{name} is empty")
                 values.append(None)
         return values
+
+    def attribute(self, name: str) -> list[float | None]:
+        """Numbers, or true and false as 1 and 0."""
+        if {cell.lower() for cell in self._columns[name]} <= {"true", "false", ""}:
+            return [float(cell.lower() == "true") if cell else None for cell in self._columns[name]]
+        return self.numbers(name)
 
     def flags(self, name: str) -> list[bool | None]:
         values = list(map(parse_flag, self._columns[name]))
@@ -119,7 +149,7 @@ def read_grid(path: Path) -> list[Row]:
     """The numbered rows of a CSV file with no header."""
     if path.suffix.lower() == ".parquet":
         raise AgoraError("a map is a grid with no header, which Parquet cannot hold: write tiles.csv")
-    text = _read_text(path)
+    text = read_text(path)
     rows = [(row, cells) for row, cells in _csv_rows(text, max(_DELIMITERS, key=text.count)) if any(cells)]
     if not rows:
         raise AgoraError("it is empty")
@@ -127,7 +157,7 @@ def read_grid(path: Path) -> list[Row]:
     return [(row, list(map(_parse_label, cells[:width]))) for row, cells in rows]
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     _check_size(path)
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -158,9 +188,9 @@ def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
 
 def _read_csv(path: Path, required: Collection[str]) -> Iterator[Row]:
     """From the header on. The header and the delimiter are those that give the most of the required names."""
-    text = _read_text(path)
+    text = read_text(path)
     found = [
-        (len(set(map(column_name, cells)) & set(required)), -row, len(cells), delimiter)
+        (len(set(map(squashed, cells)) & set(map(squashed, required))), -row, len(cells), delimiter)
         for delimiter in _DELIMITERS
         for row, cells in islice(_csv_rows(text[: 1 << 16], delimiter), _MAX_PREAMBLE)
         if any(cells)

@@ -11,18 +11,20 @@ import numpy as np
 
 from agora_ray import adapter
 from agora_ray.data.importer import video
-from agora_ray.data.importer.csv_parquet import Table, parse_flag, read_grid
+from agora_ray.data.importer.csv_parquet import Table, parse_flag
 from agora_ray.data.importer.faults import Faults
 from agora_ray.data.importer.layout import FORMAT, SPEC, find_map, find_runs, find_table, find_views, require_table
-from agora_ray.data.importer.runs import ACTIONS, CHANGES, ENTITIES
-from agora_ray.data.traces.translation import IDLE
+from agora_ray.data.importer.maps import CHANGES, EMPTY, read_layers, tile_name
+from agora_ray.data.importer.runs import ACTIONS, AIMS, ENTITIES, OPTIONAL, OVER
 from agora_ray.errors import AgoraError
 from agora_ray.files import write_file
 from agora_ray.validation import plain
-from agora_ray.world.spec import MAX_BUTTONS, PLAYER
+from agora_ray.world.entities.schema import MAX_BUTTONS
+from agora_ray.world.spec import PLAYER
 from agora_ray.world.state import SEATS
 
 _MAX_RUNS = 20
+_IDLE = "idle"
 _MIN_TILE = 8  # Pixels.
 _COMMON_RATES = (5, 10, 12, 15, 20, 24, 25, 30, 50, 60, 120)
 
@@ -35,16 +37,17 @@ class _KindStats:
     health: float = 1
     max_at_once: int = 0
     aims: bool = False
+    filled: dict[str, bool] = field(default_factory=dict)  # By other column: whether every row has a number in it.
 
 
 @dataclass
 class _TableStats:
     kinds: defaultdict[str, _KindStats] = field(default_factory=lambda: defaultdict(_KindStats))
-    points: list[np.ndarray] = field(default_factory=list)  # By run, like the maps.
-    maps: list[np.ndarray] = field(default_factory=list)
+    points: list[np.ndarray] = field(default_factory=list)
+    map_widths: list[int] = field(default_factory=list)
+    tiles: set[str] = field(default_factory=set)
     buttons: dict[str, None] = field(default_factory=dict)
-    changed: list[set[tuple[int, int]]] = field(default_factory=list)  # The rows and columns of tiles that change.
-    becomes: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    attributes: dict[str, None] = field(default_factory=dict)  # The world's.
     ticks: list[int] = field(default_factory=list)
 
 
@@ -61,17 +64,18 @@ def draft_spec(folder: Path) -> Iterator[str]:
         view = next(iter(find_views(runs[0])))
     faults.raise_first()
     with faults.at(view):
-        size, _, seconds = video.probe(view)
+        (width, height), _, seconds, _, pixel_aspect, _ = video.probe(view)
+        size = round(width * pixel_aspect), height
         rate = _guess_rate(stats.ticks[0] / seconds) if seconds else 30.0
         # A camera that moves by whole tiles keeps their edges in place, but the whole map would not fit its frame.
-        fits = all(each.shape[1] * _MIN_TILE <= size[0] for each in stats.maps)
+        fits = all(across * _MIN_TILE <= size[0] for across in stats.map_widths)
         fixed_camera = fits and _camera_is_fixed(view, stats.ticks[0], rate)
     faults.raise_first()
 
     side = max(round(size[1] / 8), 1)
     kinds = tuple(_guess_kind(name, each, side) for name, each in sorted(stats.kinds.items()))
     spec = adapter.Spec(folder.resolve().name, size, kinds, rate, tuple(stats.buttons)[:MAX_BUTTONS])
-    spec = _guess_units(spec, stats, fixed_camera)
+    spec = _guess_units(replace(spec, attributes=tuple(stats.attributes)), stats, fixed_camera)
     text = _format_json({"format": FORMAT, **plain(spec), "tick_rate": rate, "projection": spec.projection})
     write_file(folder / SPEC, text.encode())
     yield f"each kind's size is {side}x{side} pixels, and each of its modes has one picture"
@@ -81,9 +85,9 @@ def draft_spec(folder: Path) -> Iterator[str]:
     yield f"the pixels to a unit are {spec.projection[0][0]:g}"
     yield f"the tables have {rate:g} ticks a second"
     if spec.tiles:
-        solid = _listed(tile.name for tile in spec.tiles if tile.solid)
-        yield f"a tile's side is {spec.tile:g}, and the solid ones are: {solid}"
-    yield "nothing does damage: add `weapons` and `touch`, and move projectiles from the kinds to the weapons"
+        yield f"a tile's side is {spec.tile:g}"
+    carried = [f"{kind.name}'s {name}" for kind in kinds for name in kind.attributes]
+    yield f"the attributes are: {_listed([*spec.attributes, *carried])}. Leave out any that players need not see"
 
 
 def _guess_rate(measured: float) -> float:
@@ -99,20 +103,23 @@ def _gather(run: Path, stats: _TableStats, faults: Faults) -> None:
     file = run  # What an error is reported against.
     try:
         file = require_table(run, "entities")
-        kind_of = _gather_entities(Table(file, ENTITIES, faults), stats)
+        kind_of = _gather_entities(Table(file, ENTITIES, faults, OPTIONAL), stats)
         file = run  # In case there is no such table.
         file = require_table(run, "actions")
-        _gather_actions(Table(file, ACTIONS, faults), kind_of, stats)
-        if path := find_map(run):
-            file = path
-            rows = [cells for _, cells in read_grid(file)]
-            if len(set(map(len, rows))) != 1:
-                raise AgoraError("its rows differ in length")
-            stats.maps.append(np.array(rows))
-            stats.changed.append(set())
-            if path := find_table(run, "tile_changes"):
-                file = path
-                _gather_changes(Table(file, CHANGES, faults), stats)
+        _gather_actions(Table(file, ACTIONS, faults, AIMS), kind_of, stats)
+        if path := find_table(run, "world"):
+            table = Table(file := path, ("tick",), faults, (OVER,))
+            others = (name for name in table.titles if name not in ("tick", OVER))
+            stats.attributes |= {
+                table.titles[name]: None for name in others if all(map(_is_number, table.labels(name)))
+            }
+        file = run
+        for file, name in find_map(run).items():
+            for layer in read_layers(file, name, faults):
+                stats.map_widths.append(len(layer.rows[0][1]))
+                stats.tiles.update(cell for _, cells in layer.rows for cell in cells)
+        if stats.map_widths and (path := find_table(run, "tile_changes")):
+            stats.tiles.update(Table(file := path, CHANGES, faults).labels("tile", required=True))
     except AgoraError as error:
         faults.add(file, None, str(error))
 
@@ -130,8 +137,13 @@ def _gather_entities(table: Table, stats: _TableStats) -> dict[str, _KindStats]:
         kind = stats.kinds[name]
         if angle is not None:
             kind.angles.add(round(angle) % 360)
-        kind.modes[mode or IDLE] += 1
+        kind.modes[mode or _IDLE] += 1
         kind.health = max(kind.health, health or 1)
+    for column, title in table.titles.items():
+        if column not in (*ENTITIES, *OPTIONAL):
+            for name, cell in set(zip(kinds, table.labels(column), strict=True)):
+                filled = stats.kinds[name].filled
+                filled[title] = filled.get(title, True) and _is_number(cell)
     for (_, name), count in Counter(zip(ticks, kinds, strict=True)).items():
         stats.kinds[name].max_at_once = max(stats.kinds[name].max_at_once, count)
     return {body: stats.kinds[name] for body, name in zip(ids, kinds, strict=True)}
@@ -144,20 +156,15 @@ def _gather_actions(table: Table, kind_of: dict[str, _KindStats], stats: _TableS
             kind.moves.add(complex(x or 0, y or 0))
             kind.aims |= bool(aim_x or aim_y)
     for name, title in table.titles.items():
-        if name not in (*ACTIONS, "aim_x", "aim_y") and None not in map(parse_flag, table.labels(name)):
+        if name not in (*ACTIONS, *AIMS) and None not in map(parse_flag, table.labels(name)):
             stats.buttons[title] = None
 
 
-def _gather_changes(table: Table, stats: _TableStats) -> None:
-    grid, changed = stats.maps[-1], stats.changed[-1]
-    xs, ys = (table.numbers(axis, required=True, whole=True) for axis in "xy")
-    for x, y, name in zip(xs, ys, table.labels("tile", required=True), strict=True):
-        stats.becomes.setdefault(name, Counter())
-        if x is not None and y is not None and 0 <= x < grid.shape[1] and 0 <= y < len(grid):
-            cell = int(y), int(x)
-            if cell not in changed and grid[cell] != name:
-                stats.becomes[str(grid[cell])][name] += 1
-            changed.add(cell)
+def _is_number(cell: str) -> bool:
+    try:
+        return cell.lower() in ("true", "false") or math.isfinite(float(cell.replace(",", ".")))
+    except ValueError:
+        return False
 
 
 def _camera_is_fixed(view: Path, ticks: int, rate: float) -> bool:
@@ -175,50 +182,38 @@ def _guess_kind(name: str, stats: _KindStats, side: int) -> adapter.Kind:
     facings = 360 // math.gcd(360, *stats.angles) if len(stats.angles) > 1 else 1
     moves = np.array([move for move in stats.moves if move] or [np.nan])
     # Idle goes first, since an empty cell stands for the first mode.
-    modes = sorted(stats.modes, key=lambda mode: (mode != IDLE, -stats.modes[mode], mode))
+    modes = sorted(stats.modes, key=lambda mode: (mode != _IDLE, -stats.modes[mode], mode))
     return adapter.Kind(
         name,
         (side, side),
         PLAYER if player else "monster",
         facings=facings if facings <= 36 else 16,
-        modes=() if modes == [IDLE] else tuple(map(adapter.Mode, modes)),
+        modes=() if modes == [_IDLE] else tuple(map(adapter.Mode, modes)),
         steering="four" if np.isin(moves, [1, -1, 1j, -1j]).all() else "free",
         aims=stats.aims,
         health=math.ceil(stats.health),
+        attributes=tuple(title for title, filled in stats.filled.items() if filled),
     )
 
 
 def _guess_units(spec: adapter.Spec, stats: _TableStats, fixed_camera: bool) -> adapter.Spec:
     """Guesses the units: tiles if the positions are that small, and otherwise the video's pixels."""
-    points = np.concatenate(stats.points)
-    least, most = points.min(0), points.max(0)
+    most = np.concatenate(stats.points).max(0)
     scale = 1.0
-    if stats.maps:
-        across = max(each.shape[1] for each in stats.maps)
+    if stats.map_widths:
+        across = max(stats.map_widths)
         filling = spec.frame[0] / across  # A tile's pixels, if the map fills the frame.
         if most[0] <= across:
             tile = 1.0
             scale = filling if fixed_camera else 32.0
         else:
             tile = filling if fixed_camera else 2.0 ** math.ceil(math.log2(most[0] / across))
-        spec = replace(spec, tile=tile, tiles=tuple(_guess_tiles(stats, tile)))
-    elif not fixed_camera:
-        margin = spec.kinds[0].size[0] * 0.4
-        spec = replace(spec, bounds=(*(least - margin).round(2).tolist(), *(most + margin).round(2).tolist()))
+        names = sorted(
+            set(map(tile_name, stats.tiles)) - {EMPTY, ""}, key=lambda name: name.zfill(8 * name.isdecimal())
+        )
+        spec = replace(spec, tile=tile, tiles=tuple(map(adapter.Tile, names)))
     middle = (spec.frame[0] / 2 / scale, spec.frame[1] / 2 / scale) if fixed_camera else None
     return replace(spec, camera=middle, projection=((scale, 0), (0, scale)))
-
-
-def _guess_tiles(stats: _TableStats, side: float) -> Iterator[adapter.Tile]:
-    """A tile is solid if it has few visits for its area. It may have some, since projectiles enter walls."""
-    visits, count = Counter[str](), Counter[str]()
-    for grid, points, changed in zip(stats.maps, stats.points, stats.changed, strict=False):
-        cells = np.clip(points[:, ::-1] // side, 0, np.subtract(grid.shape, 1)).astype(int).tolist()
-        visits.update(str(grid[y, x]) for y, x in cells if (y, x) not in changed)  # Else the tile is not known.
-        count.update(grid.ravel().tolist())
-    for name in sorted({*count, *stats.becomes}):
-        solid = name in count and visits[name] * count.total() <= 0.2 * count[name] * visits.total()
-        yield adapter.Tile(name, solid, becomes=next((new for new, _ in stats.becomes[name].most_common(1)), None))
 
 
 def _format_json(spec: dict[str, object]) -> str:

@@ -1,4 +1,4 @@
-"""Collects what is wrong with a user's files, each fault with its file and row."""
+"""Collects what is wrong with a user's files, each fault with its file and row, and notes on how they were read."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ class Faults:
         self.listed: list[Fault] = []
         self.count = 0
         self._causes = defaultdict[Path, set[str]](set)
+        self._noted = defaultdict[str, dict[Path, None]](dict)
 
     def add(self, file: Path, row: int | None, cause: str) -> None:
         """Of the rows of a file that have the same cause, only the first is listed."""
@@ -33,6 +34,14 @@ class Faults:
         if cause not in causes and len(causes) < _MAX_PER_FILE:
             causes.add(cause)
             self.listed.append(Fault(file, row, cause))
+
+    def note(self, file: Path, text: str) -> None:
+        self._noted[text][file] = None
+
+    def notes(self) -> Iterator[str]:
+        """One for all of the files that have the same."""
+        for text, (file, *others) in self._noted.items():
+            yield f"{file} and {len(others)} more: {text}" if others else f"{file}: {text}"
 
     @contextmanager
     def at(self, file: Path, row: int | None = None) -> Iterator[None]:

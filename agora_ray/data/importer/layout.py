@@ -2,16 +2,23 @@
 
 import json
 import re
+from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
 
 from agora_ray import adapter
 from agora_ray.data.importer import video
-from agora_ray.data.importer.csv_parquet import TABLE_SUFFIXES
-from agora_ray.data.traces.spec_validation import described
+from agora_ray.data.importer.csv_parquet import TABLE_SUFFIXES, squashed
+from agora_ray.data.importer.faults import Faults
 from agora_ray.errors import AgoraError
 from agora_ray.files import read_manifest
+from agora_ray.world.entities.schema import described
 
 SPEC, FORMAT = "spec.json", 1
+TILED_SUFFIXES = (".tmx", ".tmj")
+_TABLES = ("entities", "actions", "world", "tile_changes", "cameras")
+_SYNONYMS = {"tileschanges": "tilechanges", "tilechange": "tilechanges", "camera": "cameras"}
+_MAP = re.compile(r"(tiles|map)(?:[-_ ](.+))?", re.IGNORECASE)
 _VIEW = re.compile(r"view(?:[-_ ](.+))?", re.IGNORECASE)
 
 
@@ -44,10 +51,17 @@ def _int_if_whole(text: str) -> float:
 
 
 def find_table(run: Path, name: str) -> Path | None:
-    found = [path for path in run.iterdir() if path.stem.lower() == name and path.suffix.lower() in TABLE_SUFFIXES]
+    """A name such as `TileChanges` will do, where no file has the right one."""
+    tables = [path for path in run.iterdir() if path.suffix.lower() in TABLE_SUFFIXES]
+    found = [path for path in tables if path.stem.lower() == name]
+    found = found or [path for path in tables if _table_name(path) == squashed(name)]
     if len(found) > 1:
         raise AgoraError(f"it has both {' and '.join(sorted(path.name for path in found))}: keep one")
     return found[0] if found else None
+
+
+def _table_name(path: Path) -> str:
+    return _SYNONYMS.get(squashed(path.stem), squashed(path.stem))
 
 
 def require_table(run: Path, name: str) -> Path:
@@ -73,10 +87,43 @@ def find_views(run: Path) -> dict[Path, str | None]:
     return views
 
 
-def find_map(run: Path) -> Path | None:
-    """Runs may share the one in the folder above."""
-    own = find_table(run, "tiles")
-    return own if own or (run / SPEC).exists() else find_table(run.resolve().parent, "tiles")
+def find_map(run: Path) -> dict[Path, str]:
+    """The map's files in the order of its layers, with their names. Runs may share those in the folder above."""
+    own = _map_files(run)
+    return own if own or (run / SPEC).exists() else _map_files(run.resolve().parent)
+
+
+def _map_files(folder: Path) -> dict[Path, str]:
+    paths = (path for path in folder.iterdir() if path.suffix.lower() in TABLE_SUFFIXES + TILED_SUFFIXES)
+    named = {path: _MAP.fullmatch(path.stem) for path in paths if not squashed(path.stem).endswith("changes")}
+    for prefix in ("tiles", "map"):
+        found = {path: name[2] or prefix for path, name in named.items() if name and name[1].lower() == prefix}
+        grids = sorted((path for path in found if path.suffix.lower() in TABLE_SUFFIXES), key=_natural_order)
+        files = grids or sorted(found)
+        if len(files) > (len({path.stem.lower() for path in grids}) or 1):
+            raise AgoraError(f"it has both {' and '.join(path.name for path in files)}: keep one")
+        if files:
+            return {path: found[path] for path in files}
+    return {}
+
+
+def _natural_order(path: Path) -> list[str | int]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.stem.lower())]
+
+
+def note_other_files(folder: Path, read: Collection[Path], faults: Faults) -> None:
+    """Names each file in the folder that is ignored, or is read under another name."""
+    known = {path.resolve() for path in read}
+    for path in sorted(folder.iterdir()):
+        if path.resolve() in known:
+            for name in _TABLES:
+                if _table_name(path) == squashed(name) and path.stem.lower() != name:
+                    faults.note(path, f"it is read as {name}{path.suffix}")
+        elif path.is_file() and not path.name.startswith(".") and path.name not in (SPEC, "Thumbs.db", "desktop.ini"):
+            names = (*_TABLES, "tiles", "view")
+            close = get_close_matches(path.stem.lower(), set(names) - {path.stem.lower()}, 1)
+            hint = f": if it is meant as {close[0]}{path.suffix}, rename it" if close else ""
+            faults.note(path, f"{path.name} is ignored{hint}")
 
 
 def _candidates(folder: Path) -> list[Path]:

@@ -18,21 +18,38 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".ogv", ".ogg", ".mkv", ".webm")
 _MAX_SIDE = 8192  # Pixels.
+_MAX_DELAY = 0.4  # Ticks between a frame and a tick that it counts as showing.
+_UNTAGGED, _HDR = 2, (16, 18)  # FFmpeg's numbers for an unspecified colour space, and for the PQ and HLG curves.
 # FFmpeg detects the format by content, and some formats, such as playlists, would make it open other files and URLs.
 _WHITELISTS = {"format_whitelist": "mov,mp4,avi,ogg,matroska,webm", "protocol_whitelist": "file"}
 
 
 class VideoInfo(NamedTuple):
-    size: tuple[int, int]
+    size: tuple[int, int]  # In stored pixels, once turned as its flags say.
     frames: int
-    seconds: float | None  # None for PNG files, of which there is one to a tick.
+    seconds: float | None = None  # None for PNG files, of which there is one to a tick.
+    times: tuple[float, ...] = ()  # Of each frame, in seconds from the first.
+    pixel_aspect: float = 1  # A pixel's width over its height.
+    notes: tuple[str, ...] = ()  # On flags that are ignored or missing.
+
+    def shown_ticks(self, tick_rate: float) -> np.ndarray:
+        """Those that have a frame of their own, in rising order."""
+        if self.seconds is None:
+            return np.arange(self.frames)
+        ticks = np.array(self.times) * tick_rate
+        return np.unique(np.rint(ticks)[np.abs(ticks - np.rint(ticks)) < _MAX_DELAY].astype(int))
 
 
 def probe(path: Path) -> VideoInfo:
     if path.is_dir():
         if not (files := _png_files(path)):
             raise AgoraError("it holds no PNG files")
-        return VideoInfo(_read_png(files[0]).shape[1::-1], len(files), None)
+        return VideoInfo(_read_png(files[0]).shape[1::-1], len(files))
+    with _open_video(path) as stream:
+        if (frame := next(_frames(stream), None)) is None:
+            raise AgoraError("no frame of it can be decoded")
+        size, notes = _pixels(frame).shape[1::-1], tuple(_flag_notes(frame))
+        aspect = float(stream.sample_aspect_ratio or 1) ** (1 if _orientation(frame)[0, 0] else -1)
     with _open_video(path) as stream:
         # Count the packets, since headers often lack a duration, or give the audio's.
         packets = (packet for packet in _packets(stream) if not packet.is_discard)  # Trimming may only hide frames.
@@ -43,7 +60,8 @@ def probe(path: Path) -> VideoInfo:
         first, _ = min(timed)
         last, length = max(timed)
         seconds = float((last - first + (length or (last - first) / (len(spans) - 1))) * stream.time_base)
-        return VideoInfo((stream.width, stream.height), len(spans), max(seconds, 1e-3))
+        times = np.sort([start - first for start, _ in timed]) * float(stream.time_base)
+        return VideoInfo(size, len(spans), max(seconds, 1e-3), tuple(times.tolist()), aspect, notes)
 
 
 def frames_at(path: Path, ticks: Iterable[int], tick_rate: float) -> Iterator[np.ndarray | None]:
@@ -52,15 +70,12 @@ def frames_at(path: Path, ticks: Iterable[int], tick_rate: float) -> Iterator[np
         files = _png_files(path)
         yield from (_read_png(files[tick]) if 0 <= tick < len(files) else None for tick in ticks)
         return
-    _, count, seconds = probe(path)
+    _, count, seconds, *_ = probe(path)
     with _open_video(path) as stream:
         assert seconds and stream.time_base
-        # Theora repeats a frame with an empty packet, which a decoder would take for the end.
-        packets = (packet for packet in _packets(stream) if packet.size)
-        frames = (frame for packet in chain(packets, [None]) for frame in stream.decode(packet))
+        frames = _frames(stream)
         shown, upcoming = next(frames, None), next(frames, None)
-        if shown is None:
-            raise AgoraError("no frame of it can be decoded")
+        assert shown
         # AVI has only decoding timestamps, which B-frames put out of order, so its frames are timed by their index.
         by_index = "avi" in stream.container.format.name and stream.codec_context.has_b_frames
         start, time_base = shown.pts or 0, float(stream.time_base)
@@ -79,7 +94,47 @@ def frames_at(path: Path, ticks: Iterable[int], tick_rate: float) -> Iterator[np
             while upcoming and seconds_at(upcoming, index) <= now + tolerance:
                 shown, upcoming = upcoming, next(frames, None)
                 index += 1
-            yield shown.to_ndarray(format="rgb24") if 0 <= now < seconds else None
+            yield _pixels(shown) if 0 <= now < seconds else None
+
+
+def _frames(stream: "VideoStream") -> Iterator["VideoFrame"]:
+    # Theora repeats a frame with an empty packet, which a decoder would take for the end.
+    packets = (packet for packet in _packets(stream) if packet.size)
+    return (frame for packet in chain(packets, [None]) for frame in stream.decode(packet))
+
+
+def _display_matrix(frame: "VideoFrame") -> np.ndarray:
+    """A stored pixel at (x, y) is shown at `(x, y) @ matrix`."""
+    data = frame.side_data.get("DISPLAYMATRIX")
+    return np.frombuffer(bytes(data), np.int32).reshape(3, 3)[:2, :2] if data else np.eye(2)
+
+
+def _orientation(frame: "VideoFrame") -> np.ndarray:
+    """The signs of the display matrix, if it only flips and turns by right angles."""
+    signs = np.sign(_display_matrix(frame)).astype(int)
+    return signs if (np.abs(signs) @ np.abs(signs) == np.eye(2)).all() else np.eye(2, dtype=int)
+
+
+def _pixels(frame: "VideoFrame") -> np.ndarray:
+    """As a player would show it."""
+    pixels, signs = frame.to_ndarray(format="rgb24"), _orientation(frame)
+    across, down = signs.sum(0)
+    return np.ascontiguousarray((pixels if signs[0, 0] else pixels.swapaxes(0, 1))[::down, ::across])
+
+
+def _flag_notes(frame: "VideoFrame") -> Iterator[str]:
+    if (np.sign(_display_matrix(frame)) != _orientation(frame)).any():
+        yield f"its rotation flag of {frame.rotation} degrees is ignored, since it is no right angle"
+    if frame.interlaced_frame:
+        yield "its interlacing flag is ignored, so what moves will be combed: record whole frames"
+    if frame.color_trc in _HDR:
+        yield "its HDR flag is ignored, so colours will be pale: record in standard range"
+    is_hd = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
+    if is_hd and frame.colorspace == _UNTAGGED and frame.format.name.startswith(("yuv4", "nv")):
+        yield (
+            "it is HD with no colour space tag, and is read as BT.601, which FFmpeg writes by default. Players take "
+            "it for BT.709: if that is right, its colours will be off, so tag it (`-colorspace bt709` in FFmpeg)"
+        )
 
 
 def _packets(stream: "VideoStream") -> Iterator["Packet"]:

@@ -23,7 +23,7 @@ from agora_ray.server.session.inputs import InputReader
 from agora_ray.server.spot import spot_notice
 from agora_ray.server.worker import Worker
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.spec import WorldSpec
+from agora_ray.world.worlds import AnySpec
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
@@ -40,7 +40,7 @@ class _Client:
     evicted: float | None = None  # When it was told to reconnect.
 
 
-class GatewayActor(Worker[WorldSpec]):
+class GatewayActor(Worker[AnySpec]):
     """It calls no other actor. Sessions poll it once an update, so no client can add to their work."""
 
     def __init__(
@@ -116,14 +116,14 @@ class GatewayActor(Worker[WorldSpec]):
             if (client := self._clients.get(connection)) and client.evicted is None:
                 client.evicted = time.monotonic()
 
-    def _prepare(self, bundle: "Bundle") -> WorldSpec:
+    def _prepare(self, bundle: "Bundle") -> AnySpec:
         import agora_ray.server.media.webrtc  # noqa: F401  # It is slow to import, so do that before a player waits.
 
         self._video = replace(self._video, announce=os.environ.get("AGORA_ANNOUNCE") or self._video.announce)
         return bundle.spec
 
     @property
-    def _spec(self) -> WorldSpec:
+    def _spec(self) -> AnySpec:
         return next(iter(self._loaded.values()))  # All of a server's bundles have the same spec.
 
     def _read(self, reader: InputReader, message: str | bytes) -> None:

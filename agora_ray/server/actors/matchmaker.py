@@ -23,11 +23,12 @@ from agora_ray.server.control.script_api import ScriptApi
 from agora_ray.server.control.status import collect_metrics, describe_server
 from agora_ray.server.control.supervisor import ServerOptions
 from agora_ray.server.events import Events
-from agora_ray.server.protocol import describe_world, parse_ticket
+from agora_ray.server.protocol import parse_ticket
 from agora_ray.server.store.lease import SUPERSEDED, Lease
 from agora_ray.server.store.recovery import Recovered, open_store
 from agora_ray.server.store.storage import Store
 from agora_ray.server.store.writer import Unsaved, no_store_error
+from agora_ray.server.world_description import describe_world
 
 RESTARTING = "restarting"
 ORPHAN_SECONDS = 120  # It ends the server once no Serve replica has checked on it for this long.

@@ -2,11 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import ray
@@ -16,16 +16,19 @@ from agora_ray.ray_utils.cluster import NAMESPACE
 from agora_ray.server.batcher import Batcher
 from agora_ray.server.media.video import Demand, Update, VideoConfig
 from agora_ray.server.messages import Audience, RendererReport, RenderRequest, Ticks
+from agora_ray.server.session.game_hud import describe_game_view
 from agora_ray.server.session.hud import describe_view
 from agora_ray.server.worker import Worker
+from agora_ray.world.directing import create_world
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, CameraTarget
-from agora_ray.world.rules import Rules
-from agora_ray.world.state import SEATS, State
+from agora_ray.world.tables import tables
+from agora_ray.world.worlds import AnyRules, AnyState, join_states, rules_of, state_from_bytes
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
-    from agora_ray.inference.rendering import Job, View, ViewRenderer
-    from agora_ray.inference.view_cache import ViewCache
+    from agora_ray.inference.renderers import AnyRenderer
+    from agora_ray.inference.view_cache import Job, View, ViewCache
     from agora_ray.server.media.encoder import Broadcast
 
 IDLE_SECONDS = 10  # A stream that nobody has asked for in this time is forgotten.
@@ -51,12 +54,18 @@ class _LiveJob(NamedTuple):
 class _ViewUpdate(NamedTuple):
     key: tuple[str, int, int]  # Its stream's session, seat and generation.
     stream: _Stream
-    states: State
+    states: AnyState
     audience: Audience
     job: _LiveJob
 
 
-class RendererActor(Worker["ViewRenderer"]):
+def _describe(renderer: "AnyRenderer", ticks: Any, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
+    if isinstance(renderer.spec, EntitySpec):
+        return describe_game_view(renderer.spec, ticks, seat, names)
+    return describe_view(tables(renderer.spec), ticks, seat, names, renderer.size[0] / VIEW[0])
+
+
+class RendererActor(Worker["AnyRenderer"]):
     """Holds the renderer's networks, and for each view its history of latents and its video encoders."""
 
     def __init__(self, detached: bool, threads: int, video: VideoConfig, background: bool = False) -> None:
@@ -78,7 +87,7 @@ class RendererActor(Worker["ViewRenderer"]):
     ) -> list[np.ndarray]:
         """Returns each camera's frames to a script, for any number of updates."""
         renderer = self._loaded[bundle]
-        updates = self._view_cache.jobs(history_key, State.from_bytes(renderer.tables.spec, ticks), targets)
+        updates = self._view_cache.jobs(history_key, state_from_bytes(renderer.spec, ticks), targets)
         rendered = [await self._batcher.submit((renderer, jobs)) for jobs in updates]
         return [np.concatenate(clips) for clips in zip(*rendered, strict=True)]
 
@@ -88,21 +97,19 @@ class RendererActor(Worker["ViewRenderer"]):
 
         return ViewCache()
 
-    def _prepare(self, bundle: "Bundle") -> "ViewRenderer":
+    def _prepare(self, bundle: "Bundle") -> "AnyRenderer":
         device = self._claim_device(self._threads)
-        from agora_ray.inference.rendering import ViewRenderer
+        from agora_ray.inference.renderers import renderer_of
 
-        renderer = ViewRenderer(bundle, device)
+        renderer = renderer_of(bundle, device)
         renderer.warm()
-        self._view_seconds = self._view_seconds or self._time_a_view(renderer, Rules(bundle.spec, bundle.levels))
+        self._view_seconds = self._view_seconds or self._time_a_view(renderer, rules_of(bundle.spec, bundle.levels))
         return renderer
 
-    def _time_a_view(self, renderer: "ViewRenderer", rules: Rules) -> float:
+    def _time_a_view(self, renderer: "AnyRenderer", rules: AnyRules) -> float:
         """A first estimate, until there are players to measure."""
-        world = rules.new_world(0)
-        for seat in range(SEATS):
-            rules.join(world, seat, None)
-        states = State.join([world] * TICKS_PER_UPDATE)
+        world = create_world(rules, 0, None, rules.spec.seats, None)
+        states = join_states([world] * TICKS_PER_UPDATE)
         stream = self._new_stream(renderer)
         demands = {"": Demand("h264", self._video.max_kbps)}
         times = []
@@ -133,15 +140,15 @@ class RendererActor(Worker["ViewRenderer"]):
             return_memory()
         return RendererReport(self._view_seconds, next((each.size for each in self._loaded.values()), None))
 
-    def _new_stream(self, renderer: "ViewRenderer") -> _Stream:
+    def _new_stream(self, renderer: "AnyRenderer") -> _Stream:
         from agora_ray.inference.rendering import View
         from agora_ray.server.media.encoder import Broadcast, open_encoder
 
         on_gpu = renderer.device.type == "cuda"
-        broadcast = Broadcast(partial(open_encoder, renderer.size, renderer.tables.spec.tick_rate, self._video, on_gpu))
+        broadcast = Broadcast(partial(open_encoder, renderer.size, renderer.spec.tick_rate, self._video, on_gpu))
         return _Stream(View(), broadcast, time.monotonic())
 
-    def _run_batch(self, batch: "list[tuple[ViewRenderer, _LiveJob | list[Job]]]") -> list[list[np.ndarray]]:
+    def _run_batch(self, batch: "list[tuple[AnyRenderer, _LiveJob | list[Job]]]") -> list[list[np.ndarray]]:
         """For each bundle, streams the live views first, and then renders the clips that scripts asked for."""
         results: list[list[np.ndarray]] = [[] for _ in batch]
         for renderer in {renderer for renderer, _ in batch}:
@@ -153,11 +160,11 @@ class RendererActor(Worker["ViewRenderer"]):
                 results[index] = [next(clips) for _ in jobs]
         return results
 
-    def _stream_batch(self, renderer: "ViewRenderer", jobs: list[_LiveJob]) -> None:
+    def _stream_batch(self, renderer: "AnyRenderer", jobs: list[_LiveJob]) -> None:
         began = time.monotonic()
         views = []
         for job in jobs:
-            states = State.from_bytes(renderer.tables.spec, job.ticks.states)
+            states = state_from_bytes(renderer.spec, job.ticks.states)
             for audience in job.request.audiences:
                 key = job.request.session, audience.seat, audience.generation
                 stream = self._streams[key] = self._streams.get(key) or self._new_stream(renderer)
@@ -175,7 +182,7 @@ class RendererActor(Worker["ViewRenderer"]):
                 self._streams.pop(view.key, None)
             raise
 
-    def _render_and_send(self, renderer: "ViewRenderer", views: list[_ViewUpdate], began: float) -> None:
+    def _render_and_send(self, renderer: "AnyRenderer", views: list[_ViewUpdate], began: float) -> None:
         # All in one thread: a second one for encoding loses more in waits for the GIL than it gains.
         encoded = []
         render_seconds = 0.0
@@ -191,9 +198,8 @@ class RendererActor(Worker["ViewRenderer"]):
         batch_stages = {"paint": render_seconds, "encode": time.monotonic() - began - render_seconds}
 
         updates: dict[str, list[Update]] = defaultdict(list)  # By gateway.
-        scale = renderer.size[0] / VIEW[0]
         for view, frames_by_connection in zip(views, encoded, strict=True):
-            state = describe_view(renderer.tables, view.states, view.audience.seat, view.job.request.names, scale)
+            state = _describe(renderer, view.states, view.audience.seat, view.job.request.names)
             stages = {"simulate": view.job.ticks.seconds} | batch_stages
             for gateway, connection, generation, _, ack, times in view.audience.viewers:
                 if frames := frames_by_connection.get(connection):

@@ -25,9 +25,9 @@ from agora_ray.server.session.worker_calls import GatewayPoller, RenderCalls
 from agora_ray.server.worker import Worker
 from agora_ray.world.directing import edited
 from agora_ray.world.prefix import TICKS_PER_UPDATE
-from agora_ray.world.rules import Rules
-from agora_ray.world.state import BODIES, SEATS, State
+from agora_ray.world.state import SEATS
 from agora_ray.world.steering import steering_of
+from agora_ray.world.worlds import AnyRules, join_states, rules_of, state_from_bytes
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
@@ -39,7 +39,7 @@ ClientsBySeat = dict[int, tuple[str, ClientStatus]]  # Each with the name of its
 logger = logging.getLogger(__name__)
 
 
-class SessionActor(Worker[Rules]):
+class SessionActor(Worker[AnyRules]):
     """It starts without a world, so that a spare can be kept ready. Then `open`, `wire` and `run` it."""
 
     def __init__(self, detached: bool) -> None:
@@ -103,7 +103,9 @@ class SessionActor(Worker[Rules]):
     ) -> dict[str, Any]:
         """Takes a script's actions, by slot. Returns the updates after tick `since`, or without `wait` the world."""
         with self._script_call(session):
-            controls = {check_slot(slot): parse_action(action, self._rules.spec) for slot, action in actions}
+            controls = {
+                check_slot(slot, self._rules.spec): parse_action(action, self._rules.spec) for slot, action in actions
+            }
         self._script_inputs.receive(script, controls, drives, time.monotonic())
         if not wait:
             names = [[seat, player.name] for seat, player in self._seats.players.items()]
@@ -129,8 +131,8 @@ class SessionActor(Worker[Rules]):
         except (AgoraError, TypeError, ValueError) as error:
             raise ApiError(400, "bad_script", str(error)) from None
 
-    def _prepare(self, bundle: "Bundle") -> Rules:
-        return Rules(bundle.spec, copy.deepcopy(bundle.levels))  # A view would pin the weights in Ray's store.
+    def _prepare(self, bundle: "Bundle") -> AnyRules:
+        return rules_of(bundle.spec, copy.deepcopy(bundle.levels))  # A view would pin the weights in Ray's store.
 
     def _busy_seconds(self) -> float:
         return math.inf if self._running and self._running.done() else 0.0  # Only an error ends the clock's task.
@@ -162,7 +164,7 @@ class SessionActor(Worker[Rules]):
                     await asyncio.sleep(SILENCE)
             elif players:  # Send the world as it stands. The first frame that a player confirms starts it again.
                 self._seats.fill(self._state, self._assignment.roster)
-                still = State.join([self._state] * TICKS_PER_UPDATE)
+                still = join_states([self._state] * TICKS_PER_UPDATE)
                 self._render(number, Ticks(self._bundle, still.to_bytes(), 0.0), clients)
 
     async def _poll_gateways(self) -> ClientsBySeat:
@@ -191,10 +193,12 @@ class SessionActor(Worker[Rules]):
         ticks: Any = simulation.advance.remote(self._bundle, self._state.to_bytes(), tuple(held))
         self._acks = {client.connection: client.controls.seq for _, client in clients.values()}
         self._render(number, ticks, clients)
-        states = State.from_bytes(self._rules.spec, (await ticks).states)
+        states = state_from_bytes(self._rules.spec, (await ticks).states)
         if before is not None:
-            steered = np.isin(np.arange(BODIES), [*range(SEATS), *held])[None]
-            self._script_inputs.record(Transition(before, steering_of(self._state, steered), states.copy()))
+            steered = np.isin(np.arange(self._rules.spec.slots), [*range(SEATS), *held])[None]
+            self._script_inputs.record(
+                Transition(before, steering_of(self._rules.spec, self._state, steered), states.copy())
+            )
             self._updated.set()
         self._state = states[TICKS_PER_UPDATE - 1]
 

@@ -9,8 +9,8 @@ import numpy as np
 from agora_ray.server.batcher import Batcher
 from agora_ray.server.messages import Ticks
 from agora_ray.server.worker import Worker
-from agora_ray.world.state import BODIES, State
 from agora_ray.world.steering import SteeredRollout
+from agora_ray.world.worlds import AnyState, join_states, state_from_bytes
 
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class _SimulationJob(NamedTuple):
     bundle: str
     simulator: "Simulator"
-    worlds: State
-    held: np.ndarray  # [worlds, BODIES]
+    worlds: AnyState
+    held: np.ndarray  # [worlds, slots]
 
 
 class SimulationActor(Worker["Simulator"]):
@@ -34,19 +34,19 @@ class SimulationActor(Worker["Simulator"]):
     async def advance(self, bundle: str, world: bytes, held: Sequence[int] = ()) -> Ticks:
         """The world's next two ticks. The agents in the slots `held` keep their controls."""
         simulator = self._loaded[bundle]
-        state = State.from_bytes(simulator.engine.rules.spec, world)
-        held_mask = np.isin(np.arange(BODIES), held)[None]
+        state = state_from_bytes(simulator.engine.rules.spec, world)
+        held_mask = np.isin(np.arange(state.kind.shape[1]), held)[None]
         return await self._batcher.submit(_SimulationJob(bundle, simulator, state, held_mask))
 
     async def rollout(self, bundle: str, worlds: bytes, steering: np.ndarray) -> bytes:
-        """The ticks that follow from `steering` [updates, worlds, BODIES], by update and then by world."""
+        """The ticks that follow from `steering` [updates, worlds, slots], by update and then by world."""
         simulator = self._loaded[bundle]
         spec = simulator.engine.rules.spec
-        rollout = SteeredRollout(State.from_bytes(spec, worlds), steering)
+        rollout = SteeredRollout(state_from_bytes(spec, worlds), steering)
         for state, held in rollout:  # Each update is a job of its own, so that real-time worlds wait for one at most.
             ticks = await self._batcher.submit(_SimulationJob(bundle, simulator, state, held))
-            rollout.ticks.append(State.from_bytes(spec, ticks.states))
-        return State.join(rollout.ticks).to_bytes()
+            rollout.ticks.append(state_from_bytes(spec, ticks.states))
+        return join_states(rollout.ticks).to_bytes()
 
     def _prepare(self, bundle: "Bundle") -> "Simulator":
         device = self._claim_device(threads=1)

@@ -47,7 +47,9 @@ class Controller:
         self._woken = asyncio.Event()
 
         tokens = TokenSigner(self._signing_key.encode())
-        self.lobby = Lobby(options.config.matchmaking, tokens, self.spec.environments[0], self.releases.current)
+        self.lobby = Lobby(
+            options.config.matchmaking, tokens, self.spec.environments[0], self.releases.current, self.spec.seats
+        )
         self.lobby.restore(records, time.time())
         self.registry = registry = Registry(options.config.pool, TICKS_PER_UPDATE / self.spec.tick_rate)
         registry.drained = set(self._server_record.get("drained", ()))

@@ -13,8 +13,8 @@ from agora_ray.server.control.status import describe_session
 from agora_ray.server.matchmaking.tickets import SessionRecord, Ticket
 from agora_ray.server.protocol import TicketRequest, check_ticket
 from agora_ray.server.session.saves import open_world, save_world
-from agora_ray.world.state import NONE, SEATS
-from agora_ray.world.validation import check_states
+from agora_ray.world.state import SEATS
+from agora_ray.world.worlds import check_states
 
 _CALLS = ("about", "host", "seat", "leave", "poll_script", "edit")
 REPEATABLE_CALLS = ("about", "leave", "poll_script")  # The others would add a second world, seat or body.
@@ -42,14 +42,14 @@ class ScriptApi:
         return answer | self._urls
 
     async def host(self, world: dict[str, Any], names: list[str | None]) -> dict[str, Any]:
-        """Continues a script's world in a private room. The script keeps the seats that have bodies."""
+        """Continues a script's world in a private room. The script keeps the seats that it held."""
         spec = self._spec
         try:
             state, _ = open_world(spec, world)
             check_states(spec, state)
         except (AgoraError, KeyError, TypeError, ValueError, zlib.error):
             raise ApiError(400, "bad_script", f"that is not a world of {spec.name}") from None
-        seats = [seat for seat in range(SEATS) if state.kind[0, seat] != NONE]
+        seats = [seat for seat in range(SEATS) if state.seated[0, seat]]
         requests = {seat: check_ticket(TicketRequest(names[seat]), spec) for seat in seats}
         self._controller.writer.check_store()
         self._lobby.check_capacity(len(seats))
@@ -64,8 +64,8 @@ class ScriptApi:
     async def seat(self, session: str, name: str | None, kind: str | None) -> dict[str, Any]:
         record = self._find(session)
         request = check_ticket(TicketRequest(name, kind=kind), self._spec)
-        if len(record.seats) == SEATS:
-            raise ApiError(409, "full", f"this session is full: it seats {SEATS}")
+        if len(record.seats) >= self._spec.seats:
+            raise ApiError(409, "full", f"this session is full: it seats {self._spec.seats}")
         self._controller.writer.check_store()
         self._lobby.check_capacity(1)
         return await self._commit(record, [self._lobby.seat_script(record, request, record.free_seat(), time.time())])

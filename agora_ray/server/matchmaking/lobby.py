@@ -38,9 +38,12 @@ class MatchmakingConfig:
 
 
 class Lobby:
-    def __init__(self, config: MatchmakingConfig, tokens: TokenSigner, environment: str, bundle: str) -> None:
+    def __init__(
+        self, config: MatchmakingConfig, tokens: TokenSigner, environment: str, bundle: str, seats: int = SEATS
+    ) -> None:
         """`environment` is where a session starts unless its first ticket names another."""
         self.bundle = bundle  # The id of the one that new sessions get.
+        self._seats = seats  # In each session.
         self.capacity = 0
         self.sessions: dict[str, SessionRecord] = {}
         self.queue: dict[str, Ticket] = {}
@@ -88,7 +91,7 @@ class Lobby:
                 return
             request = party[0].request
             session = self._find_session(request, len(party))
-            if len(party) > self.capacity or (session and len(session.seats) + len(party) > SEATS):
+            if len(party) > self.capacity or (session and len(session.seats) + len(party) > self._seats):
                 continue
             if len(party) > free + len(reclaimable):
                 return
@@ -214,7 +217,7 @@ class Lobby:
         count = len(self.seated)
         for party in self._parties():
             room = party[0].request.room
-            if not room or in_room[room] + len(party) <= SEATS:
+            if not room or in_room[room] + len(party) <= self._seats:
                 count += len(party)
                 in_room[room or ""] += len(party)
         return min(count, self.config.max_players or count)
@@ -261,7 +264,7 @@ class Lobby:
             session
             for session in self.sessions.values()
             if session.is_open_to(request) and session.bundle == self.bundle
-            if len(session.seats) + party_size <= SEATS
+            if len(session.seats) + party_size <= self._seats
         )
         return max(suitable, key=lambda session: len(session.seats), default=None)
 

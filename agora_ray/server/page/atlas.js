@@ -30,6 +30,7 @@ export class Atlas {
   take({ stage, map }) {
     if (stage !== this.#stage) this.#cells.fill(UNKNOWN);
     this.#stage = stage;
+    if (!map) return;
     [...atob(map.tiles)].forEach((byte, index) => this.#set((map.start + index) % this.#cells.length, byte));
     if (!map.near) return;
     const [[x, y], bytes] = [map.near.corner, [...atob(map.near.tiles)]];

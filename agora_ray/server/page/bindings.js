@@ -15,7 +15,7 @@ export const MOVES = {
 };
 
 /** In the order of the world's buttons. */
-export const KEYS = ["Space", "KeyQ", "KeyE", "KeyR", "Digit1", "Digit2", "Digit3", "Digit4"];
+export const KEYS = ["Space", "KeyQ", "KeyE", "KeyR", ...[..."1234567890"].map((n) => `Digit${n}`), "KeyZ", "KeyX"];
 
 /**
  * Likewise, by their numbers in the standard gamepad. Triggers serve a thumb that is busy aiming.

@@ -1,7 +1,7 @@
 /** The world's state as a diagram, through the same camera as the picture that the renderer makes of it. */
 
 import { byId, freshPen, setText, spoken } from "./dom.js";
-import { drawMark } from "./marks.js";
+import { drawMark, strangersMark } from "./marks.js";
 
 /** @import { Atlas } from "./atlas.js" */
 /** @import { Point, State, World } from "./wire.js" */
@@ -9,6 +9,7 @@ import { drawMark } from "./marks.js";
 export class Blueprint {
   #canvas = /** @type {HTMLCanvasElement} */ (byId("blueprint-canvas"));
   #view;
+  #stranger;
   #atlas;
 
   /**
@@ -17,6 +18,7 @@ export class Blueprint {
    */
   constructor(world, atlas) {
     this.#view = world.view;
+    this.#stranger = strangersMark(world);
     this.#atlas = atlas;
   }
 
@@ -25,7 +27,7 @@ export class Blueprint {
     if (byId("blueprint").hidden) return;
     const pen = freshPen(this.#canvas, this.#view[0]);
     const unit = this.#view[0] / 100;
-    this.#drawTiles(pen, state);
+    if (this.#atlas.size) this.#drawTiles(pen, state);
 
     /** @type {(text: string, point: Point) => void} */
     const label = (text, [x, y]) => {
@@ -40,7 +42,7 @@ export class Blueprint {
       label(spoken(goal.name), this.#atlas.toView(state, goal.position));
     }
     for (const { slot, kind, friendly, screen } of entities) {
-      const mark = slot === you.seat ? "you" : friendly ? "friend" : kind === goal?.name ? "boss" : "foe";
+      const mark = slot === you.seat ? "you" : friendly ? "friend" : kind === goal?.name ? "boss" : this.#stranger;
       drawMark(pen, mark, screen, unit * 2);
     }
     for (const { kind, health, screen } of entities)

@@ -122,7 +122,8 @@ export class Controls {
   }
 
   #atNearestFoe() {
-    if (!this.#state) return undefined;
+    // Where the rules are learned, what is not friendly may as well be a coin or a ball.
+    if (!this.#state || this.#world.learned_rules) return undefined;
     const { you, entities } = this.#state;
     const ways = entities.filter(({ friendly }) => !friendly).map(({ screen }) => minus(screen, you.screen));
     const nearest = least(ways, (way) => Math.hypot(...this.#atlas.unproject(way)));

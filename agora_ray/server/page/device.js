@@ -40,7 +40,7 @@ class Device extends EventTarget {
 
   /** @param {number} index Of one of the world's buttons. On a touch screen it has no label but its ability's name. */
   buttonLabel(index) {
-    if (this.name === "gamepad") return Object.values(PAD_BUTTONS[index])[0];
+    if (this.name === "gamepad") return Object.values(PAD_BUTTONS[index] ?? {})[0] ?? this.keyLabel(KEYS[index]);
     return this.name === "keyboard" ? this.keyLabel(KEYS[index]) : "";
   }
 

@@ -4,6 +4,7 @@ import { Atlas } from "./atlas.js";
 import { Blueprint } from "./blueprint.js";
 import { Controls } from "./controls.js";
 import { byId } from "./dom.js";
+import { Ending } from "./ending.js";
 import { Gallery } from "./gallery.js";
 import { Hint } from "./hint.js";
 import { Hud } from "./hud.js";
@@ -29,6 +30,7 @@ export class Game {
   #minimap;
   #blueprint;
   #notices;
+  #ending;
   #meters;
   #sound;
   #hint;
@@ -54,6 +56,7 @@ export class Game {
     this.#minimap = new Minimap(world, atlas);
     this.#blueprint = new Blueprint(world, atlas);
     this.#notices = new Notices(world, !send);
+    if (world.learned_rules) this.#ending = new Ending(world, !send);
     this.#meters = new Meters(figures, signal);
     this.#sound = new Sound(world, signal);
     if (send) {
@@ -99,6 +102,7 @@ export class Game {
     this.#minimap.draw(state);
     this.#hint?.draw(state);
     this.#notices.draw(state, news);
+    this.#ending?.draw(state);
     this.#sound.play(state, events, news);
     if (!before) this.#onFirstFrame();
   }

@@ -9,6 +9,7 @@ import { recall, remember } from "./memory.js";
 /** @import { Kind, State, World } from "./wire.js" */
 
 const SHOWN_SECONDS = 25;
+const FEW_NAMES = 3;
 
 export class Hint {
   #card = byId("hint");
@@ -38,7 +39,12 @@ export class Hint {
   show(open) {
     this.#card.hidden = !open;
     this.#until = Infinity;
-    if (!open) remember(`hinted.${device.name}`, true);
+    if (!open) remember(this.#memory, true);
+  }
+
+  /** Games that are served from one address in turn each have buttons of their own. */
+  get #memory() {
+    return `hinted.${device.name}${this.#world.learned_rules ? `.${this.#world.name}` : ""}`;
   }
 
   /** @param {State} state */
@@ -54,7 +60,7 @@ export class Hint {
     const { you, tick } = this.#state;
     if (device.name !== this.#device) {
       this.#device = device.name;
-      this.#card.hidden = recall(`hinted.${device.name}`, false);
+      this.#card.hidden = recall(this.#memory, false);
       this.#until = tick + SHOWN_SECONDS * this.#world.tick_rate;
     }
     const rows = this.#rows(kindOf(this.#world, you.kind)).flatMap(([action, ...ways]) => [
@@ -70,6 +76,7 @@ export class Hint {
    */
   #rows(kind) {
     const { abilities, tank } = kind;
+    const learned = this.#world.learned_rules;
     /** @param {(index: number) => string[]} ways */
     const strikes = (ways) =>
       abilities.map(({ name, button }) => [spoken(name), ...ways(this.#world.buttons.indexOf(button))]);
@@ -77,17 +84,19 @@ export class Hint {
     const moves = (free, drive, turn) => (tank ? [["Forward, back", drive], ["Turn", turn]] : [["Move", ...free]]);
     const aim = (/** @type {string} */ way) => (kind.aims && abilities.length ? [["Aim", way]] : []);
     if (device.name === "touch") {
+      const names = abilities.length > FEW_NAMES ? "Buttons" : abilities.map(({ name }) => spoken(name)).join(", ");
+      const press = learned ? [names, "Tap or hold a round button"] : ["Strike", "Hold a round button"];
       return [
         ...moves(["Drag anywhere"], "Drag up or down", "Drag sideways"),
-        ...(abilities.length ? [["Strike", "Hold a round button"]] : []),
-        ...aim("Automatic, or drag the button"),
+        ...(abilities.length ? [press] : []),
+        ...aim(learned ? "Drag a button" : "Automatic, or drag the button"),
       ];
     }
     if (device.name === "gamepad") {
       return [
         ...moves(["Left stick"], "Left stick ↕", "Left stick ↔"),
         ...aim("Right stick"),
-        ...strikes((index) => Object.values(PAD_BUTTONS[index])),
+        ...strikes((index) => Object.values(PAD_BUTTONS[index] ?? [`Key ${device.keyLabel(KEYS[index])}`])),
       ];
     }
     const keys = (/** @type {string} */ letters) => [...letters].map((key) => device.keyLabel(`Key${key}`)).join(" ");
@@ -95,6 +104,7 @@ export class Hint {
     const clicks = [!led ? "Click" : kind.aims ? "Click a foe" : "Shift click", "Right click"];
     return [
       ...moves([keys("WASD"), ...(led ? ["Click the ground"] : [])], keys("WS"), keys("AD")),
+      ...(learned && kind.aims ? [["Aim", "Mouse"]] : []),
       ...strikes((index) => [device.keyLabel(KEYS[index]), ...clicks.slice(index, index + 1)]),
       ["Menu", "Esc"],
     ];

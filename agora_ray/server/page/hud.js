@@ -1,14 +1,16 @@
 /** The panels around the picture: health, abilities, party and objective. */
 
+import { AttributeList } from "./attributes.js";
 import { crest, hueOf } from "./crest.js";
 import { device } from "./device.js";
 import { byId, make, setBar, setText, spoken, typed } from "./dom.js";
-import { kindOf } from "./kinds.js";
+import { hasHealthBar, kindOf } from "./kinds.js";
 
 /** @import { Ability, Goal, Member, State, World } from "./wire.js" */
 
 const LOW_HEALTH = 0.3;
 const FEW_POINTS = 20; // Up to this, health is counted.
+const FEW_BUTTONS = 6;
 
 export class Hud {
   #world;
@@ -17,8 +19,10 @@ export class Hud {
   #roster = "";
   /** @type {{ability: Ability, slot: HTMLElement, key: HTMLElement, wait: HTMLElement}[]} */
   #slots = [];
-  /** @type {{row: HTMLElement, bar: HTMLElement}[]} */
+  /** @type {{row: HTMLElement, bar: HTMLElement, list: AttributeList}[]} */
   #members = [];
+  #worldAttributes = new AttributeList();
+  #ownAttributes = new AttributeList();
 
   /**
    * @param {World} world
@@ -30,18 +34,26 @@ export class Hud {
     this.#watching = watching;
     byId("gallery").hidden = !watching;
     byId("game").classList.toggle("fixed", Boolean(world.camera));
+    byId("game").classList.toggle("learned", world.learned_rules);
+    byId("game").classList.toggle("solo", world.seats === 1);
+    byId("game").classList.toggle("many-buttons", world.buttons.length > FEW_BUTTONS);
+    byId("attributes").hidden = !world.learned_rules;
+    byId("attributes").replaceChildren(this.#worldAttributes.element, this.#ownAttributes.element);
     device.addEventListener("change", () => this.#label(), { signal });
   }
 
   /** @param {State} state */
-  draw({ you, party, goal, environment }) {
+  draw({ you, party, goal, environment, attributes }) {
     if (you.kind !== this.#kind) this.#setKind(you.kind);
     setText(byId("place"), spoken(environment));
+    this.#worldAttributes.draw(attributes);
+    if (this.#world.seats === 1) this.#ownAttributes.draw(you.attributes); // Otherwise the party's rows have them.
 
     const [health, low] = [byId("health"), you.alive && you.health < LOW_HEALTH];
     setBar(health, you.health);
     const points = kindOf(this.#world, you.kind).health;
-    const left = points > FEW_POINTS ? `${health.ariaValueNow}%` : `${Math.round(you.health * points)} / ${points}`;
+    const counted = points <= FEW_POINTS && Number.isInteger(points);
+    const left = counted ? `${Math.round(you.health * points)} / ${points}` : `${health.ariaValueNow}%`;
     setText(health.children[0], `${low ? "Low health · " : ""}${left}`);
     health.classList.toggle("low", low);
 
@@ -63,9 +75,9 @@ export class Hud {
   /** @param {string} kind */
   #setKind(kind) {
     this.#kind = kind;
-    const { abilities, health, aims } = kindOf(this.#world, kind);
+    const { abilities, aims } = kindOf(this.#world, kind);
     byId("game").classList.toggle("aiming", aims);
-    byId("health").hidden = health === 1;
+    byId("health").hidden = !hasHealthBar(kindOf(this.#world, kind));
     this.#slots = abilities.map((ability) => {
       const [key, wait] = [make("span", "key"), make("span", "wait")];
       const slot = make("div", "ability", make("div", "face", key, wait), make("span", "named", spoken(ability.name)));
@@ -95,14 +107,17 @@ export class Hud {
       this.#roster = roster;
       this.#members = party.map(({ seat, name, kind }) => {
         const [bar, own] = [make("div", "bar"), seat === ownSeat];
-        bar.hidden = kindOf(this.#world, kind).health === 1;
+        bar.hidden = !hasHealthBar(kindOf(this.#world, kind));
         const note = make("small", "named", own && !this.#watching ? "you" : spoken(kind));
         if (own && this.#watching) byId("watching").replaceChildren("Watching ", typed(name));
-        return { row: make("li", own ? "own" : "", crest(this.#world, kind), typed(name), note, bar), bar };
+        const list = new AttributeList();
+        const row = make("li", own ? "own" : "", crest(this.#world, kind), typed(name), note, bar, list.element);
+        return { row, bar, list };
       });
       byId("party").replaceChildren(...this.#members.map(({ row }) => row));
     }
-    party.forEach(({ alive, health }, index) => {
+    party.forEach(({ alive, health, attributes }, index) => {
+      this.#members[index].list.draw(attributes);
       this.#members[index].row.classList.toggle("fallen", !alive);
       setBar(this.#members[index].bar, health);
     });

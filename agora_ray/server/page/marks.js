@@ -1,14 +1,20 @@
 /** The signs that stand for bodies and goals on maps. Each has a shape of its own as well as a colour. */
 
-/** @import { Point } from "./wire.js" */
+/** @import { Point, World } from "./wire.js" */
 
 const MARKS = {
   you: { colour: "#ffffff", corners: 4, size: 1.35 },
   friend: { colour: "#7fd4ff", corners: 16, size: 0.85 },
   foe: { colour: "#ff6a55", corners: 3, size: 1.1 },
+  other: { colour: "#ffd98a", corners: 6, size: 0.9 },
   boss: { colour: "#ff6a55", corners: 10, size: 1.9, dent: 0.5 },
   exit: { colour: "#e6b8ff", corners: 16, size: 1.6, hole: 0.5 },
 };
+
+/** @param {World} world Where the rules are learned, nothing says that what is not friendly is a foe. */
+export function strangersMark(world) {
+  return world.learned_rules ? "other" : "foe";
+}
 
 /**
  * @param {CanvasRenderingContext2D} pen

@@ -1,7 +1,7 @@
 /** The level, or of a large one the part around the player, turned as the picture is, with those who matter on it. */
 
 import { byId, freshPen } from "./dom.js";
-import { drawMark } from "./marks.js";
+import { drawMark, strangersMark } from "./marks.js";
 import { minus } from "./points.js";
 
 /** @import { Atlas } from "./atlas.js" */
@@ -18,6 +18,7 @@ export class Minimap {
   /** The atlas's version and the corner that it was painted for. */
   #painted = "";
   #side;
+  #stranger;
   #atlas;
   /** From tiles to the pen's units. */
   #placing;
@@ -27,7 +28,8 @@ export class Minimap {
    * @param {Atlas} atlas
    */
   constructor(world, atlas) {
-    this.#canvas.hidden = Boolean(world.camera); // The picture shows as much.
+    this.#canvas.hidden = Boolean(world.camera) || !atlas.size; // The picture shows as much.
+    this.#stranger = strangersMark(world);
     const side = (this.#side = Math.min(atlas.size, MOST));
     const [[a, b], [c, d]] = atlas.projection;
     const [wide, tall] = [Math.abs(a) + Math.abs(c), Math.abs(b) + Math.abs(d)];
@@ -66,7 +68,8 @@ export class Minimap {
       const placed = this.#placing.transformPoint({ x, y });
       drawMark(pen, name, [placed.x, placed.y], scale);
     };
-    for (const body of entities) if (!body.friendly) mark("foe", this.#atlas.toGround(state, body.screen), MARK * 0.7);
+    for (const body of entities)
+      if (!body.friendly) mark(this.#stranger, this.#atlas.toGround(state, body.screen), MARK * 0.7);
     if (goal) mark(goal.health === undefined ? "exit" : "boss", goal.position);
     for (const { seat, alive, position } of party) if (alive && seat !== you.seat) mark("friend", position);
     mark("you", you.position);

@@ -70,6 +70,7 @@ export class Mouse {
 
   /** Something else has struck. */
   yieldAim() {
+    if (this.#wiring.world.learned_rules) return; // No automatic aim would take over.
     if (!this.#buttons && performance.now() - this.#pointedAt > REST_MS) this.#pointer = null;
   }
 
@@ -109,7 +110,8 @@ export class Mouse {
     this.#buttons = buttons;
     if (!(buttons & LEFT)) this.#deed = null;
     if (pressed & LEFT) {
-      const foe = event.shiftKey || !this.#kind.aims ? undefined : this.#foeAt([event.clientX, event.clientY]);
+      const picks = this.#kind.aims && !event.shiftKey && !this.#wiring.world.learned_rules;
+      const foe = picks ? this.#foeAt([event.clientX, event.clientY]) : undefined;
       this.#deed = { walk: this.#leads && !foe && !event.shiftKey && !this.#steering, foe: foe?.id };
       this.#walker.stop();
       this.lead();

@@ -4,7 +4,7 @@
 
 /**
  * @typedef {object} News
- * @property {"arrival" | "portal" | "victory" | "fall" | "rise" | "joined" | "left" | "friend fell"} type
+ * @property {"arrival" | "portal" | "victory" | "fall" | "rise" | "joined" | "left" | "friend fell" | "next game"} type
  * @property {string} name Of the environment, the boss or the player.
  */
 
@@ -19,7 +19,7 @@ export function newsOf(before, state) {
   /** @type {News[]} */
   const news = [];
   const own = party.find(({ seat }) => seat === you.seat)?.name ?? "";
-  if (stage !== before.stage) news.push({ type: "portal", name: environment });
+  if (stage !== before.stage) news.push({ type: state.next_game === undefined ? "portal" : "next game", name: environment });
   else if (before.goal?.health !== undefined && goal?.health === undefined)
     news.push({ type: "victory", name: before.goal.name });
   else if (you.seat === before.you.seat && you.alive && !before.you.alive) news.push({ type: "rise", name: own });

@@ -8,10 +8,12 @@ import { byId, make, setText, spoken, typed } from "./dom.js";
 const FEED_LINES = 4;
 const BANNER_MS = { arrival: 3000, portal: 4500, victory: 5500, rise: 2000 };
 const DOINGS = { joined: "joined", left: "left", "friend fell": "has fallen" };
+const LEARNED_DOINGS = { ...DOINGS, "friend fell": "is out" };
 
 export class Notices {
   #watching;
   #places;
+  #learned;
   /** @type {string | undefined} Whose name the notice of death has. */
   #subject;
 
@@ -21,6 +23,7 @@ export class Notices {
    */
   constructor(world, watching) {
     this.#places = world.environments.length;
+    this.#learned = world.learned_rules;
     this.#watching = watching;
     byId("banner").hidden = true;
     byId("feed").replaceChildren();
@@ -31,7 +34,14 @@ export class Notices {
    * @param {State} state
    * @param {News[]} news
    */
-  draw({ you, party, stage }, news) {
+  draw({ you, party, stage, next_game }, news) {
+    if (this.#learned) {
+      // `Ending` tells of the player's own fate, and of everyone's once the game is over.
+      for (const { type, name } of news)
+        if (type === "joined" || type === "left" || (type === "friend fell" && next_game === null))
+          tell(typed(name), ` ${LEARNED_DOINGS[type]}`);
+      return;
+    }
     const own = party.find(({ seat }) => seat === you.seat)?.name ?? "";
     if (this.#watching && own !== this.#subject)
       byId("fallen").replaceChildren(typed((this.#subject = own)), " has fallen");
@@ -45,7 +55,7 @@ export class Notices {
       else if (type === "portal") banner(type, spoken(name), `Your party went through the portal to level ${stage + 1}`);
       else if (type === "victory") banner(type, "Victory", `The ${spoken(name)} is defeated`);
       else if (type === "rise") banner(type, this.#watching ? "Risen again" : "You rise again", "");
-      else if (type !== "fall") tell(typed(name), ` ${DOINGS[type]}`);
+      else if (type !== "fall" && type !== "next game") tell(typed(name), ` ${DOINGS[type]}`);
       if (type === "portal") byId("flash").animate({ opacity: [1, 0] }, { duration: 1200, easing: "ease-out" });
     }
   }

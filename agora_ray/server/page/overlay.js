@@ -57,11 +57,12 @@ export class Overlay {
   }
 
   /** @param {State} state A tank is steered by the way it faces, which a small picture may not show. */
-  #drawHeading({ you }) {
+  #drawHeading({ you, entities }) {
     const heading = byId("heading");
     heading.hidden = !you.alive || !kindOf(this.#world, you.kind).tank;
     if (heading.hidden) return;
     pin(heading, you.screen);
+    heading.style.setProperty("--height", String(entities.find(({ slot }) => slot === you.seat)?.height ?? 0));
     heading.style.setProperty("--turn", `${Math.atan2(you.facing[1], you.facing[0])}rad`);
   }
 

@@ -15,6 +15,7 @@ let made;
 export function showRoom(world) {
   const [room, field] = [invitedRoom(), /** @type {HTMLInputElement} */ (byId("room-link"))];
   const link = room && linkTo(world, room);
+  byId("room").hidden = world.seats === 1;
   byId("room-make").hidden = Boolean(room);
   byId("room-quit").hidden = !room;
   byId("room-share").hidden = !link;

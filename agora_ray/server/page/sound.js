@@ -18,6 +18,7 @@ export class Sound {
   /** @type {Map<number, number>} By slot, from -1 on the left to 1. Kept, since the dead are in no state. */
   #sides = new Map();
   #width;
+  #learned;
 
   /**
    * @param {World} world
@@ -25,6 +26,7 @@ export class Sound {
    */
   constructor(world, signal) {
     this.#width = world.view[0];
+    this.#learned = world.learned_rules;
     // Browsers let sound start only once the player has done something, which after a reload is yet to come.
     for (const type of ["keydown", "pointerup"]) addEventListener(type, () => this.#wake(), { signal });
     if (navigator.userActivation?.hasBeenActive) this.#wake();
@@ -52,6 +54,7 @@ export class Sound {
     /** @type {Map<keyof typeof TUNES, {gain: number, side: number}>} Blows that land together are heard as one. */
     const cues = new Map(news.map(({ type }) => [type, { gain: 1, side: 0 }]));
     for (const event of events) {
+      if (this.#learned && event.slot !== you.seat) continue; // A coin that is taken would sound like a death.
       const [tune, side] = [tuneOf(event, you.seat), this.#sides.get(event.slot) ?? before.get(event.slot)];
       const gain = [event.slot, event.by].includes(you.seat) ? 1 : side === undefined ? 0 : OTHERS;
       if (tune && gain > (cues.get(tune)?.gain ?? 0)) cues.set(tune, { gain, side: side ?? 0 });

@@ -48,6 +48,7 @@ export const TUNES = {
     { wave: "noise", pitch: 900, to: 150, length: 0.4, gain: 0.5 },
   ],
   arrival: melody([0, 7, 12], 0.14, 0.25),
+  "next game": melody([0, 7, 12], 0.09, 0.25),
   fall: melody([7, 3, 0, -5], 0.22, 0.4),
   rise: melody([0, 4, 7, 12], 0.08, 0.3),
   victory: [...melody([7, 12, 16, 19, 16, 24], 0.16, 0.35), ...melody([-12, -5, 0], 0.4, 0.3)],

@@ -2,6 +2,7 @@
 
 /**
  * @typedef {[number, number]} Point
+ * @typedef {Record<string, number>} Attributes
  * @typedef {{button: string, name: string, cooldown: number, range: number}} Ability In seconds, and tiles.
  * @typedef {{name: string, colour: string, half: number}} Tile `half` is half the side of its obstacle, or 0.
  *
@@ -9,6 +10,7 @@
  * @property {string} name
  * @property {Ability[]} abilities
  * @property {number} health In points.
+ * @property {boolean} has_health
  * @property {boolean} tank Up and down drive it the way it faces, and left and right turn it.
  * @property {number} directions Those that it can move in, or 0 for any.
  * @property {boolean} aims If not, it strikes the way it faces.
@@ -25,6 +27,8 @@
  * @property {number} step_ticks With 2, both frames of an update show the same step.
  * @property {Point | null} camera The middle of a view that does not follow its player.
  * @property {string | null} public_url
+ * @property {boolean} learned_rules Whether the game is learned whole. Only then do states have attributes.
+ * @property {boolean} [players_return] Whether a player who is out may get a body again within the same game.
  *
  * @typedef {{name?: string, kind?: string, environment?: string, room?: string, spectate?: boolean}} Wish
  * @typedef {Wish & {ticket?: string}} TicketRequest With the ticket, if one is issued already.
@@ -54,6 +58,7 @@
  * @property {Point} facing A direction on the screen.
  * @property {Record<string, number>} cooldowns The share that remains, by button.
  * @property {number} respawn Seconds.
+ * @property {Attributes} [attributes]
  *
  * @typedef {object} Entity
  * @property {number} slot
@@ -65,7 +70,8 @@
  * @property {Point} screen Its feet, in the view's pixels.
  * @property {number} height
  *
- * @typedef {{seat: number, name: string, kind: string, alive: boolean, health: number, position: Point}} Member
+ * @typedef {{seat: number, name: string, kind: string, alive: boolean, health: number, position: Point,
+ *   attributes?: Attributes}} Member
  * @typedef {{name: string, direction: Point, distance: number, position: Point, health?: number}} Goal
  * @typedef {{number: number, tick: number, type: string, slot: number, by: number, value: number}} WorldEvent
  *
@@ -76,14 +82,16 @@
  * @property {number} rtp The RTP timestamp of the update's second frame.
  * @property {string} environment
  * @property {number} stage Portals taken.
- * @property {{start: number, tiles: string, near?: {corner: Point, tiles: string}}} map A slice of the rows laid end to
- *   end, a byte a tile, in base64. On a large map, also the square around the player.
+ * @property {{start: number, tiles: string, near?: {corner: Point, tiles: string}} | null} map A slice of the rows laid
+ *   end to end, a byte a tile, in base64. On a large map, also the square around the player.
  * @property {You} you
  * @property {Member[]} party
  * @property {Entity[]} entities
  * @property {number} agents Those alive in the whole world.
  * @property {Goal | null} goal
  * @property {WorldEvent[]} events
+ * @property {Attributes} [attributes] The world's.
+ * @property {number | null} [next_game] Seconds until it starts, or null while one is being played.
  */
 
 export {};

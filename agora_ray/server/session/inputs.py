@@ -6,8 +6,7 @@ from typing import NamedTuple
 from agora_ray.errors import AgoraError
 from agora_ray.server.protocol import parse_buttons, parse_direction, parse_input
 from agora_ray.server.rate_limits import INPUTS_PER_SECOND, TokenBucket
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import BODIES
+from agora_ray.world.worlds import AnySpec
 
 SILENCE = 0.5  # Seconds without a message before the controls are released.
 _KEY_DOWN = 0.5  # A move this far along an axis counts as a press of that direction's key.
@@ -38,7 +37,7 @@ class HeldControls(NamedTuple):
         return HeldControls(taps=self.taps, seq=self.seq, watch=self.watch, key_presses=key_presses)
 
 
-def parse_action(action: object, spec: WorldSpec) -> HeldControls:
+def parse_action(action: object, spec: AnySpec) -> HeldControls:
     """Checks a script's action, which is a dict of JSON values."""
     if not isinstance(action, dict) or not set(action) <= {"move", "aim", "buttons"}:
         raise AgoraError(f"{action!r} is not an action: give a dict with any of move, aim, buttons")
@@ -46,9 +45,9 @@ def parse_action(action: object, spec: WorldSpec) -> HeldControls:
     return HeldControls(move, aim, parse_buttons(action.get("buttons", ()), spec))
 
 
-def check_slot(slot: object) -> int:
-    if type(slot) is not int or not 0 <= slot < BODIES:
-        raise AgoraError(f"{slot!r} is not a slot: choose from 0 to {BODIES - 1}")
+def check_slot(slot: object, spec: AnySpec) -> int:
+    if type(slot) is not int or not 0 <= slot < spec.slots:
+        raise AgoraError(f"{slot!r} is not a slot: choose from 0 to {spec.slots - 1}")
     return slot
 
 
@@ -58,7 +57,7 @@ def _keys(move: tuple[float, float]) -> set[tuple[int, bool]]:
 
 
 class InputReader:
-    def __init__(self, spec: WorldSpec, now: float) -> None:
+    def __init__(self, spec: AnySpec, now: float) -> None:
         self._spec = spec
         self._controls = HeldControls(taps=(0,) * len(spec.buttons))
         self._presses = [0] * len(spec.buttons)

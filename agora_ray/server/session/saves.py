@@ -7,11 +7,15 @@ from typing import Any
 
 from agora_ray.errors import AgoraError
 from agora_ray.server.messages import Player
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import State, layout
+from agora_ray.world.worlds import (
+    AnySpec,
+    AnyState,
+    layout,
+    state_from_bytes,
+)
 
 
-def save_world(state: State, players: Mapping[int, Player]) -> dict[str, Any]:
+def save_world(state: AnyState, players: Mapping[int, Player]) -> dict[str, Any]:
     return {
         "tick": int(state.tick[0]),
         "environment": int(state.environment[0]),
@@ -20,10 +24,10 @@ def save_world(state: State, players: Mapping[int, Player]) -> dict[str, Any]:
     }
 
 
-def open_world(spec: WorldSpec, record: Mapping[str, Any]) -> tuple[State, dict[int, Player]]:
+def open_world(spec: AnySpec, record: Mapping[str, Any]) -> tuple[AnyState, dict[int, Player]]:
     size = layout(spec).itemsize
     inflater = zlib.decompressobj()
     data = inflater.decompress(base64.b64decode(record["state"]), size + 1)
     if len(data) != size or not inflater.eof:  # zlib compares its checksum only at the end.
         raise AgoraError("the saved state is damaged, or is that of another game")
-    return State.from_bytes(spec, data), {seat: Player(*player) for seat, *player in record["players"]}
+    return state_from_bytes(spec, data), {seat: Player(*player) for seat, *player in record["players"]}

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.server.session.inputs import SILENCE, HeldControls
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import BODIES, State
-from agora_ray.world.steering import STEERING
+from agora_ray.world.steering import idle
+from agora_ray.world.worlds import AnySpec, AnyState, state_from_bytes
 
 SCRIPT_TIMEOUT = 5  # Seconds without a call, after which a script counts as gone.
 _KEPT_UPDATES = 150  # Updates. A script that falls further behind misses some.
@@ -21,19 +20,19 @@ _KEPT_UPDATES = 150  # Updates. A script that falls further behind misses some.
 class Transition(NamedTuple):
     """One update of one world."""
 
-    before: State  # Without its controls.
-    steering: np.ndarray  # [1, BODIES]
-    ticks: State
+    before: AnyState  # Without its controls.
+    steering: np.ndarray  # [1, slots]
+    ticks: AnyState
 
     def pack(self) -> str:
         data = self.steering.tobytes() + self.before.to_bytes() + self.ticks.to_bytes()
         return base64.b64encode(zlib.compress(data, 1)).decode()
 
     @classmethod
-    def unpack(cls, spec: WorldSpec, text: str) -> "Transition":
+    def unpack(cls, spec: AnySpec, text: str) -> "Transition":
         data = zlib.decompress(base64.b64decode(text))
-        steering = np.frombuffer(data, STEERING, BODIES)
-        states = State.from_bytes(spec, data[steering.nbytes :])
+        steering = np.frombuffer(data, idle(spec, 0).dtype, spec.slots)
+        states = state_from_bytes(spec, data[steering.nbytes :])
         return cls(states[0], steering[None], states[1:])
 
 

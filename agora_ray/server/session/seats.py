@@ -1,30 +1,33 @@
 """Applies the roster and the players' controls to a world, and chooses whose view each spectator gets."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agora_ray.server.messages import ClientStatus, Player
 from agora_ray.server.session.inputs import HeldControls
-from agora_ray.world.rules import Rules
-from agora_ray.world.state import EVENT_TYPES, SEATS, State
+from agora_ray.world.entities.state import EntityState
+from agora_ray.world.state import EVENT_TYPES, SEATS
+from agora_ray.world.worlds import AnyRules, AnyState
 
 TAP_SECONDS = 0.4  # How long a tap waits for a body that is busy or cooling down.
 _ABILITY = EVENT_TYPES.index("ability")
 
 
 class Seats:
-    def __init__(self, rules: Rules, players: Mapping[int, Player] | None = None) -> None:
+    def __init__(self, rules: AnyRules, players: Mapping[int, Player] | None = None) -> None:
         """`players` already have their bodies, in a world that is resumed from a save."""
         self.players = dict(players or {})
         self._resuming = set(self.players)  # Their earlier taps were applied before the save.
-        self._rules = rules
+        self._rules: Any = rules  # Of the same kind as the states.
         self._seen_taps: dict[int, tuple[str, tuple[int, ...]]] = {}  # By seat: a connection, and its taps so far.
         self._pending_taps: dict[tuple[int, int], int] = {}  # By seat and button: the tick at which the tap lapses.
         self._last_key_press: dict[int, int] = {}  # By seat: its connection's last key press that was applied.
         self._next_event = 0
+        self._has_seated = False  # Players who came with a save do not count, so that a fork's newcomers carry on.
 
-    def fill(self, state: State, roster: Mapping[int, Player]) -> None:
+    def fill(self, state: AnyState, roster: Mapping[int, Player]) -> None:
         """Gives newcomers a body, and takes away those of players who left."""
+        arrivals = {seat for seat, player in roster.items() if player != self.players.get(seat)}
         for seat in range(SEATS):
             if roster.get(seat) == self.players.get(seat):
                 continue
@@ -33,9 +36,14 @@ class Seats:
                 self._rules.join(state, seat, roster[seat].kind)
             else:
                 self._rules.leave(state, seat)
+        # A session outlives its players, and those who come next must not inherit their half-played game and score.
+        if isinstance(state, EntityState) and self._has_seated and arrivals and arrivals == roster.keys():
+            state.stage[0] += 1
+            self._rules.begin(state)
+        self._has_seated |= bool(arrivals)
         self.players = dict(roster)
 
-    def steer(self, state: State, clients: Mapping[int, ClientStatus]) -> None:
+    def steer(self, state: AnyState, clients: Mapping[int, ClientStatus]) -> None:
         """Sets the controls for the next update. A player who is not connected stands still."""
         tick = int(state.tick[0])
         if self._pending_taps:
@@ -63,8 +71,11 @@ class Seats:
         self.hold(state, controls)
         for seat, button in self._pending_taps:
             state.buttons[0, seat] |= 1 << button
+            # A learned game may tell a tap from a hold, so a button that is still down comes up first.
+            if isinstance(state, EntityState):
+                state.buttons[0, seat] &= ~(state.rows["last_buttons"][0, seat] & 1 << button)
 
-    def hold(self, state: State, controls: Mapping[int, HeldControls]) -> None:
+    def hold(self, state: AnyState, controls: Mapping[int, HeldControls]) -> None:
         for slot, held in controls.items():
             state.move[0, slot] = self._rules.spec.from_screen(*held.move)
             state.aim[0, slot] = self._rules.spec.from_screen(*held.aim)

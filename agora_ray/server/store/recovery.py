@@ -15,8 +15,8 @@ from agora_ray.server.store.journal import Journal, cure_for
 from agora_ray.server.store.lease import SUPERSEDED, Lease
 from agora_ray.server.store.storage import Store
 from agora_ray.validation import build
-from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import SEATS
+from agora_ray.world.worlds import AnySpec
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _read(
     return Recovered(lease, journal, releases, bundles)
 
 
-def check_records(journal: Journal, spec: WorldSpec | None = None) -> None:
+def check_records(journal: Journal, spec: AnySpec | None = None) -> None:
     """With a `spec`, it also checks that they belong to that game. Tickets are secrets, so no message names one."""
     taken_seats: set[tuple[str, int]] = set()
     for key, content in journal.records.items():
@@ -123,7 +123,7 @@ def _check_seat(ticket: StoredTicket, records: dict[str, Any], taken: set[tuple[
         taken.add((session, seat))
 
 
-def _check_game(record: object, spec: WorldSpec) -> None:
+def _check_game(record: object, spec: AnySpec) -> None:
     if isinstance(record, StoredTicket):
         check_ticket(TicketRequest(kind=record.request.kind, environment=record.request.environment), spec)
     elif isinstance(record, StoredSession):

@@ -15,6 +15,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from agora_ray.cli import app
+from agora_ray.data.importer.convert import import_files
 
 ROOT = Path(__file__).parents[3]
 with mock.patch.object(sys, "path", [str(ROOT / "examples"), *sys.path]):
@@ -28,6 +29,22 @@ def agora(*arguments):
     answer = json.loads(done.stdout)
     assert done.exit_code == bool(answer.get("faults"))
     return answer
+
+
+def notes(folder):
+    found = agora("captures", "check", folder)
+    assert not found["faults"]
+    return [note.removeprefix(f"{folder}/") for note in found["notes"]]
+
+
+def faults(folder):
+    found = agora("captures", "check", folder)["faults"]
+    return [(Path(fault["file"]).name, fault["row"], fault["cause"]) for fault in found]
+
+
+def imported(folder):
+    captures = import_files(folder, folder / "captures", print)
+    return captures.spec, list(map(captures.read, captures.episodes()))
 
 
 def documented_spec():
@@ -45,7 +62,7 @@ def write_tables(folder, tables):
             csv.writer(file).writerows(rows)
 
 
-def write_view(path, frames, rate=30, codec="libx264", pixels="yuv420p", **options):
+def write_view(path, frames, rate=30, codec="libx264", pixels="yuv420p", flag=lambda stream: None, **options):
     if not path.suffix:
         path.mkdir()
         for number, frame in enumerate(frames):
@@ -55,6 +72,7 @@ def write_view(path, frames, rate=30, codec="libx264", pixels="yuv420p", **optio
         usual = {"preset": "ultrafast", "crf": "12"} if codec == "libx264" else {}
         stream = video.add_stream(codec, Fraction(rate), usual | options)
         stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        flag(stream)
         for frame in frames:
             video.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
         video.mux(stream.encode())

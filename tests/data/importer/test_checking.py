@@ -1,23 +1,22 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from agora_ray.errors import AgoraError
-from tests.data.importer.engines import Walkers, agora, delayed, play, snowfight, write_spec, write_tables, write_view
-
-
-def notes(folder):
-    found = agora("captures", "check", folder)
-    assert not found["faults"]
-    return [note.removeprefix(f"{folder}/") for note in found["notes"]]
-
-
-def faults(folder):
-    found = agora("captures", "check", folder)["faults"]
-    return [(Path(fault["file"]).name, fault["row"], fault["cause"]) for fault in found]
+from tests.data.importer.engines import (
+    Walkers,
+    agora,
+    delayed,
+    faults,
+    notes,
+    play,
+    snowfight,
+    write_spec,
+    write_tables,
+    write_view,
+)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +66,8 @@ def test_controls_that_are_flipped_or_late_are_named(tmp_path, mistake, message)
 def test_radians_are_named(tmp_path):
     header, *rows = Walkers(10).tables["entities"]
     write_tables(Walkers(10).write(tmp_path), {"entities": [(*header, "angle"), *((*row, row[0] / 2) for row in rows)]})
-    assert notes(tmp_path) == ["every body's angle is within 6.3 of 0: give degrees, and not radians"]
+    (note,) = notes(tmp_path)
+    assert note.startswith(f"walker, on tick 9 of {tmp_path}: every angle is within 6.3 of 0: give degrees")
 
 
 def test_every_fault_has_its_file_row_and_cause(tmp_path):
@@ -107,7 +107,12 @@ def rewritten(name, change):
         (lambda run: (run / "view.mp4").rename(run / "view-7.mp4"), ("view-7.mp4", None), "no player's id"),
         (lambda run: write_tables(run, Walkers(40, 2).tables), ("view.mp4", None), "as view-ID"),
         (lambda run: write_view(run / "view.mp4", Walkers(40).frames(), 15), ("view.mp4", None), "it lasts 2.7 s"),
-        (lambda run: write_view(run / "view.mp4", Walkers(20).frames(), 15), ("view.mp4", None), "15 frames a second"),
+        (
+            rewritten("actions", lambda rows: [rows[0], *((t + 9, *r) for t, *r in rows[1:])]),
+            ("actions.csv", None),
+            "clock",
+        ),
+        (lambda run: write_spec(run, Walkers(40).spec | {"attributes": ["score"]}), ("run", None), "no world.csv"),
         (lambda run: write_spec(run, {"format": 2}), ("spec.json", None), "it has format 2"),
         (lambda run: (run / "spec.json").unlink(), ("spec.json", None), "agora captures init"),
     ],
@@ -130,14 +135,18 @@ def test_init_drafts_the_example_s_spec_and_never_overwrites_one(tmp_path):
     spec = drafted(snowfight(tmp_path, ticks=90))
     roles = {kind["name"]: kind.get("role") for kind in spec["kinds"]}
     assert roles == {"child": "player", "snowball": None, "snowman": None}
-    assert spec["tiles"] == [
-        {"name": "drift", "solid": True, "becomes": "snow"},
-        {"name": "rock", "solid": True},
-        {"name": "snow"},
-    ]
+    assert spec["tiles"] == [{"name": "drift"}, {"name": "rock"}, {"name": "snow"}]
     assert (spec["frame"], spec["tick_rate"], spec["buttons"], spec.get("camera")) == ([352, 272], 30, ["throw"], None)
     with pytest.raises(AgoraError, match="exists"):
         agora("captures", "init", tmp_path)
+
+
+def test_init_drafts_attributes(tmp_path):
+    header, *rows = Walkers(20).tables["entities"]
+    entities = [(*header, "Fuel", "hp", "label"), *((*row, 20 - row[0], 3, "bob") for row in rows)]
+    write_tables(Walkers(20).write(tmp_path), {"entities": entities, "world": [("tick", "score", "over"), (0, 5, 0)]})
+    spec = drafted(tmp_path)
+    assert (spec["attributes"], spec["kinds"][0]["attributes"], spec["kinds"][0]["health"]) == (["score"], ["Fuel"], 3)
 
 
 @pytest.mark.parametrize(("fixed", "rate", "camera"), [(True, 60, [74, 54]), (False, 10, None)])

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
@@ -61,6 +62,43 @@ def test_frames_that_a_trim_only_hid_are_left_out():
 def test_at_another_rate_a_tick_gets_the_nearest_frame(tmp_path, rate, frames):
     write_view(tmp_path / "view.mp4", counter(range(20)), rate)
     assert shown(tmp_path / "view.mp4", range(7)) == frames
+
+
+@pytest.mark.parametrize(("rate", "ticks"), [(60, [0, 1, 2]), (24, [0, 1, 4, 5, 6]), (15, [0, 2, 4, 6, 8, 10])])
+def test_a_tick_between_two_frames_is_not_shown(tmp_path, rate, ticks):
+    write_view(tmp_path / "view.mp4", counter(range(6)), rate)
+    assert video.probe(tmp_path / "view.mp4").shown_ticks(30).tolist() == ticks
+
+
+@pytest.mark.parametrize(("degrees", "flip"), [(90, False), (180, False), (270, False), (0, True), (90, True)])
+def test_rotation_flags_are_followed(tmp_path, degrees, flip):
+    frames = counter([5, 5])
+    stored = np.ascontiguousarray(np.rot90(frames[:, :, ::-1] if flip else frames, -degrees // 90, (1, 2)))
+    write_view(path := tmp_path / "view.mp4", stored, flag=lambda stream: stream.set_display_rotation(degrees, flip))
+    assert (video.probe(path).size, video.probe(path).notes, shown(path, [0])) == ((128, 48), (), [5])
+
+
+def test_a_rotation_that_is_no_right_angle_is_named(tmp_path):
+    write_view(path := tmp_path / "view.mp4", counter([5, 5]), flag=lambda stream: stream.set_display_rotation(45))
+    assert "rotation flag of 45 degrees is ignored" in video.probe(path).notes[0]
+
+
+@pytest.mark.parametrize("full_range", [False, True])
+def test_hd_colour_follows_its_tags_and_is_named_without_one(tmp_path, full_range):
+    frames = np.full((2, 720, 1280, 3), RED, np.uint8)
+    with av.open(tagged := tmp_path / "tagged.mp4", "w") as file:
+        stream = file.add_stream("libx264", 30, {"preset": "ultrafast"}, width=1280, height=720)
+        stream.codec_context.colorspace, stream.codec_context.color_range = 1, 1 + full_range
+        for frame in map(av.VideoFrame.from_ndarray, frames):
+            file.mux(
+                stream.encode(frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range=1 + full_range))
+            )
+        file.mux(stream.encode())
+    write_view(untagged := tmp_path / "untagged.mp4", frames)
+    for path in (tagged, untagged):
+        assert np.abs(next(video.frames_at(path, [0], 30))[40, 20] - np.array(RED)).max() <= 4
+    assert video.probe(tagged).notes == ()
+    assert "BT.709" in video.probe(untagged).notes[0]
 
 
 def test_a_missing_or_damaged_picture_is_named(tmp_path):

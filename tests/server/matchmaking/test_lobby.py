@@ -15,8 +15,8 @@ from agora_ray.world.state import SEATS
 TOKENS = TokenSigner(b"k" * 32)
 
 
-def new_lobby(capacity=8, **config):
-    lobby = Lobby(MatchmakingConfig(**config), TOKENS, "meadow", "first")
+def new_lobby(capacity=8, seats=SEATS, **config):
+    lobby = Lobby(MatchmakingConfig(**config), TOKENS, "meadow", "first", seats)
     lobby.update(capacity, {}, 0)
     return lobby
 
@@ -40,6 +40,16 @@ def test_strangers_join_the_fullest_session_in_their_environment():
     lobby = new_lobby()
     meadow, crypt, again = submit(lobby), submit(lobby, environment="crypt"), submit(lobby, environment="crypt")
     assert meadow.claim.session != crypt.claim.session == again.claim.session == submit(lobby).claim.session
+
+
+@pytest.mark.parametrize("seats", [1, 2, 3])
+def test_a_session_has_as_many_seats_as_its_game(seats):
+    lobby = new_lobby(seats=seats)
+    strangers = [submit(lobby).claim for _ in range(seats + 1)]
+    assert [claim.seat for claim in strangers] == [*range(seats), 0]
+    assert strangers[0].session == strangers[-2].session != strangers[-1].session
+    friends = [submit(lobby, room="friday") for _ in range(seats + 1)]
+    assert [ticket.state for ticket in friends] == ["matched"] * seats + ["queued"]
 
 
 def test_a_public_sessions_invitation_leads_into_it():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from agora_ray.games.cinderkeep.spec import SPEC
-from agora_ray.server.protocol import describe_world
 from agora_ray.server.session.hud import describe_map, describe_view
+from agora_ray.server.world_description import describe_world
 from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
 from agora_ray.world.state import State
 from tests.worlds import AGENT, START, T, arena, where

@@ -1,0 +1,114 @@
+"""A Gymnasium `VectorEnv` that steps its worlds in one batch."""
+
+import secrets
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from agora_ray.client.arguments import plain
+from agora_ray.client.envs.environments import gym_env
+from agora_ray.client.envs.rewards import ended
+from agora_ray.client.observation import observe
+from agora_ray.client.stepping import steering_for
+from agora_ray.errors import AgoraError
+from agora_ray.world.prefix import TICKS_PER_UPDATE
+from agora_ray.world.steering import idle
+from agora_ray.world.worlds import join_states
+
+MAX_ENVS = 4096
+
+
+def vector_env(num_envs: int, *arguments: Any, **options: Any) -> VectorEnv:
+    """`num_envs` worlds, with the arguments of `gym_env`. One that has ended starts again on its next step."""
+    if type(count := plain(num_envs)) is not int or not 1 <= count <= MAX_ENVS:
+        raise AgoraError(f"num_envs must be a whole number from 1 to {MAX_ENVS}, not {num_envs!r}")
+    if options.get("game") is None:
+        return BatchedEnv(count, gym_env(*arguments, **options))
+    if not isinstance(options["game"], str | type):
+        raise AgoraError(
+            "each world needs a game of its own: give the adapter's class or its name, and not one instance"
+        )
+    return SyncVectorEnv([partial(gym_env, *arguments, **options)] * count)  # Real games cannot share a batch.
+
+
+class BatchedEnv(VectorEnv):
+    """World `i` of `reset(seed=n)` is that of `gym_env` with the seed `n + i`."""
+
+    def __init__(self, count: int, single: gym_env) -> None:
+        self._task, self._single = single.task, single
+        (self._slot,) = self._task.slots.values()
+        self.num_envs, self.render_mode = count, single.render_mode
+        self.metadata = single.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.single_observation_space, self.single_action_space = single.observation_space, single.action_space
+        self.observation_space = batch_space(single.observation_space, count)
+        self.action_space = batch_space(single.action_space, count)
+        self._seeds = [np.random.default_rng() for _ in range(count)]
+        self._cycles, self._ended = np.zeros(count, int), np.zeros(count, bool)
+        self._keys: list[str] = []
+        self._steering: dict[Any, tuple[Any, ...]] = {}  # By action.
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+        seeds = [seed + index for index in range(self.num_envs)] if type(seed := plain(seed)) is int else seed
+        if (
+            not isinstance(seeds := [None] * self.num_envs if seeds is None else seeds, list)
+            or len(seeds) != self.num_envs
+        ):
+            raise AgoraError(f"give one seed, or a list of {self.num_envs}")
+        self._options, worlds = options, []
+        for index, each in enumerate(seeds):
+            self._seeds[index], world = self._task.start(self._seeds[index], each, options)
+            worlds.append(world)
+        self._state = join_states(worlds)
+        self._ticks = self._state[np.arange(self.num_envs).repeat(TICKS_PER_UPDATE)]
+        self._cycles[:], self._ended[:] = 0, False
+        self._keys = [secrets.token_hex(6) for _ in worlds]
+        return self._observe(), {}
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        task, actions = self._task, plain(actions)
+        if not self._keys:
+            raise AgoraError("no episode is under way: call reset")
+        if not isinstance(actions, list) or len(actions) != self.num_envs:
+            raise AgoraError(f"give an action for each of the {self.num_envs} worlds")
+        steering = idle(task.spec, 1, self.num_envs)
+        steering[0, :, self._slot] = np.array(list(map(self._steer, actions)), steering.dtype)
+        before, self._ticks = self._state, task.models.rollout(self._state, steering)
+        self._state = self._ticks[TICKS_PER_UPDATE - 1 :: TICKS_PER_UPDATE].copy()
+        rewards = task.rewards(before, self._ticks, self._slot) * ~self._ended
+        self._cycles += 1
+        terminated = ended(task.spec, before, self._state, self._slot) & ~self._ended
+        for index in np.flatnonzero(self._ended).tolist():
+            world = task.start(self._seeds[index], None, self._options)[1]
+            self._state.records[index], self._cycles[index] = world.records[0], 0
+            self._ticks.records[TICKS_PER_UPDATE * index : TICKS_PER_UPDATE * (index + 1)] = world.records[0]
+            self._keys[index] = secrets.token_hex(6)
+        truncated = self._cycles >= task.max_cycles
+        self._ended = terminated | truncated
+        return self._observe(), rewards, terminated, truncated, {}
+
+    def render(self) -> Any:
+        return tuple(self._frames("/shown")) if self.render_mode else None
+
+    def _steer(self, action: Any) -> tuple[Any, ...]:
+        if type(action) is not int:
+            return steering_for(self._task.spec, self._task.read_action(action))
+        if action not in self._steering:
+            self._steering[action] = steering_for(self._task.spec, self._task.read_action(action))
+        return self._steering[action]
+
+    def _observe(self) -> np.ndarray:
+        if self._task.pixels:
+            return np.stack(self._frames())
+        return observe(self._task.spec, self._state, np.full(self.num_envs, self._slot), np.arange(self.num_envs))
+
+    def _frames(self, suffix: str = "") -> list[np.ndarray]:
+        updates = (
+            self._ticks[first : first + TICKS_PER_UPDATE] for first in range(0, len(self._ticks), TICKS_PER_UPDATE)
+        )
+        return [
+            self._task.models.render(key + suffix, ticks, [self._slot])[0][-1]
+            for key, ticks in zip(self._keys, updates, strict=True)
+        ]

@@ -1,0 +1,91 @@
+"""Reads and writes the episodes of a game that has an adapter or files. docs/formats.md describes them."""
+
+import io
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from agora_ray.data.adapters import RecordedFrame
+from agora_ray.data.captures.episode import opened, write_arrays
+from agora_ray.models.sprite_layer.layout import Shown
+from agora_ray.world.entities.rows import points
+from agora_ray.world.entities.scenes import camera_of
+from agora_ray.world.entities.schema import ANGLE, MODE, Schema
+from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.entities.trajectory import CONTROLS, Trajectory
+
+_COLUMNS = "counts", "id", "kind", "values", "tiles", "tile_changes"
+
+
+class PackedFrame(NamedTuple):
+    tick: int
+    player: int
+    png: bytes
+
+    @classmethod
+    def of(cls, frame: RecordedFrame) -> "PackedFrame":
+        Image.fromarray(frame.pixels).save(file := io.BytesIO(), "PNG", compress_level=1)
+        return cls(frame.tick, frame.player, file.getvalue())
+
+    def pixels(self, size: tuple[int, int]) -> np.ndarray:
+        with Image.open(io.BytesIO(self.png), formats=["PNG"]) as picture:
+            return np.asarray(picture.convert("RGB").resize(size, Image.Resampling.BOX))
+
+
+class SceneEpisode:
+    def __init__(self, segment: str, trajectory: Trajectory, frames: Sequence[PackedFrame]) -> None:
+        self.segment, self.trajectory, self.frames = segment, trajectory, frames
+
+    def shown(self, spec: EntitySpec, frame: PackedFrame) -> Shown:
+        """What a frame should be drawn from."""
+        trajectory = self.trajectory
+        rows = np.arange(trajectory.starts[frame.tick], trajectory.starts[frame.tick + 1] - 1)
+        rows = rows[np.argsort(trajectory.id[rows])]
+        mode_age, angle = self._history
+        values = trajectory.values[rows]
+        values[:, ANGLE] = angle[rows]
+        camera = camera_of(spec, values[trajectory.id[rows] == frame.player][0])
+        return Shown(trajectory.kind[rows], values, mode_age[rows], trajectory.tiles_at(frame.tick), frame.tick, camera)
+
+    @cached_property
+    def _history(self) -> tuple[np.ndarray, np.ndarray]:
+        """By row, for how long it has been in its mode, and its angle or else the way that it last moved."""
+        order = np.argsort(self.trajectory.id, kind="stable")
+        values, new, number = self.trajectory.values[order], self.trajectory.new[order], np.arange(len(order))
+        entered = np.maximum.accumulate(number * (new | (values[:, MODE] != np.roll(values[:, MODE], 1))))
+        step = (points(values) - np.roll(points(values), 1)) * ~new
+        moved = np.angle(step[np.maximum.accumulate(number * (new | (step != 0)))], deg=True)
+        back = np.argsort(order)
+        return (number - entered)[back], np.where(np.isnan(values[:, ANGLE]), moved, values[:, ANGLE])[back]
+
+
+def write_scene_episode(path: Path, episode: SceneEpisode) -> None:
+    trajectory = episode.trajectory
+    arrays = {name: getattr(trajectory, name) for name in _COLUMNS}
+    arrays |= {"segment": np.array(episode.segment), "over": np.array(trajectory.over)}
+    arrays |= {f"controls/{name}": trajectory.controls[name] for name in CONTROLS.names or ()}
+    arrays["views"] = np.array([frame[:2] for frame in episode.frames], np.int32).reshape(-1, 2)
+    write_arrays(
+        path,
+        arrays | {f"frames/{index}": np.frombuffer(frame.png, np.uint8) for index, frame in enumerate(episode.frames)},
+    )
+
+
+def read_scene_episode(path: Path, schema: Schema, frames: bool) -> SceneEpisode:
+    with opened(path) as arrays:
+        counts, ids, kind, values, tiles, tile_changes = (arrays[name] for name in _COLUMNS)
+        controls = np.zeros(len(arrays["controls/row"]), CONTROLS)
+        for name in CONTROLS.names or ():
+            controls[name] = arrays[f"controls/{name}"]
+        if values.shape != (counts.sum(), schema.columns) or kind.max() != schema.world_kind or len(counts) < 2:
+            raise ValueError("it does not fit the spec")
+        trajectory = Trajectory(counts, ids, kind, values, controls, tiles, tile_changes, bool(arrays["over"]))
+        views = arrays["views"].tolist() if frames else []
+        packed = [
+            PackedFrame(tick, player, arrays[f"frames/{index}"].tobytes()) for index, (tick, player) in enumerate(views)
+        ]
+        return SceneEpisode(str(arrays["segment"]), trajectory, packed)

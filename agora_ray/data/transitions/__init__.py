@@ -1,0 +1,1 @@
+"""Turns trajectories into what the dynamics learn from. Labels are differences between one scene and the next."""

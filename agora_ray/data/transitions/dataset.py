@@ -1,0 +1,156 @@
+"""Builds the table of transitions that the dynamics are trained and scored on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from agora_ray.data.transitions.parents import find_parents
+from agora_ray.data.transitions.replay import RecordedTick, replay
+from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.transitions import PROBES, Transitions, sense
+from agora_ray.world.entities.rows import points
+from agora_ray.world.entities.schema import HEALTH, MODE, Schema
+from agora_ray.world.entities.trajectory import Trajectory
+from agora_ray.world.records import concatenate, take
+
+_MAX_BYTES = 900 << 20
+_GROUP_ROWS = 2_000_000  # Of trajectories that are walked side by side.
+_SENSE_BYTES = 8 << 20  # Of distances and maps, in one call to `sense`.
+_STEERED = 0.1  # The share of agents' rows that are shown as if a script had asked for what they did.
+
+
+@dataclass(frozen=True)
+class TransitionDataset:
+    """A world here is one tick of one episode. Where there are too many, quiet ticks are thinned, and weigh more."""
+
+    transitions: Transitions
+    children: np.ndarray  # [births, columns]
+    episode: np.ndarray  # By world.
+    weight: np.ndarray
+
+    @cached_property
+    def previous(self) -> np.ndarray:
+        """By row, the same entity's last row before it, or its own if there is none."""
+        life = self.episode[self.transitions.world].astype(np.int64) << 32 | self.transitions.rows["id"]
+        order = np.argsort(life, kind="stable")
+        previous, same = np.arange(len(life), dtype=np.int32), np.flatnonzero(np.diff(life[order]) == 0)
+        previous[order[same + 1]] = order[same]
+        return previous
+
+
+def build_dataset(schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> TransitionDataset:
+    rng, lineages = np.random.default_rng(0), find_parents(schema, statistics, trajectories)
+    chances = _chances(schema, statistics, trajectories)
+    parts: list[tuple[Transitions, np.ndarray, np.ndarray]] = []
+    weights = []
+    for group in groups_of(trajectories):
+        pending: list[RecordedTick] = []
+        size = 0
+        table = np.zeros((len(trajectories[group]), max(map(len, trajectories[group]))))
+        for own, each in zip(table, chances[group], strict=True):
+            own[: len(each)] = each
+        for recorded in replay(schema, statistics, trajectories[group], lineages[group]):
+            chance = table[recorded.episodes, recorded.tick]
+            if (kept := rng.random(len(chance)) < chance).any():
+                pending.append(_select(schema, recorded, kept))
+                weights.append(1 / chance[kept])
+                size += pending[-1].tiles.nbytes + 16 * len(pending[-1].rows) ** 2 // kept.sum()
+            if size > _SENSE_BYTES:
+                parts.append(_sense(schema, statistics, pending, group.start, rng))
+                pending, size = [], 0
+        if pending:
+            parts.append(_sense(schema, statistics, pending, group.start, rng))
+    batches, children, episodes = zip(*parts, strict=True)
+    return TransitionDataset(
+        _joined(batches), np.concatenate(children), np.concatenate(episodes), np.concatenate(weights)
+    )
+
+
+def groups_of(trajectories: Sequence[Trajectory]) -> Iterator[slice]:
+    first = rows = 0
+    for end, each in enumerate(trajectories, 1):
+        rows += len(each.id)
+        if rows > _GROUP_ROWS or end == len(trajectories):
+            yield slice(first, end)
+            first, rows = end, 0
+
+
+def _chances(schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> list[np.ndarray]:
+    """By tick, of being kept. A tick is busy if something happens on it or on the next, as a near miss does."""
+    busy = []
+    for each in trajectories:
+        changes = each.values[each.following] - each.values
+        changed = (np.abs(changes[:, [MODE, *range(HEALTH, schema.columns)]]) > 0).any(1)
+        happens = changed | (each.following < 0) | (np.abs(points(changes)) > statistics.teleport[each.kind])
+        ticks = np.concatenate([each.tick[happens], each.tick[each.new] - 1, each.tile_changes[:, 0] - 1])
+        flags = np.bincount(ticks[ticks >= 0], minlength=len(each) + 1) > 0
+        busy.append(flags[:-1] | flags[1:] | (each.counts > np.roll(each.counts, 1)) | (np.arange(len(each)) == 0))
+    busy_rows = sum(int(each.counts[own].sum()) for each, own in zip(trajectories, busy, strict=True))
+    quiet_rows = sum(len(each.id) for each in trajectories) - busy_rows
+    row_bytes = schema.row.itemsize + 4 * (schema.columns + statistics.child_kinds) + 48
+    row_bytes += statistics.solid.shape[1] and 32 + 2 * PROBES * statistics.solid.shape[1]
+    room = _MAX_BYTES / row_bytes
+    for_busy = min(max(room * 2 / 3, room - quiet_rows) / max(busy_rows, 1), 1)
+    for_quiet = min((room - for_busy * busy_rows) / max(quiet_rows, 1), 1)
+    if for_quiet > for_busy:
+        for_busy = for_quiet = room / (busy_rows + quiet_rows)
+    return [np.where(own, for_busy, for_quiet) for own in busy]
+
+
+def _select(schema: Schema, recorded: RecordedTick, kept: np.ndarray) -> RecordedTick:
+    """Some of the worlds, each with a copy of its map."""
+    rows, episodes = kept[recorded.world], recorded.episodes[kept]
+    born = np.repeat(rows, recorded.outcome[:, schema.columns + 1 :].sum(1).astype(int))
+    world = (np.cumsum(kept) - 1)[recorded.world[rows]]
+    by_world = recorded.timers[kept], recorded.tiles[episodes]
+    by_row = recorded.reported[rows], recorded.outcome[rows], recorded.children[born]
+    return RecordedTick(recorded.tick, episodes, take(recorded.rows, rows), world, *by_world, *by_row)
+
+
+def _sense(
+    schema: Schema, statistics: Statistics, ticks: Sequence[RecordedTick], first_episode: int, rng: np.random.Generator
+) -> tuple[Transitions, np.ndarray, np.ndarray]:
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(each, name) for each in ticks])
+
+    rows, outcome = concatenate([each.rows for each in ticks]), joined("outcome")
+    is_world = rows["kind"] == schema.world_kind
+    _steer_agents(schema, rows, outcome, joined("reported"), rng)
+    world = (np.cumsum(is_world) - is_world).astype(np.int32)
+    transitions = sense(schema, statistics, rows, world, joined("timers"), joined("tiles"))
+    transitions.outcome = outcome
+    return transitions, joined("children"), joined("episodes") + first_episode
+
+
+def _steer_agents(
+    schema: Schema, rows: np.ndarray, outcome: np.ndarray, reported: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Hindsight relabelling: an agent without controls is taken to have asked for its step and for its children."""
+    agent = ~schema.is_player[rows["kind"]] & (rows["kind"] != schema.world_kind)
+    rows["steered"] = agent & (rng.random(len(rows)) < _STEERED)
+    step = points(outcome) - points(rows["values"])
+    guessed = agent & ~reported
+    rows["move"] = np.where(guessed, step / np.maximum(np.abs(step), 1e-30), rows["move"]) * (rows["steered"] | ~agent)
+    bore = outcome[:, schema.columns + 1 :].any(1) & bool(schema.spec.buttons)
+    rows["buttons"] = np.where(guessed, bore, rows["buttons"]) * (rows["steered"] | ~agent)
+    rows["aim"] *= ~agent
+
+
+def _joined(batches: Sequence[Transitions]) -> Transitions:
+    rows = np.cumsum([0, *(len(each.rows) for each in batches)]).tolist()
+    worlds = np.cumsum([0, *(len(each.timers) for each in batches)]).tolist()
+
+    def joined(name: str, offsets: Sequence[int] | None = None) -> np.ndarray:
+        parts = [vars(each).pop(name) for each in batches]  # So that only one column is ever held twice.
+        if offsets:
+            parts = [
+                np.where(part < 0, -1, part + offset).astype(np.int32)
+                for part, offset in zip(parts, offsets, strict=False)
+            ]
+        return concatenate(parts) if name == "rows" else np.concatenate(parts)
+
+    indices = {name: joined(name, rows) for name in ("neighbours", "parent", "leader")}
+    others = {name: joined(name) for name in ("rows", "timers", "rank", "tiles", "room", "outcome")}
+    return Transitions(world=joined("world", worlds), **indices, **others, cache={})

@@ -1,0 +1,191 @@
+"""Measures speeds, ranges, walls and changes of tiles from trajectories, and from those the sizes of a learned game."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from agora_ray.errors import AgoraError
+from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.tiles import DIRECTIONS, is_solid, tiles_at
+from agora_ray.world.entities.rows import points
+from agora_ray.world.entities.schema import ANGLE, CAMERA_X, FRAME, HEALTH, MODE, Schema
+from agora_ray.world.entities.spec import MAX_SLOTS, EntitySpec, Observed
+from agora_ray.world.entities.state import Starts
+from agora_ray.world.entities.trajectory import Trajectory, filled
+from agora_ray.world.state import BODIES, SEATS
+
+MAX_NEW_TILES = 32
+UNBOUNDED = 1e30
+_NEIGHBOURS = 6
+_SAMPLE = 600_000  # Rows, for what needs no more.
+_BESIDE = 20  # Ticks beside a tile, before never being in it makes it solid.
+_MAX_STARTS, _MAX_START_BYTES = 512, 8 << 20
+
+
+def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
+    kinds, stride = schema.world_kind + 1, sum(len(each.id) for each in trajectories) // _SAMPLE + 1
+    lengths: list[list[np.ndarray]] = [[np.zeros(0)] for _ in range(kinds)]
+    low, high = (np.full((len(trajectories), kinds, schema.columns), bound) for bound in (np.inf, -np.inf))
+    extremes = np.zeros((2, *low.shape))  # How many rows lie on their own episode's least and greatest.
+    totals, falls = np.zeros(kinds), np.zeros((kinds, schema.columns), bool)
+    for number, each in enumerate(trajectories):
+        for kind in np.unique(each.kind).tolist():
+            rows = np.flatnonzero(each.kind == kind)
+            values = filled(schema, each.kind[rows], each.values[rows])
+            low[number, kind], high[number, kind] = values.min(0), values.max(0)
+            extremes[:, number, kind] = [(values == bound[number, kind]).sum(0) for bound in (low, high)]
+            totals[kind] += len(rows)
+            rows = rows[each.following[rows] >= 0]
+            changes = each.values[each.following[rows]] - each.values[rows]
+            falls[kind] |= (changes < 0).any(0)
+            steps = np.abs(points(changes))
+            lengths[kind].append(steps[steps > 0.01 * schema.pixel][::stride])
+
+    bounds = []
+    for by_episode, counts, pick, sign in ((low, extremes[0], np.min, -1), (high, extremes[1], np.max, 1)):
+        bound = pick(by_episode, 0)
+        there = np.isclose(by_episode, bound, 1e-6, 0.01 * schema.pixel)
+        rows_there = (counts * there).sum(0)
+        stops = (there.sum(0) >= 3) & (rows_there >= 30)
+        # A score may have several episodes end on the same value by chance, and must be free to pass it.
+        stops[:, CAMERA_X:] &= (rows_there >= 0.02 * totals[:, None])[:, CAMERA_X:] & (falls[:, CAMERA_X:] | (sign < 0))
+        stops[:, ANGLE], stops[:, [MODE, FRAME]], stops[-1, :2] = False, True, False
+        bound = np.where(np.isfinite(bound), bound, np.arange(schema.columns) == HEALTH)
+        bounds += [
+            bound,
+            np.where(stops & (totals[:, None] > 0) | (np.arange(schema.columns) == MODE), bound, sign * UNBOUNDED),
+        ]
+    least, floor, most, ceiling = bounds
+    least[:, ANGLE], most[:, ANGLE] = 0, 360
+    floor[:, HEALTH] = np.minimum(least[:, HEALTH], most[:, HEALTH])  # Only a removal ends a life.
+    least[-1, :2], most[-1, :2] = least[schema.is_player, :2].min(0), most[schema.is_player, :2].max(0)
+
+    steps = [np.concatenate(each) for each in lengths]
+    speed, fastest = np.array(
+        [np.quantile(each, (0.9, 0.98)) if len(each) else (schema.pixel,) * 2 for each in steps]
+    ).T
+    speed[-1], fastest[-1] = speed[schema.is_player].max(), fastest[schema.is_player].max()
+    teleport = np.maximum(3 * fastest, schema.body)
+    neighbours = np.clip([max(each.counts.max() for each in trajectories) - 2], 2, _NEIGHBOURS)
+    walls = _walls(schema, trajectories, stride)
+    new_tiles, unfitted = _new_tiles(schema, trajectories), (np.zeros((0, 2), int), np.zeros(len(speed), bool))
+    return Statistics(speed, teleport, least, most, floor, ceiling, *walls, *new_tiles, neighbours, *unfitted)
+
+
+def _walls(schema: Schema, trajectories: Sequence[Trajectory], stride: int) -> tuple[np.ndarray, np.ndarray]:
+    kinds, layers = schema.world_kind + 1, max(len(each.tiles) for each in trajectories)
+    clearance = schema.half_size.repeat(2, 1)
+    shape = kinds, layers, schema.outside_tile + 1
+    if not layers:
+        return np.zeros(shape, bool), clearance
+    side = schema.spec.tile
+    reach = int(min(clearance.max() / side, 6)) + 1
+    offsets = DIRECTIONS[:, None] * np.arange(reach + 1) * side
+    samples = []
+    for each in trajectories:
+        for stretch, tiles in each.maps():
+            rows = np.arange(stretch.start, stretch.stop)
+            rows = rows[
+                (each.kind[rows] != schema.world_kind)
+                & (schema.is_player[each.kind[rows]] | (each.tick[rows] % stride == 0))
+            ]
+            place = points(each.values[rows])
+            found = tiles_at(
+                schema,
+                padded(schema, tiles, (layers, *tiles.shape[1:]))[None],
+                0 * rows,
+                place[:, None, None] + offsets,
+            )
+            samples.append((each.kind[rows], place, found))
+    kind, place, found = map(np.concatenate, zip(*samples, strict=True))
+    cells = (kind.astype(int)[:, None, None, None] * layers + np.arange(layers)) * shape[2] + found[:, :, :2]
+    inside, beside = (np.bincount(part.ravel(), minlength=np.prod(shape)) for part in (cells[:, 0, 0], cells[:, :, 1]))
+    solid = ((beside >= _BESIDE) & (inside <= beside // 2000)).reshape(shape)
+
+    blocked = is_solid(solid, kind, found)
+    within = np.stack([place.real, place.imag], 1).repeat(2, 1) / side % 1
+    to_edge = np.where([True, False, True, False], 1 - within, within)
+    distance = np.where(blocked.any(-1) & ~blocked[..., 0], (blocked.argmax(-1) - 1 + to_edge) * side, np.inf)
+    for index in np.unique(kind).tolist():
+        own = distance[kind == index]
+        outliers = len(own) // 5000
+        clearance[index] = np.minimum(clearance[index] + schema.pixel, np.partition(own, outliers, 0)[outliers])
+    return solid, clearance
+
+
+def _new_tiles(schema: Schema, trajectories: Sequence[Trajectory]) -> tuple[np.ndarray, np.ndarray]:
+    seen = Counter[tuple[int, int, int]]()
+    for each in trajectories:
+        tiles = each.tiles.copy()
+        for _, layer, y, x, tile in each.tile_changes.tolist():
+            seen[layer, tile, int(tiles[layer, y, x])] += 1
+            tiles[layer, y, x] = tile
+    new = list(dict.fromkeys(key[:2] for key, _ in seen.most_common()))[:MAX_NEW_TILES]
+    old = np.zeros((len(new), schema.outside_tile + 1), bool)
+    for layer, tile, replaced in seen:
+        if (layer, tile) in new:
+            old[new.index((layer, tile)), replaced] = True
+    return np.array(new, int).reshape(-1, 2), old
+
+
+def padded(schema: Schema, tiles: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """A map [layers, y, x] in a larger shape. Further layers are empty, and further cells lie outside."""
+    layers, height, width = tiles.shape
+    larger = np.full(shape, schema.outside_tile, np.uint16)
+    larger[:, :height, :width] = schema.empty_tile
+    larger[:layers, :height, :width] = tiles[: shape[0], : shape[1], : shape[2]]
+    return larger
+
+
+def fit_spec(
+    schema: Schema, trajectories: Sequence[Trajectory], statistics: Statistics, spare: float = 1.5
+) -> EntitySpec:
+    """The table gets `spare` times the slots that the most crowded scene needs."""
+    players = [np.bincount(each.tick[schema.is_player[each.kind]], minlength=1) for each in trajectories]
+    given = np.zeros((schema.world_kind + 1, schema.columns), bool)
+    for each in trajectories:
+        np.logical_or.at(given, each.kind[each.new], ~np.isnan(each.values[each.new]))
+    observed = tuple(
+        Observed(bool(own[ANGLE]), bool(own[FRAME]), float(most[HEALTH]) if own[HEALTH] else None)
+        for own, most in zip(given[:-1], statistics.high, strict=False)
+    )
+    crowd = max(int(each.counts.max()) for each in trajectories)
+    layers, height, width = np.max([each.tiles.shape for each in trajectories], 0).tolist()
+    walls = statistics.solid[schema.is_player].any((0, 1))[: schema.empty_tile]
+    return EntitySpec(
+        schema.spec,
+        slots=min(max(SEATS + int(crowd * spare), BODIES), MAX_SLOTS),
+        seats=schema.spec.seats or max(int(each.max()) for each in players),
+        least_players=max(min(int(each[0]) for each in players), 1),
+        observed=observed,
+        players_return=any((each.new & schema.is_player[each.kind])[each.counts[0] :].any() for each in trajectories),
+        map_shape=(layers, height, width),
+        walls=tuple(np.flatnonzero(walls).tolist()),
+    )
+
+
+def pick_starts(spec: EntitySpec, trajectories: Sequence[Trajectory]) -> Starts:
+    schema = spec.schema
+    fitting = [
+        each.cut(0, 1)
+        for each in trajectories
+        if each.counts[0] <= spec.slots - SEATS and np.less_equal(each.tiles.shape, spec.map_shape).all()
+    ]
+    if not fitting:
+        raise AgoraError(
+            "every episode starts with a larger map or more entities than the bundle holds: give a new --out"
+        )
+    size = 2 * int(np.prod(spec.map_shape)) + max(each.values.nbytes for each in fitting)
+    starts = fitting[: min(max(_MAX_START_BYTES // size, 1), _MAX_STARTS)]
+    kind = np.concatenate([each.kind for each in starts])
+    values = filled(schema, kind, np.concatenate([each.values for each in starts]))
+    typical = filled(
+        schema, np.arange(schema.world_kind + 1), np.zeros((schema.world_kind + 1, schema.columns), np.float32)
+    )
+    typical[:, HEALTH] = schema.health
+    for each in trajectories[::-1]:
+        rows = np.flatnonzero(each.new)[::-1]
+        typical[each.kind[rows]] = filled(schema, each.kind[rows], each.values[rows])
+    tiles = np.stack([padded(schema, each.tiles, spec.map_shape) for each in starts])
+    return Starts(np.array([each.counts[0] for each in starts], np.int32), kind, values, tiles, typical)

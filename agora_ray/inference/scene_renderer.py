@@ -1,0 +1,99 @@
+"""Draws the views of a learned game, with Pillow. Tests hold it to `Sprites`, which training uses."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from PIL import Image
+
+from agora_ray.bundle import Bundle
+from agora_ray.inference.networks import load_network
+from agora_ray.inference.view_cache import Job, View
+from agora_ray.models.sprite_layer.layout import Shown, day_phase, in_order
+from agora_ray.models.sprite_layer.sprites import Sprites, turn_matrix, unpacked
+from agora_ray.world.entities.scenes import camera_in
+from agora_ray.world.entities.schema import MODE
+from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.entities.state import EntityState
+from agora_ray.world.prefix import CameraTarget
+
+
+def shown_in(spec: EntitySpec, state: EntityState, row: int, target: CameraTarget) -> Shown:
+    slots, rows = np.flatnonzero(state.kind[row] >= 0), state.rows[row]
+    slots = slots[np.argsort(state.id[row, slots])]
+    if isinstance(target, complex):
+        camera = np.array([target.real, target.imag])
+    else:
+        camera = camera_in(spec, state, row, target)
+    entities = rows["kind"][slots], rows["values"][slots], rows["since_change"][slots, MODE]
+    return Shown(*entities, state.tiles[row], int(rows["age"][-1]), camera)
+
+
+class SceneRenderer:
+    """It has the members of `ViewRenderer` that the server uses. A view has no history."""
+
+    backend = SimpleNamespace(batch=1)
+    device = torch.device("cpu")
+
+    def __init__(self, sprites: Sprites) -> None:
+        self.layout, tensors = sprites.layout, sprites.packed()
+        self.spec = self.layout.spec
+        self.size = self.spec.view
+        self._depths, self._tints = tensors["depths"], tensors["tints"] + np.eye(3, 4)
+        self._tints[..., 3] *= 255
+        self._premultiplied = [
+            Image.frombytes("RGBa", each.shape[1::-1], each.tobytes())
+            for each in unpacked(self.layout, tensors["atlas"])
+        ]
+        self._trimmed = [_trimmed(each, index < self.layout.chunks) for index, each in enumerate(self._premultiplied)]
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "SceneRenderer":
+        return cls(load_network(bundle, "renderer", cls.device))
+
+    def warm(self) -> None:
+        self.render([(View(), EntityState.empty(self.spec, 2), 0)])
+
+    def render(self, jobs: Sequence[Job]) -> list[np.ndarray]:
+        """For each view, uint8 RGB [T, height, width, 3]."""
+        return [np.stack(clip) for clip in self.render_for_encoder(jobs)]
+
+    def render_for_encoder(self, jobs: Sequence[Job]) -> list[Sequence[np.ndarray]]:
+        clips: list[Sequence[np.ndarray]] = []
+        for _, ticks, target in jobs:
+            assert isinstance(ticks, EntityState)
+            rows = range(self.spec.step_ticks - 1, len(ticks), self.spec.step_ticks)
+            frames = [self.draw(shown_in(self.spec, ticks, row, target)) for row in rows]
+            clips.append([frame for frame in frames for _ in range(self.spec.step_ticks)])
+        return clips
+
+    def draw(self, shown: Shown) -> np.ndarray:
+        sprites = in_order(self.layout.draw_list(shown), self._depths)
+        canvas = Image.new("RGB", self.size)
+        least, most = sprites.bounds()
+        columns = self.layout.pictures_of(sprites.pose).tolist(), least.tolist(), np.isnan(sprites.turn).tolist()
+        for row, (index, (x, y), upright) in enumerate(zip(*columns, strict=True)):
+            if index < 0:
+                continue
+            if upright:
+                picture, mask, (left, top) = self._trimmed[index]
+                canvas.paste(picture, (x + left, y + top), mask)
+                continue
+            size, matrix = (most[row] - least[row]).tolist(), turn_matrix(sprites, row, least[row]).ravel().tolist()
+            picture = self._premultiplied[index].transform(
+                size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
+            )
+            canvas.paste(picture := picture.convert("RGBA"), (x, y), picture)
+        if len(self._tints):
+            canvas = canvas.convert("RGB", tuple(self._tints[day_phase(self.spec, shown.clock)].ravel().tolist()))
+        return np.asarray(canvas)
+
+
+def _trimmed(picture: Image.Image, is_backdrop: bool) -> tuple[Image.Image, Image.Image | None, tuple[int, int]]:
+    """What to paste, through what mask, and where in its box. The backdrop lies on black, so it needs no mask."""
+    if is_backdrop or picture.getchannel("a").getextrema()[0] == 255:
+        return Image.merge("RGB", picture.split()[:3]), None, (0, 0)
+    straight = picture.convert("RGBA")
+    left, top, *_ = box = straight.getbbox() or (0, 0, 1, 1)
+    return (straight := straight.crop(box)), straight, (left, top)

@@ -1,0 +1,30 @@
+"""What is measured from the captures before any network is trained. data/transitions/statistics.py measures it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """An axis of kinds ends with the world's. Directions are +x, -x, +y and -y."""
+
+    speed: np.ndarray  # [kinds]: the length of a fast step.
+    teleport: np.ndarray  # [kinds]: a longer step says nothing about the next.
+    low: np.ndarray  # [kinds, columns]: the least value seen.
+    high: np.ndarray
+    floor: np.ndarray  # [kinds, columns]: `low` where entities keep stopping at it, as at a wall. Otherwise -1e30.
+    ceiling: np.ndarray
+    solid: np.ndarray  # bool [kinds, layers, tiles]: those that a kind was often beside, and never in.
+    clearance: np.ndarray  # [kinds, 4]: the nearest that it came to a solid tile.
+    # A tile that changes counts as a birth, of a kind after the world's. These are each such kind's layer and tile.
+    new_tiles: np.ndarray  # [changes, 2]
+    old_tiles: np.ndarray  # bool [changes, tiles]: what it has replaced.
+    neighbours: np.ndarray  # [1]: how many others an entity sees.
+    # The rest are fitted with the laws.
+    delays: np.ndarray  # [timers, 2]: a column of `timers_of`, and a count at which something happens.
+    brittle: np.ndarray  # bool [kinds]: those that go when they run into a solid tile.
+
+    @property
+    def child_kinds(self) -> int:
+        return len(self.speed) + len(self.new_tiles)

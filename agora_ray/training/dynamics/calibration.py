@@ -1,0 +1,85 @@
+"""Sets how a trained network's chances are drawn from, on held-out episodes."""
+
+from itertools import product
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from agora_ray.models.dynamics.laws import COMPONENTS
+from agora_ray.models.dynamics.model import is_kept
+from agora_ray.models.dynamics.network import PhaseNetwork
+from agora_ray.training.dynamics.objective import PhaseData, predict
+
+_CALIBRATED = 30_000  # Examples of each sort: ordinary, and not.
+_THRESHOLDS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 0)
+_KNEES, _SLOPES = (0, 0.03, 0.08, 0.2, 0.5), (1, 2, 4)  # A knee is a quantile of the odds at which the event happened.
+_LEAST_EVENTS, _LEAST_GAIN = 30, 3  # Nats.
+
+
+@torch.no_grad()
+def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
+    """Sets each outcome's threshold as high as it can go while the outcome stays about as frequent.
+
+    Drawing from the network as it is would let a chance of one in a thousand a tick kill a player every half minute.
+    So an event that the network can foretell happens when it is likeliest, and only the others are drawn.
+    """
+    parts = [
+        (batch[0], predict(network, batch).logits, batch[-2], weight)
+        for batch, weight in data.held_batches(network, _CALIBRATED)
+    ]
+    group, logits, fits, weight = map(torch.cat, zip(*parts, strict=True))
+    _fit_plateaus(network, group, logits, fits, weight)
+    chances, observed = network.levelled(group, logits).softmax(-1), fits.any(-1)
+    ladder = network.tensor(np.array(_THRESHOLDS, float))
+    network.thresholds[:] = 1
+    for index, head in np.argwhere((network.laws.prior > 0).sum(-1) > 1).tolist():
+        rows = (group == index) & observed[:, head]
+        if not rows.any():
+            network.thresholds[index, head] = 0.01
+            continue
+        own, weights = chances[rows, head], weight[rows]
+        wanted, rung = (
+            _merged(weights @ own),
+            torch.zeros(own.shape[1] - COMPONENTS + 1, dtype=torch.long, device=own.device),
+        )
+        doubtful = own.amax(1) < 1 - 1e-6
+        sure = _merged(weights[~doubtful] @ own[~doubtful])
+        own, weights = own[doubtful], weights[doubtful]
+        for _ in range(3 * len(ladder)):
+            kept = own * is_kept(own, ladder[rung])
+            gross, net = (sure + _merged(weights @ each) for each in (kept, kept / kept.sum(1, keepdim=True)))
+            slack = 0.04 * wanted + 0.5 * wanted.sqrt()
+            short = ((gross < 0.8 * wanted - 0.5) | (net < wanted - slack)) & (wanted > 0.5)
+            if not short.any() and (excess := net > wanted + slack + 0.5).any():
+                short = ~excess & (gross < wanted - 0.5)
+            if not (short := short & (rung < len(ladder) - 1)).any():
+                break
+            rung += short
+        network.thresholds[index, head, : len(rung)] = ladder[rung]
+
+
+def _fit_plateaus(network: PhaseNetwork, group: Tensor, logits: Tensor, fits: Tensor, weight: Tensor) -> None:
+    """Many events have one chance whenever they can happen, and a network finds patterns in that chance's noise."""
+    all_odds, usual = network.odds(group, logits)
+    network.plateaus.zero_()
+    for index, head in np.argwhere((network.laws.prior > 0).sum(-1) > 1).tolist():
+        rows = (group == index) & fits[:, head].any(-1)
+        odds, weights, happens = all_odds[rows, head], weight[rows], ~(fits[rows, head] & usual[rows, head]).any(-1)
+        events, sign = weights @ happens.float(), 1 - 2 * happens.float()
+        # Where other laws often give the usual outcome too, these odds are not the event's.
+        same = (logits[rows, head].softmax(-1) * (fits[rows, head] & ~usual[rows, head])).sum(-1) * ~happens
+        if happens.sum() < _LEAST_EVENTS or odds[happens].median() > 0 or weights @ same > 0.03 * events:
+            continue
+        least = weights @ F.softplus(sign * odds) - _LEAST_GAIN * weights[happens].mean()
+        for knee, slope in product(odds[happens].quantile(odds.new_tensor(_KNEES)), _SLOPES):
+            below, level = slope * (odds - knee).clamp(max=0), knee
+            for _ in range(8):  # Until it is as frequent as it was.
+                level = level + (events / (weights @ (below + level).sigmoid())).log()
+            if (loss := weights @ F.softplus(sign * (below + level))) < least:
+                least, network.plateaus[index, head] = loss, odds.new_tensor([knee, slope, level])
+
+
+def _merged(counts: Tensor) -> Tensor:
+    return torch.cat([counts[:-COMPONENTS], counts[-COMPONENTS:].sum(0, keepdim=True)])

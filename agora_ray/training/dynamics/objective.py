@@ -1,0 +1,256 @@
+"""The loss of one phase's network, on batches that favour the examples that it gets wrong."""
+
+import copy
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from agora_ray.data.transitions.dataset import TransitionDataset
+from agora_ray.models.dynamics.laws import COMPONENTS
+from agora_ray.models.dynamics.model import Dynamics
+from agora_ray.models.dynamics.network import PhaseNetwork, Prediction
+from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.transitions import Queries
+from agora_ray.training.dynamics.examples import Examples
+from agora_ray.world.entities.schema import Schema
+
+_BATCH, _BATCHES_AHEAD = 384, 12
+_EVENLY = 0.35  # The share of a batch that is drawn without regard to its errors.
+_SCORED = 6000  # Held-out examples of each sort: ordinary, and not.
+_CHUNK = 2048
+_SUMMED = 1_000_000  # Examples whose priorities are summed for each `_BATCHES_AHEAD`, at most.
+_NEAR_MISSES = 0.7, 0.2, 0.1  # Of an example's surprise, for each tick before it.
+_BALANCE = 0.35  # A group's share of the batches is its errors' sum to this power, and less if it has few examples.
+_FEW = 1000
+_GATE_COST = 0.01
+_RANDOM = 0.75  # A head whose Brier score stays above this share of the prior's cannot be foretold.
+_MARGINS, _WORSE_TURNS = np.array([0.004, 0.03])[:, None, None], 2
+
+
+class PhaseData:
+    """The examples of the groups whose outcomes vary, split by episode."""
+
+    def __init__(self, dynamics: Dynamics, examples: Examples, held_out: np.ndarray) -> None:
+        """`held_out` is by episode."""
+        network = dynamics.phases[examples.phase]
+        self.featurizer, self.laws, self._schema = dynamics.featurizer, network.laws, dynamics.schema
+        examples = examples.take(np.flatnonzero(np.isin(examples.keys, self.laws.groups[network.varied])))
+        held = held_out[examples.dataset.episode[examples.world]]
+        self.training, self.held_out = (examples.take(np.flatnonzero(rows)) for rows in (~held, held))
+        if not len(self.training) or not len(self.held_out):
+            self.training = self.held_out = examples
+        self.stopping = EarlyStopping(network)
+        self.surprise = self._surprise(self.training)
+        self.held_surprise = self._surprise(self.held_out)
+
+    def _surprise(self, examples: Examples) -> np.ndarray:
+        """From 0 to 1: how unlike both its own last change and its group's usual one each outcome is."""
+        surprise, rows = np.zeros(len(examples), np.float32), examples.dataset.transitions.rows
+        group = np.searchsorted(self.laws.groups, examples.keys)
+        for head, column in enumerate(self.laws.columns.tolist()):
+            change, tolerance = examples.changes(np.array([column]))[:, 0], self.laws.tolerance[group, head]
+            last = rows["changes"][examples.queries.index, column] if column < examples.goes else 0
+            unusual = np.abs(change - last) > tolerance if column < 3 else change != 0
+            varies = (self.laws.prior[:, head] > 0).sum(-1) > 1
+            share = np.bincount(group, unusual, len(varies)) / np.maximum(np.bincount(group, minlength=len(varies)), 1)
+            np.maximum(surprise, unusual * (varies / (1 + 30 * share))[group], out=surprise, casting="unsafe")
+        if examples.phase == Phase.BIRTHS:
+            return surprise
+        # The ticks before a surprise are near misses, from which its exact condition is learned.
+        by_row, earlier = np.zeros(len(rows), np.float32), examples.queries.index
+        for part in _NEAR_MISSES:
+            earlier = examples.dataset.previous[earlier]
+            by_row[earlier] = np.maximum(by_row[earlier], part * surprise)
+        touches = _touches(self._schema, examples)
+        share = np.bincount(group, surprise) / np.maximum(np.bincount(group, touches), 1)
+        touching = np.minimum(2 * share, 0.3, dtype=np.float32)[group] * touches
+        return np.maximum.reduce([surprise, by_row[examples.queries.index], touching])
+
+    def batch(self, network: PhaseNetwork, examples: Examples) -> list[Tensor]:
+        """The arguments of `predict`, and then which outcomes fit and the changes."""
+        transitions, laws, queries = examples.dataset.transitions, self.laws, examples.queries
+        group = np.searchsorted(laws.groups, examples.keys)
+        terms = self.featurizer.terms(examples.phase, transitions, queries, laws.columns)[1]
+        change = examples.changes(laws.columns)
+        fits = laws.fits(group, terms, change) & examples.observed(laws.columns)[..., None]
+        inputs = network.tensors(group, self.featurizer.inputs(examples.phase, transitions, queries))
+        return [*inputs, *map(network.tensor, (terms[:, network.mixed], fits, change))]
+
+    def held_batches(self, network: PhaseNetwork, limit: int) -> Iterator[tuple[list[Tensor], Tensor]]:
+        """The same sample every time, with each example's weight."""
+        spread = self.held_surprise + 1e-9
+        chance = np.minimum(limit * (spread / spread.sum() + 1 / len(spread)), 1)
+        sample = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
+        for rows in np.array_split(sample, len(sample) // _CHUNK + 1):
+            examples = self.held_out.take(rows)
+            yield self.batch(network, examples), network.tensor(examples.dataset.weight[examples.world] / chance[rows])
+
+
+def _touches(schema: Schema, examples: Examples) -> np.ndarray:
+    """Whether each one's nearest player, or its nearest other, is of another kind and nearly touches it."""
+    transitions, index = examples.dataset.transitions, examples.queries.index
+    kind, place = transitions.rows["kind"].copy(), transitions.outcome[:, :2].copy()
+    touches, reach = np.zeros(len(index), bool), 1.4 * schema.half_size.max(1).astype(np.float32)
+    for other in transitions.neighbours[index, :2].T:
+        near = np.abs(place[other] - place[index]).max(1) < reach[kind[other]] + reach[kind[index]]
+        touches |= near & (other >= 0) & (kind[other] != kind[index])
+    return touches
+
+
+def predict(network: PhaseNetwork, batch: list[Tensor]) -> Prediction:
+    *inputs, terms, _, change = batch
+    return network.decode(inputs[0], network.encode(*inputs), terms, change[:, 0])
+
+
+def _divergences(ours: Prediction, theirs: Prediction, mixed: list[int]) -> tuple[Tensor, Tensor]:
+    """By row and head, of the choices and of the mixtures."""
+
+    def divergence(logits: Tensor, target: Tensor) -> Tensor:
+        return F.kl_div(logits.log_softmax(-1), target.log_softmax(-1), reduction="none", log_target=True).sum(-1)
+
+    choice = divergence(ours.logits, theirs.logits)
+    components, taught = (each.logits[:, mixed, -COMPONENTS:] for each in (ours, theirs))
+    errors = torch.stack([(ours.mean - theirs.mean) / theirs.spread, (ours.spread / theirs.spread).log()])
+    draw = torch.zeros_like(choice)
+    apart = F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none").sum(0)
+    draw[:, mixed] = divergence(components, taught) + (apart * taught.softmax(-1)).sum(-1)
+    return choice, draw
+
+
+class PhaseObjective:
+    """Examples are drawn by their last error and weighted back, so the rates of random events stay true."""
+
+    def __init__(self, data: PhaseData, network: PhaseNetwork, rng: np.random.Generator) -> None:
+        self._data, self._network, self._rng = data, network, rng
+        self.modules: list[nn.Module] = [network]
+        self._errors = data.surprise + np.float32(1e-4)
+        self._weights = data.training.dataset.weight[data.training.world].astype(np.float32)
+        self._group = np.searchsorted(data.laws.groups, data.training.keys)
+        self._counts = np.maximum(np.bincount(self._group, self._weights), 1)
+        self._batches = self._draw()
+
+    def losses(self) -> dict[str, Tensor]:
+        rows, weight, batch = next(self._batches)
+        group, fits, stopping = batch[0], batch[-2], self._data.stopping
+        predicted = predict(self._network, batch)
+        choice, draw = self._network.losses(group, predicted, fits, batch[-1])
+        errors = -(-choice.detach()).expm1()
+        drawn = fits[..., -1] * (0.1 + 0.2 * torch.sigmoid(draw.detach() + 1))
+        if (stopped := stopping.stopped[:, group] & fits.any(-1)).any():
+            with torch.no_grad():
+                taught = predict(stopping.teacher, batch)
+            apart, draw_apart = _divergences(predicted, taught, self._network.mixed.tolist())
+            choice, errors = (
+                torch.where(stopped[0], apart, choice),
+                torch.where(stopped[0], apart.detach().clamp(0, 1), errors),
+            )
+            draw, drawn = (
+                torch.where(stopped[1], draw_apart * fits[..., -1], draw),
+                torch.where(stopped[1], drawn / 4, drawn),
+            )
+        self._errors[rows] = (errors + drawn).sum(1).clamp(max=1.5).cpu().numpy()
+        return {
+            "choice": (choice.sum(1) * weight).mean(),
+            "draw": 0.3 * (draw.sum(1) * weight).mean(),
+            "gates": _GATE_COST * self._network.gate(batch[6][:, 0]).abs().sum() / len(group),
+        }
+
+    def _draw(self) -> Iterator[tuple[np.ndarray, Tensor, list[Tensor]]]:
+        while True:
+            mass = np.bincount(self._group, self._errors * self._weights) + 1e-6 * self._counts
+            priority = self._errors + (mass / self._counts * _EVENLY / (1 - _EVENLY)).astype(np.float32)[self._group]
+            # Or a crowd that moves at random would take every batch from the player.
+            balance = (mass**_BALANCE / mass * np.minimum(self._counts / _FEW, 1)).astype(np.float32)
+            total = np.cumsum(priority * self._weights * balance[self._group], dtype=float)
+            for _ in range(len(total) // _SUMMED + 1):
+                picked = np.searchsorted(total, self._rng.random(_BATCH * _BATCHES_AHEAD) * total[-1])
+                # The loss is in units of the typical error, so that gradients keep their size as errors grow rare.
+                yield from self._split(picked, self._network.tensor(1 / priority[picked]))
+
+    def _split(self, picked: np.ndarray, weight: Tensor) -> Iterator[tuple[np.ndarray, Tensor, list[Tensor]]]:
+        """Features are made for many batches at once."""
+        batch = self._data.batch(self._network, self._data.training.take(picked))
+        group, dense, tokens, tiles, pair_rows, *by_pair, terms, fits, change = batch
+        for first in range(0, len(picked), _BATCH):
+            rows = slice(first, first + _BATCH)
+            pairs = slice(*torch.searchsorted(pair_rows, pair_rows.new_tensor([first, first + _BATCH])).tolist())
+            own = [each[rows] for each in (group, dense, tokens, tiles)]
+            own += [pair_rows[pairs] - first, *(each[pairs] for each in by_pair)]
+            yield picked[rows], weight[rows], own + [each[rows] for each in (terms, fits, change)]
+
+
+class HeldOutScore(NamedTuple):
+    error: float  # A geometric mean over groups and heads, each against a guess from the prior alone.
+    # [2, groups, heads]: the choice's loss over the prior's, and the draw's in nats. NaN where it is not random.
+    random: np.ndarray
+
+
+@torch.no_grad()
+def score(data: PhaseData, network: PhaseNetwork) -> HeldOutScore:
+    sums = network.log_prior.new_zeros(8, *network.log_prior.shape[:2])
+    for batch, weight in data.held_batches(network, _SCORED):
+        group, fits = batch[0], batch[-2]
+        choice, draw = network.losses(group, predict(network, batch), fits, batch[-1])
+        prior = -network.log_prior[group].log_softmax(-1).masked_fill(~fits, -1e4).logsumexp(-1) * fits.any(-1)
+        briers = [(-each).expm1().square() for each in (choice, prior)]
+        weighted = (
+            torch.stack([choice.clamp(max=12), prior, *briers, draw.clamp(max=8), fits[..., -1]]) * weight[:, None]
+        )
+        sums.index_add_(1, group, torch.cat([weighted, torch.stack([prior > 0.5, fits[..., -1]])]))
+    choice, prior, brier, prior_brier, draw, drawn, cases, drawn_cases = sums.cpu().numpy().astype(float) + 1e-9
+    # What follows from the state goes by the Brier score, since a sharper network's few mistakes swell its log loss.
+    log_ratio, brier_ratio = np.maximum(choice, 1e-9) / np.maximum(prior, 1e-9), brier / prior_brier
+    chance = np.clip(2 * brier_ratio - 1, 0, 1)
+    logs = [(1 - chance) * np.log(brier_ratio + 0.005) + 2 * chance * np.log(log_ratio)]
+    logs.append(0.5 * np.minimum(draw / drawn - 2, 1))
+    trust = np.minimum(np.stack([cases, drawn_cases]) / 30, 1)
+    random = [
+        np.where((brier_ratio > _RANDOM) & (cases >= 5), log_ratio, np.nan),
+        np.where((draw > 0) & (drawn_cases >= 5), draw / drawn, np.nan),
+    ]
+    return HeldOutScore(float(np.exp((logs * trust).sum() / trust.sum())), np.stack(random))
+
+
+class EarlyStopping:
+    """Stops each random head apart, once it starts to learn its examples by heart.
+
+    From then on that head is distilled from the network as it was, while the heads that share its layers go on.
+    """
+
+    def __init__(self, network: PhaseNetwork) -> None:
+        self.teacher = copy.deepcopy(network)
+        self.stopped = network.log_prior.new_zeros(2, *network.log_prior.shape[:2], dtype=torch.bool)  # As `random`.
+        self._least, self._worse = np.full(self.stopped.shape, np.inf), np.zeros(self.stopped.shape, int)
+        self._earlier: deque[dict[str, Tensor]] = deque(maxlen=_WORSE_TURNS + 1)
+
+    def update(self, network: PhaseNetwork, random: np.ndarray) -> None:
+        self._earlier.append(copy.deepcopy(network.state_dict()))
+        self._worse = (self._worse + 1) * (random > self._least + _MARGINS)
+        self._least = np.fmin(self._least, random)
+        if (newly := network.tensor(self._worse >= _WORSE_TURNS) & ~self.stopped).any():
+            self.stopped |= newly
+            self.teacher.load_state_dict(self._earlier[0])
+
+
+def impute_last_steps(dynamics: Dynamics, dataset: TransitionDataset) -> None:
+    """No scene shows where an entity moved on the tick that it went. The motion network fills that in."""
+    transitions, laws = dataset.transitions, dynamics.phases[Phase.MOTION].laws
+    gone = np.flatnonzero(
+        (transitions.outcome[:, dynamics.schema.columns] > 0) & np.isin(transitions.rows["kind"], laws.groups)
+    )
+    rng = np.random.default_rng(0)
+    for index in np.array_split(gone, len(gone) // _CHUNK + 1) if len(gone) else ():
+        steered = transitions.rows["steered"][index]
+        moves = transitions.rows["move"][index]
+        transitions.rows["steered"][index], transitions.rows["move"][index] = False, moves * ~steered
+        transitions.outcome[index, :2] = dynamics.sample(
+            Phase.MOTION, transitions, Queries(index), rng.random((len(index), 2, 2))
+        )
+        transitions.rows["steered"][index], transitions.rows["move"][index] = steered, moves
+        dynamics.keep_in_bounds(transitions, index)
+    transitions.outcome[transitions.world_rows, :2] = transitions.outcome[transitions.leader, :2]

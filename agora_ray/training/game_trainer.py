@@ -1,0 +1,264 @@
+"""Trains a game that has an adapter or files. Its stages take turns, and the one that scores worst gets the most."""
+
+import copy
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import torch
+
+from agora_ray.bundle import Bundle, load_bundle
+from agora_ray.data.captures.folder import SceneCaptures, is_held_out
+from agora_ray.data.transitions.dataset import TransitionDataset, build_dataset
+from agora_ray.data.transitions.statistics import fit_spec, measure, pick_starts
+from agora_ray.errors import AgoraError
+from agora_ray.folders import locked
+from agora_ray.models.device import find_device
+from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.tiers import tier_named
+from agora_ray.training.checkpoint import Saver, Target
+from agora_ray.training.distributed.process_group import SINGLE_PROCESS, ProcessGroup
+from agora_ray.training.dynamics.actions import fit_actions
+from agora_ray.training.dynamics.calibration import calibrate
+from agora_ray.training.dynamics.examples import examples_of
+from agora_ray.training.dynamics.fitting import fit_dynamics
+from agora_ray.training.dynamics.hit_shapes import fit_hit_shapes
+from agora_ray.training.dynamics.objective import (
+    PhaseData,
+    PhaseObjective,
+    impute_last_steps,
+    score,
+)
+from agora_ray.training.objectives import sprites as sprite_objective
+from agora_ray.training.optimizer import LearningRates, Optimizer
+from agora_ray.training.resume import earlier_game, load_state
+from agora_ray.training.schedule import Schedule
+from agora_ray.training.step import TrainStep
+
+if TYPE_CHECKING:
+    from agora_ray.training.logger import TrainingLogger
+
+SPRITES = "sprites"
+_PARTS = {**{phase.name.lower(): "simulation" for phase in Phase}, SPRITES: "renderer"}  # By stage.
+_RATES = LearningRates(muon=0.012, adam=0.003)
+_FIRST_STEPS, _TURN_STEPS = 50, 200
+_WARM_UP_STEPS = 40
+_AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.08  # Steps between updates of the moving average, and the share that it spans.
+_SAVE_SECONDS = 120
+
+
+@contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """The moments of weights that seldom get a gradient decay into those, which are slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+class GameTrainer:
+    """`live` is what is trained. `best` has each stage's best weights on the held-out episodes, and ships."""
+
+    def __init__(
+        self,
+        captures: SceneCaptures,
+        out: Path,
+        note: Callable[[str], None],
+        tier: str = "cpu",
+        device: str = "auto",
+        start: Path | None = None,
+        group: ProcessGroup = SINGLE_PROCESS,
+    ) -> None:
+        self.out, self.device, self.group, self._note = out, find_device(device), group, note
+        self.logger: TrainingLogger | None = None
+        self.episodes = captures.load(note)
+        self.held_out = is_held_out(len(self.episodes))
+        self._schema, self._trajectories = captures.schema, [each.trajectory for each in self.episodes]
+        earlier, start = earlier_game(out, start, captures.spec, note, group)
+        self._statistics: Statistics = measure(self._schema, self._trajectories)
+        self.spec = earlier or fit_spec(self._schema, self._trajectories, self._statistics)
+
+        def untrained() -> dict[str, Any]:
+            torch.manual_seed(0)
+            dynamics = fit_dynamics(tier_named(tier).dynamics, self._schema, self._statistics, self._dataset)
+            fit_hit_shapes(dynamics, self._dataset, ~self.held_out)
+            return {"simulation": dynamics, "renderer": sprite_objective.untrained_sprites(self.spec, self.episodes)}
+
+        state = load_state(out, start, self.spec, tier, untrained, ())
+        state.networks.to(self.device)
+        self.progress = state.progress
+        self.live = cast(Any, state.networks["live"])
+        self.best: Any = state.networks["average"].requires_grad_(False)
+        self._statistics = self.live.simulation.statistics
+        starts = pick_starts(
+            self.spec,
+            [each for each, held in zip(self._trajectories, self.held_out, strict=True) if not held]
+            or self._trajectories,
+        )
+        self._saver = Saver(out, Target(captures.game, self.spec, starts), tier, state)
+
+    def train(self, total: float, only: Collection[str], in_steps: bool = False) -> Bundle:
+        """Until the stages have had `total` seconds or steps, or none improves. With `only`, no other part changes."""
+        used = self.progress.updates if in_steps else self.progress.spent
+        names = [name for name, part in _PARTS.items() if not only or part in only]
+        self.group.broadcast(0, self.device)  # Every worker must read the folder before the leader writes to it.
+        with locked(self.out) if self.group.is_leader else nullcontext(), _without_subnormals():
+            if self.group.is_leader:
+                self._saver.begin((), self._note)
+            if sum(used.get(name, 0) for name in names) < total:
+                stages = {name: stage for name in names if (stage := self._stage(name))}
+                self._take_turns(stages, total, lambda: sum(used.get(name, 0) for name in names), in_steps)
+        self.group.broadcast(0, self.device)  # Waits for the leader's last save.
+        return load_bundle(self.out)
+
+    def _take_turns(self, stages: dict[str, "_Stage"], total: float, used: Callable[[], float], in_steps: bool) -> None:
+        schedule, progress = Schedule(), self.progress
+        turn = int(np.clip(total / (4 * len(stages) + 1) * (1 if in_steps else 60), 1, _TURN_STEPS))
+        for entered, stage in stages.items():
+            schedule.enter(entered, stage.error(stage.best), progress.updates[entered])
+        changed: set[str] = set()
+        next_save = time.monotonic() + _SAVE_SECONDS
+        while used() < total and (name := schedule.choose()):
+            began, stage = time.monotonic(), stages[name]
+            steps = min(turn, max(progress.updates[name] // 3, _FIRST_STEPS))  # What is random is overfitted soon.
+            steps = int(min(steps, total - used())) if in_steps else steps
+            stage.take_turn(
+                steps, schedule.rate(name) * min(1.3 * (1 - used() / total) + 0.02, 1), progress.updates[name]
+            )
+            progress.updates[name] += steps
+            # Devices and clocks differ, and all workers must take the same turns, so they go by the leader's.
+            error = self.group.broadcast(stage.error(stage.candidate), self.device)
+            if not np.isfinite(error):
+                raise AgoraError(f"the {name} stage diverged; run again to resume from the last checkpoint")
+            if schedule.report(name, error, steps):
+                stage.best.load_state_dict(stage.candidate.state_dict())
+                changed.add(name)
+            if name == "motion" and (progress.updates[name] - steps).bit_length() < progress.updates[name].bit_length():
+                self._impute()
+            progress.spent[name] = progress.spent.get(name, 0) + self.group.broadcast(
+                time.monotonic() - began, self.device
+            )
+            if self.logger:
+                self.logger.write(name, progress.updates[name], {"held_out_error": error}, None)
+            if self.group.broadcast(time.monotonic() > next_save, self.device):
+                self._save(stages, schedule, changed, used() / total)
+                next_save = time.monotonic() + _SAVE_SECONDS
+        self._save(stages, schedule, changed, min(used() / total, 1))
+        if used() < total:
+            self._note("no stage improves any more, so training stops early: more episodes would help most")
+
+    def _save(self, stages: dict[str, "_Stage"], schedule: Schedule, changed: set[str], done: float) -> None:
+        if self.group.is_leader:
+            for name in changed:
+                stages[name].finish()
+            parts = {_PARTS[name] for name in changed}
+            if "simulation" in parts:
+                fit_actions(self.best["simulation"], self._dataset)
+            self._saver.save((), parts)
+            if self.logger and SPRITES in changed:
+                self.logger.write_scenes(self.progress.updates[SPRITES], self.best["renderer"], self.episodes)
+            errors = ", ".join(
+                f"{name} {each.error:.3f} after {self.progress.updates[name]}"
+                for name, each in schedule.standings.items()
+            )
+            self._note(f"{done:.0%}; held-out errors, where 1 is a trivial guess's, and steps: {errors}")
+        changed.clear()
+
+    @cached_property
+    def _dataset(self) -> TransitionDataset:
+        return build_dataset(self._schema, self._statistics, self._trajectories)
+
+    def _impute(self) -> None:
+        impute_last_steps(self.best["simulation"], self._dataset)
+
+    def _stage(self, name: str) -> "_Stage | None":
+        """None if the game leaves it nothing to learn."""
+        seed = [self.progress.updates[name], list(_PARTS).index(name)]
+        if name == SPRITES:
+            return _SpriteStage(self, seed)
+        phase = Phase[name.upper()]
+        if phase == Phase.MOTION and self.progress.updates[name]:
+            self._impute()
+        examples = examples_of(self._schema, self._statistics, self._dataset, phase)
+        data = PhaseData(self.live["simulation"], examples, self.held_out)
+        return _PhaseStage(self, phase, data, seed) if len(data.training) else None
+
+
+class _Stage:
+    """`candidate` is what is scored after a turn."""
+
+    best: Any
+    candidate: Any
+    step: TrainStep
+
+    def take_turn(self, steps: int, rate: float, done: int) -> None:
+        raise NotImplementedError
+
+    def error(self, network: Any) -> float:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Readies `best` to be saved."""
+
+
+class _PhaseStage(_Stage):
+    def __init__(self, trainer: GameTrainer, phase: Phase, data: PhaseData, seed: Sequence[int]) -> None:
+        self._data, self._steps = data, 0
+        self._live, self.best = (each["simulation"].phases[phase] for each in (trainer.live, trainer.best))
+        self.candidate = copy.deepcopy(self.best)
+        optimizer = Optimizer([self._live], _RATES, torch.float32)
+        self.step = TrainStep(partial(PhaseObjective, data, self._live), lambda _: optimizer, trainer.group, seed)
+
+    def take_turn(self, steps: int, rate: float, done: int) -> None:
+        for count in range(done + 1, done + steps + 1):
+            self._steps += 1
+            self.step(rate * min(self._steps / _WARM_UP_STEPS, 1))
+            if count % _AVERAGE_EVERY == 0 or count == done + steps:
+                with torch.no_grad():
+                    share = min(_AVERAGE_EVERY / (_AVERAGE_SPAN * count), 1)
+                    torch._foreach_lerp_(list(self.candidate.parameters()), list(self._live.parameters()), share)
+        self.step.mean_losses()
+
+    def error(self, network: Any) -> float:
+        error, random = score(self._data, network)
+        if network is self.candidate:
+            self._data.stopping.update(network, random)
+        return error
+
+    def finish(self) -> None:
+        calibrate(self._data, self.best)
+
+
+class _SpriteStage(_Stage):
+    def __init__(self, trainer: GameTrainer, seed: Sequence[int]) -> None:
+        self.candidate, self.best = trainer.live["renderer"], trainer.best["renderer"]
+        layout, episodes = self.candidate.layout, list(zip(trainer.episodes, trainer.held_out, strict=True))
+        training, held_out = (
+            sprite_objective.FrameSet(layout, [each for each, held in episodes if held == wanted])
+            for wanted in (False, True)
+        )
+        training, held_out = (
+            one if one.frames else other for one, other in ((training, held_out), (held_out, training))
+        )
+        self._crops, self._training_crops = map(sprite_objective.scored_crops, (held_out, training))
+        objective = partial(sprite_objective.SpriteLayerObjective, training, self.candidate)
+        self.step = TrainStep(
+            objective, lambda _: sprite_objective.SpriteOptimizer(self.candidate), trainer.group, seed
+        )
+        self._turns = 0
+
+    def take_turn(self, steps: int, rate: float, done: int) -> None:
+        for _ in range(steps):
+            self.step(rate)
+        self.step.mean_losses()
+        self._turns += 1
+        sprite_objective.fit_depths(self.candidate, self._training_crops, self._turns % len(self.candidate.depths))
+
+    def error(self, network: Any) -> float:
+        return sprite_objective.sprite_error(network, self._crops)

@@ -1,0 +1,1 @@
+"""The world of a game that is learned whole: one table of entities, and no rule. models/dynamics/ advances it."""

@@ -1,0 +1,136 @@
+"""What is fitted before any network is trained, and how training's time is shared."""
+
+import numpy as np
+import pytest
+import torch
+
+from agora_ray.data.transitions.dataset import build_dataset
+from agora_ray.data.transitions.parents import find_parents
+from agora_ray.data.transitions.statistics import UNBOUNDED, measure
+from agora_ray.models.dynamics.model import birth_queries, with_elders
+from agora_ray.models.dynamics.network import DynamicsConfig
+from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.terms import ANCHOR, LAST, ONE, UNITS
+from agora_ray.training.dynamics.calibration import calibrate
+from agora_ray.training.dynamics.examples import examples_of
+from agora_ray.training.dynamics.fitting import fit_dynamics
+from agora_ray.training.dynamics.objective import PhaseData, predict
+from agora_ray.training.schedule import Schedule
+from agora_ray.world.entities.schema import ATTRIBUTES, X, Y, schema_of
+from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, play
+
+SCHEMA = schema_of(Orchard.spec)
+GARDENER, APPLE, STONE, WORLD = range(4)
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    episodes = play(Orchard(), 40)
+    return measure(SCHEMA, episodes), episodes
+
+
+@pytest.fixture(scope="module")
+def dynamics(recorded):
+    return fit_dynamics(DynamicsConfig(), SCHEMA, recorded[0], build_dataset(SCHEMA, *recorded))
+
+
+def test_a_point_for_each_apple_that_goes_is_one_law(dynamics):
+    laws = dynamics.phases[Phase.WORLD].laws
+    head = laws.columns.tolist().index(ATTRIBUTES)
+    (only,) = np.flatnonzero(laws.prior[0, head])
+    assert laws.coefficients[head, :, only].tolist() == np.eye(len(laws.coefficients[head]))[UNITS + APPLE].tolist()
+
+
+def test_no_phase_is_trained_on_an_outcome_that_it_cannot_know_in_play(recorded, dynamics, monkeypatch):
+    """A dataset holds whole outcomes, and in play they are filled in phase by phase. The inputs must be the same."""
+    calls = []
+
+    def watched(function):
+        def call(*arguments):
+            calls.append((function, arguments, function(*arguments)))
+            return calls[-1][2]
+
+        return call
+
+    for name in ("inputs", "terms"):
+        monkeypatch.setattr(dynamics.featurizer, name, watched(getattr(dynamics.featurizer, name)))
+    shown = build_dataset(SCHEMA, dynamics.statistics, recorded[1][:4]).transitions
+    worlds = len(shown.timers)
+    made = dynamics.predict(shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds))
+    assert (made.values != shown.rows["values"])[:, ATTRIBUTES].any()
+    assert {arguments[0] for _, arguments, _ in calls} == {*Phase}
+    for function, arguments, in_play in calls:
+        arguments[1].cache.clear()
+        for ours, theirs in zip(function(*arguments), in_play, strict=True):
+            np.testing.assert_array_equal(ours, theirs, arguments[0].name)
+
+
+def test_twins_keep_their_gap_wherever_they_appear():
+    episodes = play(Orchard(twins=True), 12)
+    dataset = build_dataset(SCHEMA, statistics := measure(SCHEMA, episodes), episodes)
+    dynamics, shown = fit_dynamics(DynamicsConfig(), SCHEMA, statistics, dataset), dataset.transitions
+    laws = dynamics.phases[Phase.BIRTHS].laws
+    assert {(ONE, TWINS_APART), (ANCHOR, 1)} in [
+        {(term, law[term]) for term in np.flatnonzero(law)} for law in laws.coefficients[X].T
+    ]
+    counts = np.zeros((len(shown.rows), statistics.child_kinds))
+    counts[shown.world_rows[0], APPLE] = 2
+    queries = with_elders(birth_queries(counts), np.full((2, SCHEMA.columns), 31.0))
+    before, terms = dynamics.featurizer.terms(Phase.BIRTHS, shown, queries, laws.columns)
+    assert 31 + TWINS_APART in before[1, X] + laws.changes(terms)[1, X]
+
+
+def test_a_chance_that_a_network_varies_at_random_is_levelled(recorded):
+    dataset = build_dataset(SCHEMA, *recorded)
+    torch.manual_seed(0)
+    dynamics = fit_dynamics(DynamicsConfig(), SCHEMA, recorded[0], dataset)
+    network, held_out = dynamics.phases[Phase.WORLD], np.arange(len(recorded[1])) > 0
+    data = PhaseData(dynamics, examples_of(SCHEMA, dynamics.statistics, dataset, Phase.WORLD), held_out)
+    torch.nn.init.normal_(network.last.weight, std=0.1)
+    calibrate(data, network)
+    batch, head = (
+        next(data.held_batches(network, 1000))[0],
+        network.laws.columns.tolist().index(SCHEMA.columns + 1 + APPLE),
+    )
+    logits = predict(network, batch).logits.detach()
+    before, after = (
+        network.odds(batch[0], each)[0][:, head].sigmoid() for each in (logits, network.levelled(batch[0], logits))
+    )
+    assert before.std() > 0.02
+    assert after.median() == pytest.approx(Orchard().rate, rel=0.15)
+    assert after.std() < 0.01
+
+
+def test_gravity_is_found_exactly(dynamics):
+    laws = dynamics.phases[Phase.MOTION].laws
+    law = laws.coefficients[Y, :, laws.prior[APPLE, Y].argmax()]
+    assert {term: law[term] for term in np.flatnonzero(law)} == {ONE: GRAVITY, LAST: 1}
+    assert not laws.prior[APPLE, :, laws.count :].any(), "laws cover every step"
+
+
+def test_a_stone_comes_from_the_gardener_and_an_apple_from_the_world(recorded):
+    pairs = [
+        np.column_stack([episode.kind[lineage.parent], lineage.kind])
+        for episode, lineage in zip(recorded[1], find_parents(SCHEMA, *recorded), strict=True)
+    ]
+    parent, child = np.concatenate(pairs).T
+    assert (parent[child == STONE] == GARDENER).all()
+    assert (parent[child == APPLE] == WORLD).mean() > 0.98
+
+
+def test_a_wall_bounds_a_place_and_nothing_bounds_a_score(recorded):
+    statistics = recorded[0]
+    assert (statistics.floor[GARDENER, X], statistics.ceiling[GARDENER, X]) == (6, 194)
+    assert statistics.ceiling[WORLD, ATTRIBUTES] == UNBOUNDED
+
+
+def test_the_worst_stage_gets_most_turns_until_none_improves():
+    schedule, floors, turns = Schedule(), {"easy": 0.001, "hard": 0.3}, []
+    for name in floors:
+        schedule.enter(name, 1, 0)
+    while name := schedule.choose():
+        turns.append(name)
+        pace = 0.1 if name == "easy" else 0.97
+        schedule.report(name, max(pace ** turns.count(name), floors[name]), 100)
+    assert turns[:20].count("hard") > 2 * turns[:20].count("easy")
+    assert {name: each.error for name, each in schedule.standings.items()} == floors
