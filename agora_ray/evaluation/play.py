@@ -86,7 +86,8 @@ def _births(spec: EntitySpec, episode: Trajectory) -> Tally:
         own = (episode.kind[born] == index) & ~np.isnan(values)
         by_tick = np.unique(tick[own], return_inverse=True)[1]
         changes = np.abs(np.diff(np.bincount(by_tick, values[own]) / np.bincount(by_tick)))
-        measures[f"new {kind.name} spread in {name}, in pixels"] = float(changes.sum()), len(changes), len(changes) / 4
+        step = max(len(changes) / 4, changes.sum() / max(len(changes), 1))
+        measures[f"new {kind.name} spread in {name}, in pixels"] = float(changes.sum()), len(changes), step
     return measures
 
 
@@ -124,7 +125,8 @@ def _within_ratio(one: float, other: float) -> bool:
 
 def _differ(one: Estimate, other: Estimate) -> bool:
     """Episodes that are few may happen to agree, so this takes Student's t with the same tail, to first order."""
-    freedom = max(min(one.episodes, other.episodes) - 1, 0.1)
+    if (freedom := min(one.episodes, other.episodes) - 1) < 0.5:
+        return False  # One episode does not show how episodes differ.
     noise = _NOISE * (1 + (_NOISE**2 + 1) / (4 * freedom))
     return not _within_ratio(one.value, other.value) and abs(one.value - other.value) > noise * np.hypot(
         one.error, other.error
