@@ -98,5 +98,5 @@ def test_a_package_can_name_a_game(tmp_path, monkeypatch):
     (about / "entry_points.txt").write_text("[agora_ray.games]\npit = tests.quarry:Quarry")
     monkeypatch.syspath_prepend(tmp_path)
     assert load_game("pit").spec.name == "quarry"
-    with pytest.raises(AgoraError, match="give aliens, .* kaz, pit, .* module:Class"):
+    with pytest.raises(AgoraError, match=r"give aliens, .* kaz, pit, .* module:Class"):
         load_game("pot")
