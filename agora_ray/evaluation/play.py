@@ -34,7 +34,7 @@ def tally(spec: EntitySpec, statistics: Statistics, episode: Trajectory, whole: 
     schema, kinds, ticks = spec.schema, spec.schema.world_kind + 1, len(episode) - 1
     kind, stays = episode.kind, np.flatnonzero(episode.following >= 0)
     changes = np.nan_to_num(episode.values[episode.following[stays]].astype(float) - episode.values[stays])
-    walked = np.abs(points(changes)) <= statistics.teleport[kind[stays]]
+    walked = ~statistics.teleports(kind[stays], points(changes))
 
     def count(rows: np.ndarray, weights: np.ndarray | None = None) -> list[float]:
         return np.bincount(kind[rows], weights, kinds).tolist()

@@ -27,7 +27,6 @@ from agora_ray.training.dynamics.actions import fit_actions
 from agora_ray.training.dynamics.calibration import calibrate
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.training.dynamics.fitting import fit_dynamics
-from agora_ray.training.dynamics.hit_shapes import fit_hit_shapes
 from agora_ray.training.dynamics.objective import (
     PhaseData,
     PhaseObjective,
@@ -86,8 +85,9 @@ class GameTrainer:
 
         def untrained() -> dict[str, Any]:
             torch.manual_seed(0)
-            dynamics = fit_dynamics(tier_named(tier).dynamics, self._schema, self._statistics, self._dataset)
-            fit_hit_shapes(dynamics, self._dataset, ~self.held_out)
+            dynamics = fit_dynamics(
+                tier_named(tier).dynamics, self._schema, self._statistics, self._dataset, ~self.held_out
+            )
             return {"simulation": dynamics, "renderer": sprite_objective.untrained_sprites(self.spec, self.episodes)}
 
         state = load_state(out, start, self.spec, tier, untrained, ())

@@ -7,6 +7,11 @@ import numpy as np
 from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.data.adapters import AdapterGame
 from agora_ray.data.controllers import ways_to_compare
+from agora_ray.data.transitions.dataset import build_dataset
+from agora_ray.data.transitions.statistics import measure
+from agora_ray.models.dynamics.network import DynamicsConfig
+from agora_ray.training.dynamics.fitting import fit_dynamics
+from agora_ray.world.entities.schema import schema_of
 from agora_ray.world.game import Split
 
 GRAVITY, TWINS_APART = 0.37, 40
@@ -59,3 +64,11 @@ class Orchard:
 def play(game, count, seed=0, way="random"):
     source, played = AdapterGame(game), ways_to_compare(game.spec, {})[way]
     return [source.play(Split.TRAINING, (seed, number), played)[0] for number in range(count)]
+
+
+def fit(game, episodes):
+    """Returns untrained dynamics, and their dataset."""
+    schema = schema_of(game.spec)
+    statistics = measure(schema, episodes)
+    dataset = build_dataset(schema, statistics, episodes)
+    return fit_dynamics(DynamicsConfig(), schema, statistics, dataset, np.ones(len(episodes), bool)), dataset

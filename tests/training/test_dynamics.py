@@ -8,16 +8,15 @@ from agora_ray.data.transitions.dataset import build_dataset
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.statistics import UNBOUNDED, measure
 from agora_ray.models.dynamics.model import birth_queries, with_elders
-from agora_ray.models.dynamics.network import DynamicsConfig
 from agora_ray.models.dynamics.phases import Phase
-from agora_ray.models.dynamics.terms import ANCHOR, LAST, ONE, UNITS
+from agora_ray.models.dynamics.terms import ANCHOR, LAST, ONE, TERMS, UNITS
 from agora_ray.training.dynamics.calibration import calibrate
 from agora_ray.training.dynamics.examples import examples_of
-from agora_ray.training.dynamics.fitting import fit_dynamics
+from agora_ray.training.dynamics.law_search import LawSearch
 from agora_ray.training.dynamics.objective import PhaseData, predict
 from agora_ray.training.schedule import Schedule
 from agora_ray.world.entities.schema import ATTRIBUTES, X, Y, schema_of
-from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, play
+from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, fit, play
 
 SCHEMA = schema_of(Orchard.spec)
 GARDENER, APPLE, STONE, WORLD = range(4)
@@ -31,7 +30,7 @@ def recorded():
 
 @pytest.fixture(scope="module")
 def dynamics(recorded):
-    return fit_dynamics(DynamicsConfig(), SCHEMA, recorded[0], build_dataset(SCHEMA, *recorded))
+    return fit(Orchard(), recorded[1])[0]
 
 
 def test_a_point_for_each_apple_that_goes_is_one_law(dynamics):
@@ -66,9 +65,8 @@ def test_no_phase_is_trained_on_an_outcome_that_it_cannot_know_in_play(recorded,
 
 
 def test_twins_keep_their_gap_wherever_they_appear():
-    episodes = play(Orchard(twins=True), 12)
-    dataset = build_dataset(SCHEMA, statistics := measure(SCHEMA, episodes), episodes)
-    dynamics, shown = fit_dynamics(DynamicsConfig(), SCHEMA, statistics, dataset), dataset.transitions
+    dynamics, dataset = fit(Orchard(), play(Orchard(twins=True), 12))
+    shown, statistics = dataset.transitions, dynamics.statistics
     laws = dynamics.phases[Phase.BIRTHS].laws
     assert {(ONE, TWINS_APART), (ANCHOR, 1)} in [
         {(term, law[term]) for term in np.flatnonzero(law)} for law in laws.coefficients[X].T
@@ -81,9 +79,8 @@ def test_twins_keep_their_gap_wherever_they_appear():
 
 
 def test_a_chance_that_a_network_varies_at_random_is_levelled(recorded):
-    dataset = build_dataset(SCHEMA, *recorded)
     torch.manual_seed(0)
-    dynamics = fit_dynamics(DynamicsConfig(), SCHEMA, recorded[0], dataset)
+    dynamics, dataset = fit(Orchard(), recorded[1])
     network, held_out = dynamics.phases[Phase.WORLD], np.arange(len(recorded[1])) > 0
     data = PhaseData(dynamics, examples_of(SCHEMA, dynamics.statistics, dataset, Phase.WORLD), held_out)
     torch.nn.init.normal_(network.last.weight, std=0.1)
@@ -96,9 +93,9 @@ def test_a_chance_that_a_network_varies_at_random_is_levelled(recorded):
     before, after = (
         network.odds(batch[0], each)[0][:, head].sigmoid() for each in (logits, network.levelled(batch[0], logits))
     )
-    assert before.std() > 0.02
+    assert before.std() > 0.2 * before.mean()
     assert after.median() == pytest.approx(Orchard().rate, rel=0.15)
-    assert after.std() < 0.01
+    assert after.std() < 0.1 * after.mean()
 
 
 def test_gravity_is_found_exactly(dynamics):
@@ -106,6 +103,25 @@ def test_gravity_is_found_exactly(dynamics):
     law = laws.coefficients[Y, :, laws.prior[APPLE, Y].argmax()]
     assert {term: law[term] for term in np.flatnonzero(law)} == {ONE: GRAVITY, LAST: 1}
     assert not laws.prior[APPLE, :, laws.count :].any(), "laws cover every step"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_law_is_found_in_random_steps(seed):
+    rng = np.random.default_rng(seed)
+    terms = np.zeros((3000, TERMS))
+    terms[:, ONE], terms[:, ANCHOR] = 1, rng.uniform(-20, 20, len(terms))
+    terms[:, UNITS:] = rng.uniform(-1, 1, (len(terms), TERMS - UNITS))
+    search, steps = LawSearch(False, 0.03, False, rng), rng.uniform(-1.5, 1.5, len(terms))
+    assert [search.best(terms, steps, [], 4) for _ in range(3)] == [None] * 3
+
+
+def test_drag_is_told_from_thrust_though_they_differ_little():
+    rng = np.random.default_rng(0)
+    terms = np.zeros((3000, TERMS))
+    terms[:, ONE], terms[:, LAST], terms[:, UNITS] = 1, rng.uniform(-8, 8, 3000), np.sin(rng.uniform(0, 7, 3000))
+    steps = terms[:, LAST] + terms[:, UNITS] * rng.choice([-0.1, 0.1, 0.2], 3000, p=[0.4, 0.3, 0.3])
+    law = LawSearch(False, 0.03, False, rng).best(terms, steps, [], 4)
+    assert {term: law[term] for term in np.flatnonzero(law)} == {LAST: 1, UNITS: -0.1}
 
 
 def test_a_stone_comes_from_the_gardener_and_an_apple_from_the_world(recorded):

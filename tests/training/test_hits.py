@@ -7,17 +7,11 @@ import pytest
 import torch
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec, Tile
-from agora_ray.data.transitions.dataset import build_dataset
-from agora_ray.data.transitions.statistics import measure
-from agora_ray.models.dynamics.contact import between_octagons
-from agora_ray.models.dynamics.features import POSES
-from agora_ray.models.dynamics.network import DynamicsConfig
+from agora_ray.data.transitions.parents import find_parents
+from agora_ray.models.dynamics.hits import REACH, separation
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.terms import UNITS
-from agora_ray.training.dynamics.fitting import fit_dynamics
-from agora_ray.training.dynamics.hit_shapes import fit_hit_shapes
-from agora_ray.world.entities.schema import schema_of
-from tests.data.orchard import play
+from tests.data.orchard import fit, play
 
 WATCHER, DART, PLATE, CANDLE = range(4)
 HALF_LENGTH, HALF_WIDTH, CANDLE_TICKS = 17, 6, 61
@@ -68,19 +62,14 @@ class Gallery:
 
 @pytest.fixture(scope="module")
 def dynamics():
-    schema, episodes = schema_of(Gallery.spec), play(Gallery(), 100)
-    statistics = measure(schema, episodes)
-    dataset = build_dataset(schema, statistics, episodes)
-    fitted = fit_dynamics(DynamicsConfig(), schema, statistics, dataset)
-    fit_hit_shapes(fitted, dataset, np.ones(len(episodes), bool))
-    return fitted
+    return fit(Gallery(), play(Gallery(), 100))[0]
 
 
 @pytest.mark.parametrize("edge", [HALF_LENGTH, -HALF_LENGTH, HALF_WIDTH * 1j, -HALF_WIDTH * 1j])
 def test_a_dart_touches_a_plate_within_a_pixel_of_its_real_edge(dynamics, edge):
-    reach = dynamics.phases[Phase.MOTION].contact.octagons[[PLATE * POSES, DART * POSES]]
-    gaps = torch.tensor([[edge.real, edge.imag, edge.real, edge.imag, -edge.real, -edge.imag, 0]], dtype=torch.float32)
-    assert abs(between_octagons(reach[None], gaps)) < 1
+    shapes, gap = dynamics.featurizer.hits.shapes, [edge.real, edge.imag, -edge.real, -edge.imag]
+    arrays = shapes.octagons[[PLATE, DART], 0], [0, 0], shapes.axes[PLATE, DART, 0], [gap, [0] * 4, [0] * 4], 0
+    assert abs(separation(*(torch.tensor(each, dtype=torch.float32)[None] for each in arrays))) < 1
 
 
 def test_the_age_at_which_a_candle_goes_out_is_found(dynamics):
@@ -96,3 +85,88 @@ def test_that_the_last_plate_ends_the_game_is_one_law(dynamics):
     head = laws.columns.tolist().index(dynamics.schema.columns)
     (only,) = np.flatnonzero(laws.prior[0, head])
     assert np.flatnonzero(laws.coefficients[head, :, only]).tolist() == [UNITS + PLATE]
+
+
+class Swatters:
+    """Two players stand close and turn at random. A swat kills the flies before one, where they were last shown.
+
+    It leaves a puff there, for a tick. Gnats swarm beside a fly that stays still.
+    """
+
+    spec = Spec(
+        "Swatters",
+        (120, 120),
+        (Kind("swatter", (20, 20), "player"), Kind("fly", (6, 6)), Kind("puff", (20, 20)), Kind("gnat", (20, 20))),
+        tick_rate=5,
+        camera=(0, 0),
+        buttons=("swat",),
+    )
+
+    def reset(self, seed):
+        self.rng, self.ids, self.tick = np.random.default_rng(seed), itertools.count(), 0
+        self.angles, self.flies, self.puffs = {-4: 0, 4: 180}, {}, {}
+
+    def step(self, controls):
+        self.tick, self.puffs = self.tick + 1, {}
+        for x, angle in self.angles.items():
+            facing = np.exp(1j * np.radians(angle))
+            self.angles[x] = self.rng.uniform(0, 360)
+            if not controls[x].buttons:
+                continue
+            self.puffs[f"puff {next(self.ids)}"] = x + 25 * facing
+            for key, at in [*self.flies.items()]:
+                if abs((at - x) / facing - 22) < 10:
+                    del self.flies[key]
+        for key, at in self.flies.items():
+            self.flies[key] = 0.95 * at + complex(*self.rng.uniform(-9, 9, 2))
+        if len(self.flies) < 3:
+            self.flies[f"fly {next(self.ids)}"] = -60j
+
+    def scene(self):
+        entities = [Entity(x, "swatter", x, 0, angle) for x, angle in self.angles.items()]
+        entities += [Entity(key, key.split()[0], at.real, at.imag) for key, at in (self.flies | self.puffs).items()]
+        entities += [Entity(f"gnat {index}", "gnat", 70 + index / 9, 0) for index in range(8)]
+        return Scene([*entities, Entity("bait", "fly", 78, 0)], over=self.tick == 200)
+
+    def frame(self, player):
+        return np.zeros((120, 120, 3), np.uint8)
+
+
+SWATTER, FLY, PUFF, GNAT = range(4)
+
+
+@pytest.fixture(scope="module")
+def swatting():
+    episodes = play(Swatters(), 40)
+    return *fit(Swatters(), episodes), episodes
+
+
+def test_a_swat_reaches_the_flies_that_it_kills_where_they_were_before_their_step(swatting):
+    dynamics, dataset, _ = swatting
+    hits, shown = dynamics.featurizer.hits, dataset.transitions
+    assert hits.shapes.hits[FLY, SWATTER].tolist() == [False, True]
+    assert hits.shapes.moved[FLY, SWATTER, 1, 0] == 0
+    flies = shown.rows["kind"] == FLY
+    reached, killed = (
+        hits.contacts(shown, True).threats[flies, REACH] < 0,
+        shown.outcome[flies, dynamics.schema.columns] > 0,
+    )
+    assert (reached & killed).sum() > 0.9 * max(reached.sum(), killed.sum())
+    victims = hits.victims(shown, 4)[:, FLY]
+    assert victims.sum() == pytest.approx(killed.sum(), rel=0.03)
+    assert shown.rows["buttons"][victims > 0].all()
+
+
+def test_a_puff_comes_from_the_player_who_faces_it(swatting):
+    dynamics, _, episodes = swatting
+    right = []
+    for episode, births in zip(episodes, find_parents(dynamics.schema, dynamics.statistics, episodes), strict=True):
+        x, _, angle = episode.values[births.parent, :3].T
+        right += list((np.abs(x + 25 * np.exp(1j * np.radians(angle)) - births.place) < 0.1)[births.kind == PUFF])
+    assert np.mean(right) > 0.98
+
+
+def test_a_crowd_does_not_hide_the_one_of_another_kind_behind_it(swatting):
+    shown = swatting[1].transitions
+    kind = shown.rows["kind"]
+    assert (kind[shown.neighbours[kind == GNAT]] == FLY).any(1).all()

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.vectors import direction
 from agora_ray.world.entities.rows import points
-from agora_ray.world.entities.schema import Schema
+from agora_ray.world.entities.schema import ANGLE, Schema
 from agora_ray.world.entities.trajectory import Trajectory
 
 _CANDIDATES = 8
@@ -31,12 +32,11 @@ class Lineage(NamedTuple):
 
 def find_parents(schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> list[Lineage]:
     gathered = [_candidates(schema, statistics, each) for each in trajectories]
-    kind, row, place, parents, types, offsets = map(np.concatenate, zip(*gathered, strict=True))
+    kind, row, place, parents, types, offsets, facings = map(np.concatenate, zip(*gathered, strict=True))
     # A type of parent is its kind, and whether it goes on that tick.
     exposure = sum(np.bincount(_types(each), minlength=2 * schema.world_kind + 2) for each in trajectories)
-    chosen = (
-        _choose(kind, place / schema.pixel, types, offsets / schema.pixel, np.asarray(exposure)) if len(kind) else kind
-    )
+    frames = np.stack([offsets, offsets / facings]) / schema.pixel
+    chosen = _choose(kind, place / schema.pixel, types, frames, np.asarray(exposure)) if len(kind) else kind
     parent = parents[np.arange(len(kind)), chosen]
     lineages, first = [], 0
     for each, (own, *_) in zip(trajectories, gathered, strict=True):
@@ -54,7 +54,7 @@ def _types(trajectory: Trajectory) -> np.ndarray:
 
 
 def _candidates(schema: Schema, statistics: Statistics, trajectory: Trajectory) -> tuple[np.ndarray, ...]:
-    """Each birth's kind, row and place, and its nearest rows with their types and offsets. The world's comes first."""
+    """Each birth's kind, row and place, the world's row and its nearest, and their types, offsets and facings."""
     row = np.flatnonzero(trajectory.new & (trajectory.tick > 0))
     changes = trajectory.tile_changes
     known, new_tile = np.nonzero((changes[:, None, [1, 4]] == statistics.new_tiles).all(-1))
@@ -71,21 +71,25 @@ def _candidates(schema: Schema, statistics: Statistics, trajectory: Trajectory) 
     following = trajectory.following[rows]
     # Where it is after the tick, unless it has gone or teleported.
     before, after = points(trajectory.values[rows, :2]), points(trajectory.values[following, :2])
-    stayed = (following >= 0) & (np.abs(after - before) <= statistics.teleport[trajectory.kind[rows]])
+    stayed = (following >= 0) & ~statistics.teleports(trajectory.kind[rows], after - before)
     offsets = place[:, None] - np.where(stayed, after, before)
     reach = 4 * schema.body + 2 * schema.half_size.max(1)[trajectory.kind[rows]] + 2 * statistics.speed.max()
     distance = np.where((rows < world) & (np.abs(offsets) < reach), np.abs(offsets), np.inf)
     nearest = np.argsort(distance, 1, kind="stable")[:, :_CANDIDATES]
     rows, offsets, distance = (np.take_along_axis(each, nearest, 1) for each in (rows, offsets, distance))
     types = np.where(np.isfinite(distance), _types(trajectory)[rows], -1)
+    facings = direction(np.nan_to_num(trajectory.values[rows, ANGLE]))
     row = np.concatenate([row, np.full(len(changes), -1)])
-    return kind, row, place, np.concatenate([world, rows], 1), types, offsets
+    return kind, row, place, np.concatenate([world, rows], 1), types, offsets, facings
 
 
 def _choose(
-    kind: np.ndarray, place: np.ndarray, types: np.ndarray, offsets: np.ndarray, exposure: np.ndarray
+    kind: np.ndarray, place: np.ndarray, types: np.ndarray, frames: np.ndarray, exposure: np.ndarray
 ) -> np.ndarray:
-    """Each birth's likeliest candidate, where 0 is the world. Places are in pixels."""
+    """Each birth's likeliest candidate, where 0 is the world.
+
+    `frames` [2, births, candidates] are the offsets on the ground, and as each candidate faces. All is in pixels.
+    """
 
     def bins(*keys: np.ndarray) -> np.ndarray:
         code = np.zeros((), np.int64)
@@ -99,12 +103,10 @@ def _choose(
         own = ((bin_of[..., None] == bin_of[:, None]) * shares[:, None]).sum(-1) if shares.ndim > 1 else shares
         return np.maximum(total - own, 0)
 
-    ring = np.floor(np.log1p(np.abs(offsets) / 24) * 8)
+    ring = np.floor(np.log1p(np.abs(frames[0]) / 24) * 8)
     ring_area = np.pi * 24**2 * (np.expm1((ring + 1) / 8) ** 2 - np.expm1(ring / 8) ** 2)
-    cells, rings = (
-        bins(kind[:, None], types, offsets.real / _CELL, offsets.imag / _CELL),
-        bins(kind[:, None], types, ring),
-    )
+    cells = [bins(kind[:, None], types, offsets.real / _CELL, offsets.imag / _CELL) for offsets in frames]
+    rings = bins(kind[:, None], types, ring)
     columns, lines = (bins(kind, along / _CELL) for along in (place.real, place.imag))
     area = (np.ptp(place.real) + 100) * (np.ptp(place.imag) + 100)
     shares = np.column_stack([np.ones(len(kind)), types >= 0])
@@ -114,7 +116,8 @@ def _choose(
         ours, theirs = shares[:, 0], shares[:, 1:]
         total = np.bincount(kind, ours)[kind] + 1
         world = others(columns, ours) * others(lines, ours) / total / _CELL**2 + (total + 1) / area / 4
-        near = np.maximum(others(cells, theirs) / _CELL**2, (others(rings, theirs) + 0.1 * theirs) / ring_area)
+        alike = np.maximum(*(others(each, theirs) for each in cells))
+        near = np.maximum(alike / _CELL**2, (others(rings, theirs) + 0.1 * theirs) / ring_area)
         # Among neighbours a common offset counts for more than a high rate, or a player would make what aims at it.
         rates, claims = (near / exposure[types].clip(1) ** power * (types >= 0) for power in (1, 0.5))
         claims *= rates.sum(1, keepdims=True) / (claims.sum(1, keepdims=True) + 1e-300)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agora_ray.models.dynamics.hits import FAR, POSES, HitShapes, HitTester, pose_of, steps_of
 from agora_ray.models.dynamics.phases import Phase, known_move
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import TERMS, UNITS, law_terms
@@ -26,8 +27,6 @@ _BUCKET = np.minimum(_COUNTS, _EXACT + np.log(np.maximum(_COUNTS / _EXACT, 1)) /
 _CYCLE = 60  # An age modulo this shows most short periods.
 _SIGHTS = 1.5 ** np.arange(1, 9)  # Bodies.
 _SHOWN = 3  # Of its attributes, how many an entity shows to its neighbours.
-_JOLT = 0.2  # Of a fast step.
-POSES = 64  # Modes and frames share this many embeddings.
 
 
 class Inputs(NamedTuple):
@@ -37,7 +36,8 @@ class Inputs(NamedTuple):
     pair_rows: np.ndarray  # [pairs]: the row that sees each neighbour, in rising order.
     pair_dense: np.ndarray  # [pairs, features]
     pair_tokens: np.ndarray  # [pairs, 3]: the two kinds, and each one's pose.
-    # [pairs, 7] after the move: in pixels on the ground and in each one's picture, and then the turn between them.
+    # [pairs, 7] in pixels after the move: the gap, and then what is negative for a touch. That is, of the neighbour's
+    # body, of its reach, of each of those on the neighbour, and of the neighbour's body on an older entity.
     pair_gaps: np.ndarray
     pair_vectors: np.ndarray  # [pairs, vectors, 2]: along which a neighbour may push. Only for motion.
 
@@ -56,14 +56,14 @@ def _log(counts: np.ndarray) -> np.ndarray:
 
 
 class Featurizer:
-    def __init__(self, schema: Schema, statistics: Statistics) -> None:
+    def __init__(self, schema: Schema, statistics: Statistics, shapes: HitShapes) -> None:
+        self.hits = HitTester(schema, statistics, shapes)
         self._schema, self._statistics = schema, statistics
         self.terms = partial(law_terms, schema, statistics)
         self._middle = (statistics.low + statistics.high) / 2
         self._half_range = np.maximum((statistics.high - statistics.low) / 2, 1e-9)
         self._speed = float(statistics.speed.max())
         self._goes = schema.columns
-        self._rotates = np.array([*(kind.rotates for kind in schema.kinds), False])
         self._shown = np.array([[*own.values(), *[HEALTH] * _SHOWN][:_SHOWN] for own in schema.carried])
 
     def speed(self, kind: int) -> float:
@@ -77,7 +77,13 @@ class Featurizer:
             batch.cache[phase] = self._context(phase, batch)
         world_dense, world_tokens, offspring = batch.cache[phase]
         world = batch.world[index]
-        dense = np.concatenate([*own_dense, world_dense[world], np.minimum(offspring[index], 4) / 2], 1, dtype=float)
+        counts = [
+            offspring[index],
+            *([self.hits.victims(batch, TERMS - UNITS)[index]] if phase == Phase.EFFECTS else []),
+        ]
+        dense = np.concatenate(
+            [*own_dense, world_dense[world], *(np.minimum(each, 4) / 2 for each in counts)], 1, dtype=float
+        )
         if queries.sibling is not None and queries.elder is not None:
             own_tokens += [queries.sibling[:, None], queries.elder[:, -1:]]
         tokens = np.concatenate([bucket(np.concatenate(own_tokens, 1)), world_tokens[world]], 1)
@@ -93,15 +99,10 @@ class Featurizer:
             return after
         values[..., ANGLE] += rows["changes"][..., ANGLE]
         if phase == Phase.MOTION:
-            values[..., :2] += as_pairs(self._likely_step(rows)[..., None])
+            values[..., :2] += as_pairs(self._statistics.likely_step(rows["kind"], rows["steps"])[..., None])
         else:
             values[..., :2] = batch.outcome[index, :2]
         return values
-
-    def _likely_step(self, rows: np.ndarray) -> np.ndarray:
-        """The last step again, and its last change too unless that was a jolt."""
-        last, earlier = rows["steps"].astype(complex)[:, :2].T
-        return last + (last - earlier) * (np.abs(last - earlier) < _JOLT * self._statistics.speed[rows["kind"]])
 
     def _own(self, phase: Phase, batch: Transitions, index: np.ndarray, rows: np.ndarray) -> tuple[list, list]:
         schema, statistics, kind = self._schema, self._statistics, rows["kind"]
@@ -137,7 +138,7 @@ class Featurizer:
             np.tanh(20 * velocities[:, :4]),
             np.tanh(4 * changes),
             np.tanh(np.abs(np.concatenate([step, steps[:, :1]], 1)) / speed / 2) * 4 - 2,
-            np.abs(step) > statistics.teleport[kind, None],
+            statistics.teleports(kind[:, None], step),
             as_pairs(np.concatenate([facing, move / facing], 1)),
             np.tanh(rows["changes"][:, ANGLE:]),
             controls,
@@ -171,7 +172,7 @@ class Featurizer:
         return dense, tokens
 
     def _context(self, phase: Phase, batch: Transitions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What every row knows of its whole world. Also by row, its children, those that go, and their victims."""
+        """What every row knows of its whole world. Also by row, its children and those of them that go."""
         schema, rows = self._schema, batch.rows
         worlds, kinds, own = len(batch.timers), schema.world_kind + 1, batch.world_rows
         kind, group = rows["kind"], batch.world * (schema.world_kind + 1) + rows["kind"]
@@ -192,23 +193,10 @@ class Featurizer:
             gone = by_kind(goes)
             dense += [gone, by_kind(None) > gone, *(by_kind(goes * along) / np.maximum(gone, 1) for along in place.T)]
             tokens.append(gone)
-        if phase == Phase.EFFECTS:
-            offspring = np.concatenate([offspring.astype(np.uint8), self._victims(batch, np.flatnonzero(goes))], 1)
         if phase in (Phase.WORLD, Phase.ENDING):
             dense += self._consequences(batch, group, goes > 0)
         stored = batch.outcome.dtype  # A dataset keeps float32.
         return np.concatenate(dense, 1, dtype=stored), bucket(np.concatenate(tokens, 1)), offspring.astype(np.uint8)
-
-    def _victims(self, batch: Transitions, gone: np.ndarray) -> np.ndarray:
-        """By row and kind, how many go beside its children, since a shot scores for whoever fired it."""
-        near = batch.neighbours[gone, 1:]
-        suspect = (near >= 0) & (batch.parent[near] >= 0) & (batch.rows["kind"][near] != batch.rows["kind"][gone, None])
-        likeliest = (suspect * (1 + batch.outcome[near, self._goes])).argmax(1)  # One that goes too, or the nearest.
-        found = np.flatnonzero(suspect.any(1))
-        victims = np.zeros((len(batch.rows), TERMS - UNITS), np.uint8)
-        owner = batch.parent[near[found, likeliest[found]]]
-        np.add.at(victims, (owner, batch.rows["kind"][gone[found]] % victims.shape[1]), 1)
-        return victims
 
     def _consequences(self, batch: Transitions, group: np.ndarray, goes: np.ndarray) -> list[np.ndarray]:
         """By world, what the tick has done to its entities."""
@@ -226,8 +214,8 @@ class Featurizer:
             np.minimum.at(least, group[stays], edge)
         nearest = nearest.T.reshape(worlds, -1)
         changes = (after[:, HEALTH : self._goes] - rows["values"][:, HEALTH:]) * (entity & ~goes)[:, None]
-        step = np.abs(points(after) - points(rows["values"]))
-        teleports = np.bincount(group, (step > statistics.teleport[kind]) & ~goes & entity, worlds * kinds)
+        step = points(after) - points(rows["values"])
+        teleports = np.bincount(group, statistics.teleports(kind, step) & ~goes & entity, worlds * kinds)
         players = (schema.is_player[kind] & ~goes)[:, None]
         above_low = np.where(players, after[:, HEALTH : self._goes] - statistics.low[kind, HEALTH:], 1e9)
         below_high = np.where(players, statistics.high[kind, HEALTH:] - after[:, HEALTH : self._goes], 1e9)
@@ -243,7 +231,14 @@ class Featurizer:
     def _neighbours(self, phase: Phase, batch: Transitions, index: np.ndarray) -> tuple[np.ndarray, ...]:
         pair_rows, slot = np.nonzero(batch.neighbours[index] >= 0)
         schema, other_index = self._schema, batch.neighbours[index[pair_rows], slot]
-        own_index = batch.neighbours[other_index, 0] if phase in (Phase.WORLD, Phase.ENDING) else index[pair_rows]
+        seer = own_index = index[pair_rows]
+        if phase in (
+            Phase.WORLD,
+            Phase.ENDING,
+        ):  # Each is paired with its nearest player, of another kind if it can be.
+            kind, near = batch.rows["kind"], batch.neighbours[other_index]
+            slot = (schema.is_player[kind[near]] & (kind[near] != kind[other_index, None]) & (near >= 0)).argmax(1)
+            seer, own_index = other_index, batch.neighbours[other_index, slot]
         own, other = take(batch.rows, own_index), take(batch.rows, other_index)
         own_after, other_after = (
             self._visible(phase, batch, own_index, own),
@@ -269,10 +264,11 @@ class Featurizer:
             batch.parent[own_index] == other_index,
             batch.parent[other_index] == own_index,
             other["age"] == 0,
-            np.abs(other_step) > self._statistics.teleport[other["kind"]],
+            self._statistics.teleports(other["kind"], other_step),
             batch.outcome[other_index, self._goes] * (phase > Phase.REMOVAL),
             np.minimum(other["values"][..., HEALTH] / self._statistics.high[other["kind"], HEALTH], 1),
             np.abs(near[..., -1]) < 0.25,
+            np.tanh(other["since_child"] / 8) * is_player,
         ]
         shown = other["kind"][:, None], self._shown[other["kind"]]
         amounts = np.take_along_axis(other["values"], shown[1], 1).astype(float)
@@ -289,10 +285,7 @@ class Featurizer:
             np.stack(flags, -1, dtype=float),
         ]
         kinds = own["kind"].astype(np.intp) * (schema.world_kind + 1) + other["kind"]
-        poses = [
-            each["kind"] * POSES + (each["values"][..., MODE] * 8 + each["values"][..., FRAME]).astype(np.intp) % POSES
-            for each in (own, other)
-        ]
+        poses = [each["kind"] * POSES + pose_of(each["values"]) for each in (own, other)]
         tokens = np.stack([kinds, *poses], -1)
         vectors = np.zeros((*gap.shape, 0), complex)
         if phase == Phase.MOTION:
@@ -302,18 +295,19 @@ class Featurizer:
             parts = (moving[..., None] * normals[..., None, :2].conj()).real * normals[..., None, :2]
             pushes = [normals * self._speed, moving[..., 2:], gap[..., None] / 4, parts[..., 0], parts[..., 1]]
             vectors = np.concatenate(pushes, -1) * (lengths[..., 1:2] < 4 * schema.body)
-        own_turn, other_turn = (
-            np.where(self._rotates[each["kind"]], facing, 1)
-            for each, facing in ((own, own_facing), (other, other_facing))
+        known, moved = phase != Phase.MOTION, self.hits.shapes.moved[own["kind"], other["kind"], 0]
+        met = gap - moved[:, 0] * steps_of(self._statistics, own, own_after if known else None)
+        met += moved[:, 1] * steps_of(self._statistics, other, other_after if known else None)
+        contacts = self.hits.contacts(batch, known)
+        preceded = np.where(contacts.first_victim[other_index] < own["id"], -FAR, FAR)
+        pair_gaps = np.column_stack(
+            [
+                np.clip(as_pairs(met[:, None]) / schema.pixel, -1e4, 1e4),
+                contacts.distances[seer, slot],
+                contacts.threats[other_index],
+                preceded,
+            ]
         )
-        # What teleports was hit, if at all, where it was heading.
-        own_way, other_way = (
-            np.where(np.abs(step) > self._statistics.teleport[each["kind"]], self._likely_step(each), step)
-            for each, step in ((own, own_step), (other, other_step))
-        )
-        met = gap + other_way - own_way
-        offsets = as_pairs(np.stack([met, met / own_turn, -met / other_turn], -1)) / schema.pixel
-        pair_gaps = np.column_stack([np.clip(offsets, -1e4, 1e4), np.angle(other_turn / own_turn)])
         return (
             pair_rows,
             np.concatenate(dense, -1, dtype=float),

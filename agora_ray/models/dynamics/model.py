@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from agora_ray.models.dynamics.features import Featurizer
+from agora_ray.models.dynamics.hits import HitShapes
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
 from agora_ray.models.dynamics.network import DynamicsConfig, PhaseNetwork, Ranges
 from agora_ray.models.dynamics.phases import Phase
@@ -50,18 +51,23 @@ class Dynamics(nn.Module):
     controls: torch.Tensor
 
     def __init__(
-        self, config: DynamicsConfig, schema: Schema, statistics: Statistics, fitted: list[tuple[Laws, Ranges]]
+        self,
+        config: DynamicsConfig,
+        schema: Schema,
+        statistics: Statistics,
+        shapes: HitShapes,
+        fitted: list[tuple[Laws, Ranges]],
     ) -> None:
         super().__init__()
         self.config, self.schema, self.statistics = config, schema, statistics
-        self.featurizer = Featurizer(schema, statistics)
+        self.featurizer = Featurizer(schema, statistics, shapes)
         self.phases: Any = nn.ModuleList(PhaseNetwork(config, schema, *each) for each in fitted)
         # Whether the game answers to moves across the screen, to moves up and down, and to each button.
         self.register_buffer("controls", torch.ones(2 + len(schema.spec.buttons)))
 
     def fitted(self) -> dict[str, np.ndarray]:
         """The tables that are not weights, as a bundle stores them."""
-        tables = {"statistics": self.statistics}
+        tables: dict[str, Any] = {"statistics": self.statistics, "shapes": self.featurizer.hits.shapes}
         for index, network in enumerate(self.phases):
             tables |= {f"laws.{index}": network.laws, f"ranges.{index}": network.ranges}
         return {f"{_FITTED}{name}.{key}": array for name, each in tables.items() for key, array in vars(each).items()}
@@ -72,7 +78,7 @@ class Dynamics(nn.Module):
             return shape(*(tensors[f"{_FITTED}{name}.{field.name}"] for field in dataclasses.fields(shape)))
 
         fitted = [(table(Laws, f"laws.{phase.value}"), table(Ranges, f"ranges.{phase.value}")) for phase in Phase]
-        dynamics = cls(config, schema, table(Statistics, "statistics"), fitted)
+        dynamics = cls(config, schema, table(Statistics, "statistics"), table(HitShapes, "shapes"), fitted)
         weights = {key: torch.tensor(array) for key, array in tensors.items() if not key.startswith(_FITTED)}
         dynamics.load_state_dict(weights)
         return dynamics

@@ -10,7 +10,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from agora_ray.models.dynamics.contact import Contact
-from agora_ray.models.dynamics.features import BUCKETS, POSES, Inputs
+from agora_ray.models.dynamics.features import BUCKETS, Inputs
+from agora_ray.models.dynamics.hits import POSES
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
 from agora_ray.models.dynamics.terms import ABSOLUTE, ANCHOR, LAST, LENGTHS, ONE, TERMS, UNITS
 from agora_ray.world.entities.schema import ANGLE, Schema, X
@@ -129,7 +130,7 @@ class PhaseNetwork(nn.Module):
         """The hidden state [rows, width], and how the neighbours push [rows, 2]."""
         dense, tokens, tiles, pair_rows, pair_dense, pair_tokens, pair_gaps, pair_vectors = arrays
         kinds, own_pose, other_pose = pair_tokens.unbind(-1)
-        pair = self.pair_in(torch.cat([pair_dense, self.contact(pair_tokens, pair_gaps)], -1)) + self.pair_kinds(kinds)
+        pair = self.pair_in(torch.cat([pair_dense, self.contact(kinds, pair_gaps)], -1)) + self.pair_kinds(kinds)
         pair = pair + self.pair_poses(own_pose) + self.pair_poses(other_pose + self._poses)
         messages = F.silu(self.pair_out(F.silu(pair))) * self.gate(kinds)[:, None]
         pushes = (self.pushes(messages)[:, 1:, None] * pair_vectors).sum(1)

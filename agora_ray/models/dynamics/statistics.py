@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_JOLT = 0.2  # Of a fast step.
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -28,3 +30,12 @@ class Statistics:
     @property
     def child_kinds(self) -> int:
         return len(self.speed) + len(self.new_tiles)
+
+    def teleports(self, kind: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return np.abs(step) > self.teleport[kind]
+
+    def likely_step(self, kind: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The last of a row's `steps` again, and its last change too unless that was a jolt."""
+        last = steps[..., 0].astype(complex)
+        change = last - steps[..., 1]
+        return last + change * (np.abs(change) < _JOLT * self.speed[kind])

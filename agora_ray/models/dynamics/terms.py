@@ -78,7 +78,7 @@ def _events(schema: Schema, statistics: Statistics, batch: Transitions) -> tuple
     """
     if "events" not in batch.cache:
         kind, goes = batch.rows["kind"], batch.outcome[:, schema.columns] > 0
-        teleports = np.abs(points(batch.outcome) - points(batch.rows["values"])) > statistics.teleport[kind]
+        teleports = statistics.teleports(kind, points(batch.outcome) - points(batch.rows["values"]))
 
         def count(rows: np.ndarray, terms: int) -> np.ndarray:
             key = (batch.world * terms + kind % terms)[rows & (kind != schema.world_kind)]

@@ -17,6 +17,9 @@ AHEAD = len(_PATCH) + 2  # The probe that lies one more step on.
 _FAR = 1 << 20
 _INDEX_BITS = 11
 _SIGHT = 1.5  # Typical bodies. Past the nearest player and one other, what is further away is not seen.
+_CROWD = 24  # The nearest, from which neighbours are picked.
+_INDEX = (1 << _INDEX_BITS) - 1
+_NONE, _OUT_OF_SIGHT = np.int32((_FAR - 1) << _INDEX_BITS), int(1025 + 16 * _SIGHT) << _INDEX_BITS
 
 
 @dataclass
@@ -117,18 +120,29 @@ def _neighbours(
         middle, reach = (padded((each * scale).astype(np.float32), 0) for each in (along, half))
         np.maximum(gap, np.abs(middle[:, None] - middle[..., None]) - reach[:, None] - reach[..., None], out=gap)
     kinds = padded(kind, schema.world_kind)
-    gap += (kinds[:, None] == kinds[..., None]) * np.float32(16)  # Or a crowd of its own kind would hide a shot.
+    gap += (kinds[:, None] == kinds[..., None]) * np.float32(16)  # Its own kind seldom matters.
     distance = np.clip(gap + 1024, 0, _FAR - 2).astype(np.int32)
     unseen = (kinds == schema.world_kind)[:, None] | np.eye(width, dtype=bool)
-    none = np.int32((_FAR - 1) << _INDEX_BITS)
-    keys = np.where(unseen, none, distance << _INDEX_BITS | np.arange(width, dtype=np.int32))
-    player = np.where(schema.is_player[kinds][:, None], keys, none).min(-1)
-    keys[keys == player[..., None]] = none
-    nearest = np.concatenate([player[world, slot, None], np.sort(keys[world, slot], -1)[:, : count - 1]], -1)
-    to_player = np.where((player == none) | (kinds == schema.world_kind), none, player >> _INDEX_BITS << _INDEX_BITS)
+    keys = np.where(unseen, _NONE, distance << _INDEX_BITS | np.arange(width, dtype=np.int32))
+    player = np.where(schema.is_player[kinds][:, None], keys, _NONE).min(-1)
+    keys[keys == player[..., None]] = _NONE
+    nearest = np.concatenate([player[world, slot, None], _varied(keys[world, slot], kinds[world], count - 1)], -1)
+    to_player = np.where((player == _NONE) | (kinds == schema.world_kind), _NONE, player >> _INDEX_BITS << _INDEX_BITS)
     nearest[last] = np.sort(to_player | np.arange(width, dtype=np.int32), -1)[:, :count]
-    nearest[:, 2:][nearest[:, 2:] >> _INDEX_BITS > 1024 + 16 * _SIGHT] = none
-    return np.where(nearest >= none, -1, first[world, None] + (nearest & (1 << _INDEX_BITS) - 1)).astype(np.int32)
+    nearest[last, 2:] = np.where(nearest[last, 2:] < _OUT_OF_SIGHT, nearest[last, 2:], _NONE)
+    return np.where(nearest >= _NONE, -1, first[world, None] + (nearest & _INDEX)).astype(np.int32)
+
+
+def _varied(keys: np.ndarray, kinds: np.ndarray, count: int) -> np.ndarray:
+    """Of each row's keys, the nearest of each kind come before the next of any. Or a crowd would hide a shot."""
+    keys = np.sort(keys, -1)[:, :_CROWD]
+    keys[:, 1:][keys[:, 1:] >= _OUT_OF_SIGHT] = _NONE
+    if keys.shape[1] > count and len(crowded := np.flatnonzero(keys[:, count] < _NONE)):
+        own = keys[crowded]
+        kind = np.take_along_axis(kinds[crowded], own & _INDEX, 1)
+        rank = np.tril(kind[:, None] == kind[..., None]).sum(-1) + _CROWD * (own == _NONE)
+        keys[crowded] = np.take_along_axis(own, np.argsort(rank, kind="stable"), 1)
+    return keys[:, :count]
 
 
 def _tiles(

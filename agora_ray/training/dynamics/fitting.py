@@ -1,4 +1,4 @@
-"""Fits each phase's laws to the examples, by RANSAC and greedy covering, and measures the ranges of its inputs."""
+"""Fits each phase's laws to the examples, by greedy covering, and measures the ranges of its inputs."""
 
 import dataclasses
 from collections import Counter
@@ -13,23 +13,21 @@ from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import DynamicsConfig, Ranges
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.terms import ABSOLUTE, LAST, LENGTHS, ONE, TERMS, UNITS
+from agora_ray.models.dynamics.terms import TERMS
 from agora_ray.models.dynamics.tiles import is_solid
 from agora_ray.models.dynamics.transitions import AHEAD
 from agora_ray.training.dynamics.examples import Examples, examples_of
-from agora_ray.world.entities.rows import wrapped
+from agora_ray.training.dynamics.hit_shapes import fit_hit_shapes
+from agora_ray.training.dynamics.law_search import LEAST_CASES, LawSearch
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, MODE, Schema, X, Y
 from agora_ray.world.records import take
 from agora_ray.world.state import LONG_AGO
 
 _MAX_LAWS = 20  # Of one group and head.
 _STRATUM = 8000  # Examples of each sort: no change, the last change again, and the rest.
-_TRIED_ON, _GUESSES = 600, 8
-_LEAST_CASES = 4
 _PIXEL_TOLERANCE, _DEGREE_TOLERANCE = 0.03, 0.05
 _RANGE_SAMPLE = 4000  # Of each group's ordinary examples, and as many of its unusual ones.
 _SHORT_DELAY, _MAX_DELAYS = 24, 16
-_EYE = np.eye(TERMS)
 
 
 class _Head(NamedTuple):
@@ -47,20 +45,21 @@ class _Head(NamedTuple):
 
 
 def fit_dynamics(
-    config: DynamicsConfig, schema: Schema, statistics: Statistics, dataset: TransitionDataset
+    config: DynamicsConfig, schema: Schema, statistics: Statistics, dataset: TransitionDataset, usable: np.ndarray
 ) -> Dynamics:
-    """With untrained networks."""
+    """With untrained networks. Hit shapes are fitted only to the episodes that are `usable`."""
     statistics = dataclasses.replace(
         statistics, delays=_delays(schema, dataset), brittle=_brittle(schema, statistics, dataset)
     )
-    featurizer, rng, fitted = Featurizer(schema, statistics), np.random.default_rng(0), []
+    shapes = fit_hit_shapes(schema, statistics, dataset, usable)
+    featurizer, rng, fitted = Featurizer(schema, statistics, shapes), np.random.default_rng(0), []
     for phase in Phase:
         examples = examples_of(schema, statistics, dataset, phase)
         groups = np.unique(examples.keys)
         by_group = [examples.take(np.flatnonzero(examples.keys == key)) for key in groups]
         laws = _fit_laws(schema, featurizer, examples, groups, by_group, rng)
         fitted.append((laws, _measure_ranges(featurizer, laws, by_group, rng)))
-    return Dynamics(config, schema, statistics, fitted)
+    return Dynamics(config, schema, statistics, shapes, fitted)
 
 
 def _delays(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
@@ -74,7 +73,7 @@ def _delays(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
             spikes = []
             for column, counts in enumerate(timers_of(own).T):
                 cases = np.bincount(counts[(counts > _SHORT_DELAY) & (counts < LONG_AGO)], minlength=1)
-                if cases.max() >= max(2 * _LEAST_CASES, 0.2 * len(own)):
+                if cases.max() >= max(2 * LEAST_CASES, 0.2 * len(own)):
                     spikes.append((int(cases.max()), column, int(cases.argmax())))
             found.update({each[1:]: each[0] for each in sorted(spikes)[-2:]})
     return np.array([key for key, _ in found.most_common(_MAX_DELAYS)], int).reshape(-1, 2)
@@ -87,7 +86,7 @@ def _brittle(schema: Schema, statistics: Statistics, dataset: TransitionDataset)
     )
     weight, goes = dataset.weight[transitions.world[strikes]], transitions.outcome[strikes, schema.columns]
     cases, gone = (np.bincount(kind[strikes], each, schema.world_kind + 1) for each in (weight, weight * goes))
-    return gone > 0.9 * cases + _LEAST_CASES
+    return gone > 0.9 * cases + LEAST_CASES
 
 
 def _fit_laws(
@@ -143,13 +142,13 @@ def _fit_head(
     weight *= examples.dataset.weight[examples.world]
     terms = featurizer.terms(examples.phase, examples.dataset.transitions, examples.queries, columns)[1][:, head]
 
-    search = _LawSearch(column == ANGLE, tolerance, bool(lattice), rng)
+    search = LawSearch(column == ANGLE, tolerance, bool(lattice), rng)
     laws: list[np.ndarray] = []
     shares: list[float] = []
     left = np.arange(len(changes))
     while len(left) and len(laws) < _MAX_LAWS:
         law = search.best(
-            terms[left], changes[left], laws, 1 if is_count or (len(changes) < 50 and not laws) else _LEAST_CASES
+            terms[left], changes[left], laws, 1 if is_count or (len(changes) < 50 and not laws) else LEAST_CASES
         )
         if law is None:
             break
@@ -159,7 +158,7 @@ def _fit_head(
         laws.append(law)
         shares.append(weight[left[fits]].sum() / weight.sum())
         left = left[~fits]
-    if len(left) < _LEAST_CASES and laws:
+    if len(left) < LEAST_CASES and laws:
         left = left[:0]
     sizes = np.abs(changes[left][changes[left] != 0])
     scale = float(np.median(sizes)) if len(sizes) else 0
@@ -186,98 +185,6 @@ def _stratified(stratum: np.ndarray, limits: np.ndarray, rng: np.random.Generato
     chance = np.minimum(limits / np.maximum(np.bincount(stratum, minlength=len(limits)), 1), 1)[stratum]
     sample = np.flatnonzero(rng.random(len(stratum)) < chance)
     return sample, 1 / chance[sample]
-
-
-class _LawSearch:
-    """A candidate is a base, which is one term or an earlier law, plus some amount of one more term."""
-
-    def __init__(self, is_angle: bool, tolerance: float, on_lattice: bool, rng: np.random.Generator) -> None:
-        self._is_angle, self._tolerance, self._on_lattice, self._rng = is_angle, tolerance, on_lattice, rng
-
-    def errors(self, made: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        return np.abs(wrapped(made - changes) if self._is_angle else made - changes)
-
-    def best(self, terms: np.ndarray, changes: np.ndarray, earlier: list[np.ndarray], least: int) -> np.ndarray | None:
-        tried = self._rng.permutation(len(changes))[:_TRIED_ON]
-        tried = np.append(tried, np.flatnonzero(changes)[:_GUESSES])  # Changes may be too rare for a sample.
-        used = np.flatnonzero(terms[tried].any(0)).tolist()
-        plain = [np.zeros(TERMS), *(_EYE[term] for term in (LAST, ABSOLUTE, *range(LENGTHS, UNITS)) if term in used)]
-        bases = [
-            *plain,
-            *([-_EYE[LAST]] if LAST in used else []),
-            *(law for law in earlier[:4] if np.count_nonzero(law) == 1),
-        ]
-        candidates, costs = [], []
-        for number, base in enumerate(bases):
-            rest = changes[tried] - terms[tried] @ base
-            rest = wrapped(rest) if self._is_angle else rest
-            for term in (term for term in (ONE, LAST, LENGTHS + 1, *range(UNITS, TERMS)) if term in used):
-                amounts = self._amounts(rest, terms[tried, term])
-                candidates.append(base + amounts[:, None] * _EYE[term])
-                # Of two laws that fit as well, the simpler is likelier to hold in states that were not seen.
-                costs.append(
-                    0.002 * number
-                    + 0.04 * base[LENGTHS:].any()
-                    + (amounts != 0) * (0.01 + 0.15 * (term != ONE) + 0.01 * (number > 0))
-                )
-        laws = np.concatenate(candidates)
-        made = terms[tried].astype(np.float32) @ laws.T.astype(np.float32)
-        errors = self.errors(made, changes[tried, None].astype(np.float32))
-        counts = (errors <= self._tolerance).sum(0)
-        # Without a spike, a law would only slice a spread of values that the mixture should have whole.
-        spike = counts >= 0.6 * (errors <= 5 * self._tolerance).sum(0)
-        allowed = (spike & (counts >= 0.004 * len(tried))) | (self._on_lattice & (counts >= 0.1 * len(tried)))
-        # A law that leaves the network nothing to choose is worth any cost.
-        merit = self._merit(errors) * allowed * (1 - np.concatenate(costs) + (counts == len(tried)))
-        for index in np.argsort(-merit, kind="stable")[:3]:
-            if not allowed[index]:
-                break
-            law = self._refined(laws[index], terms, changes)
-            if (self.errors(terms @ law, changes) <= self._tolerance).sum() >= least:
-                return law
-        return None
-
-    def extended(self, law: np.ndarray, terms: np.ndarray, changes: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """With each term added that is mostly 0, and that explains nearly every example in which it is not."""
-        for term in [*range(UNITS, TERMS), *range(LENGTHS, UNITS)] * 2:
-            rest, cases = changes - terms @ law, terms[:, term] != 0
-            if (wrong := cases & (np.abs(rest) > self._tolerance)).sum() >= _LEAST_CASES:
-                longer = law + _EYE[term] * np.quantile(rest[wrong] / terms[wrong, term], 0.5, method="lower")
-                missed = cases & (self.errors(terms @ longer, changes) > self._tolerance)
-                if weight[missed].sum() < 0.2 * weight[wrong].sum():
-                    law = longer
-        return law
-
-    def _merit(self, errors: np.ndarray) -> np.ndarray:
-        """From errors [examples, ...]. A law that is exact for some beats one that comes near for more."""
-        exact = 0 if self._on_lattice else (errors <= self._tolerance / 20).sum(0)
-        return (errors <= self._tolerance).sum(0) + 7 * exact
-
-    def _amounts(self, rest: np.ndarray, term: np.ndarray) -> np.ndarray:
-        """Of a term, that may make up the `rest`: none, those of a few examples, and the commonest."""
-        usable = np.abs(term) > 0.2 * np.abs(term).mean()
-        amounts = rest[usable] / term[usable]
-        rising = np.sort(amounts)
-        alike = np.searchsorted(rising, rising + self._tolerance / np.abs(term[usable]).mean()) - np.arange(len(rising))
-        return np.unique([0, *amounts[:_GUESSES], rising[alike.argmax() + alike.max() // 2]])
-
-    def _refined(self, law: np.ndarray, terms: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """By least squares on what it fits, and then rounded, since games have round numbers."""
-        free = (
-            np.flatnonzero(law != np.rint(law)) if self._on_lattice else np.flatnonzero((law != 0) & (np.abs(law) != 1))
-        )
-        near = self.errors(terms @ law, changes) <= self._tolerance * (2 if self._on_lattice else 1)
-        fitted = law.copy()
-        if len(free):
-            rest = changes[near] - terms[near] @ law
-            fitted[free] += np.linalg.lstsq(terms[near][:, free], wrapped(rest) if self._is_angle else rest)[0]
-        rounded = (fitted.round(digits) + 0.0 for digits in range(8))
-        close = [
-            each
-            for each in rounded
-            if (np.abs(terms[near] @ (each - fitted)) < self._tolerance / (2 if self._on_lattice else 30)).all()
-        ]
-        return max([*close[:1], fitted, law], key=lambda each: int(self._merit(self.errors(terms @ each, changes))))
 
 
 def _measure_ranges(featurizer: Featurizer, laws: Laws, by_group: list[Examples], rng: np.random.Generator) -> Ranges:

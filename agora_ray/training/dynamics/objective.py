@@ -254,3 +254,4 @@ def impute_last_steps(dynamics: Dynamics, dataset: TransitionDataset) -> None:
         transitions.rows["steered"][index], transitions.rows["move"][index] = steered, moves
         dynamics.keep_in_bounds(transitions, index)
     transitions.outcome[transitions.world_rows, :2] = transitions.outcome[transitions.leader, :2]
+    dynamics.featurizer.hits.remeasure(transitions, transitions.outcome[:, dynamics.schema.columns] > 0)
