@@ -3,9 +3,11 @@ BIN := .venv/bin
 # The version that the shipped weights were scored with. The package itself accepts a range.
 TORCH := torch==2.13.0
 # Tests with no world running in real time, so two can share the cores. The longest comes first.
-UNHURRIED := $(addprefix tests/,test_tutorial.py files formats data training cli evaluation inference bundle games models world test_checks.py)
+UNHURRIED := $(addprefix tests/,test_tutorial.py files formats data training cli evaluation inference bundle games models world \
+	client/envs server/control server/matchmaking server/session server/test_config.py server/test_protocol.py \
+	test_aws.py test_checks.py test_deployments.py test_windows.py)
 
-.PHONY: play setup lint test installs accept drill wheels
+.PHONY: play setup lint test test-unhurried installs accept drill wheels
 
 play: .venv/.play
 	$(BIN)/agora play $(ARGS)
@@ -19,9 +21,12 @@ lint: setup
 	$(BIN)/lint-imports
 	npm run --silent lint
 
-test: lint
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(UNHURRIED)
+test: setup
+	$(MAKE) --no-print-directory --jobs 2 lint test-unhurried
 	$(BIN)/pytest $(addprefix --ignore=,$(UNHURRIED))
+
+test-unhurried: setup
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(UNHURRIED)
 
 # JupyterLab, Ray Train, a stand-in for AWS, and what users would install from the last commit. Only this part of `accept` needs the network.
 installs: setup
@@ -61,5 +66,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install $(TORCH) --editable '.[dev]'
+	$(BIN)/pip install --no-compile $(TORCH) --editable '.[dev]'
 	touch $@ .venv/.play

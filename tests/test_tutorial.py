@@ -144,17 +144,11 @@ def test_an_environment_has_fitted_actions_a_score_and_an_end(bundle, game):
     env = agora_ray.gym_env(bundle=bundle, game=game)
     assert env.action_space == gymnasium.spaces.Discrete(6), "up and down do nothing"
     check_env(env, skip_render_check=True)
-    outcomes = []
-    for seed in range(4):
-        env.reset(seed=seed)
-        env.action_space.seed(seed)
-        for step in range(400):
-            action = env.action_space.sample() if step % 8 == 0 else action  # noqa: F821
-            outcomes.append(env.step(action)[1:3])
-            if outcomes[-1][1]:
-                break
-    assert {reward for reward, _ in outcomes} - {20} == {0, 10}
-    assert any(terminated for _, terminated in outcomes)
+    envs, rng = agora_ray.vector_env(8, bundle=bundle, game=game), np.random.default_rng(0)
+    envs.reset(seed=0)
+    steps = [envs.step(actions) for actions in rng.integers(6, size=(25, 8)).repeat(8, 0)]
+    assert {reward for step in steps for reward in step[1]} - {20} == {0, 10}
+    assert any(step[2].any() for step in steps)
 
 
 def test_an_environment_resets_from_a_snapshot_and_a_batch_starts_again_by_itself(bundle):
@@ -182,6 +176,7 @@ def test_eval_never_imports_a_game_that_only_the_bundle_names(bundle):
     assert "--game" in complaint("eval", "--bundle", bundle)
 
 
+@pytest.mark.accept
 def test_training_resumes_and_changes_only_what_it_is_asked_to(few, tmp_path):
     command = "train", few, "--out", tmp_path / "out", "--steps"
     answer(*command, 6)

@@ -40,6 +40,7 @@ def run_twice_and_interrupt(jupyter, address, processes):
     assert jupyter.run("tick = stepped.state.tick; assert stepped.step().state.tick == tick + 2; live.film(2)") is None
 
 
+@pytest.mark.accept
 def test_an_embedded_cluster_outlasts_an_interrupt_and_ends_with_its_kernel():
     with kernel() as jupyter:
         own = psutil.Process(jupyter.manager.provisioner.pid)

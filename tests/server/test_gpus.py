@@ -28,6 +28,7 @@ def gpus_taken(environment, **options):
     return int(run_python(CONNECT.format(json.dumps(options)), ONE_GPU | environment))
 
 
+@pytest.mark.accept
 def test_a_server_that_is_told_to_use_a_gpu_that_does_not_work_does_not_start(tmp_path):
     with serving(tmp_path, "pool.gpu = true", environment=ONE_GPU) as server:
         eventually(lambda: server.process.poll() is not None or "Serving" in server.log.read_text(), "the start", 300)
