@@ -180,6 +180,15 @@ class BaseSpec:
     buttons: tuple[str, ...]
     projection: Any
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @cached_property
+    def id(self) -> str:
+        """Changes with any part of the spec. Captures and weights fit only the spec they were made for."""
+        # Without defaults, so that a field added in a later release changes no id.
+        return hashlib.sha256(json.dumps(plain(self), sort_keys=True).encode()).hexdigest()[:16]
+
     def index(self, table: str, name: str) -> int:
         """The row of `name` in a table such as "kinds", or an error that lists the valid names."""
         names = self._names[table]
@@ -241,14 +250,7 @@ class WorldSpec(BaseSpec):
         self._check_references()
         self._check_shapes()
 
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    @cached_property
-    def id(self) -> str:
-        """Changes with any part of the spec. Captures and weights fit only the spec they were made for."""
-        # Without defaults, so that a field added in a later release changes no id.
-        return hashlib.sha256(json.dumps(plain(self), sort_keys=True).encode()).hexdigest()[:16]
+    __hash__ = BaseSpec.__hash__  # A dataclass would hash every field on each call.
 
     @property
     def seats(self) -> int:

@@ -1,7 +1,5 @@
 """Describes a learned game to the server and to scripts: its adapter's spec, and the sizes that its captures showed."""
 
-import hashlib
-import json
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +10,6 @@ from pydantic import Field
 
 from agora_ray import adapter
 from agora_ray.errors import AgoraError
-from agora_ray.validation import plain
 from agora_ray.world.entities.schema import Schema, checked, schema_of
 from agora_ray.world.entities.trajectory import MAX_CELLS, MAX_LAYERS
 from agora_ray.world.spec import PLAYER, BaseSpec
@@ -55,12 +52,7 @@ class EntitySpec(BaseSpec):
         if not fits or height * width > 4 * MAX_CELLS or any(tile >= len(self.game.tiles) for tile in self.walls):
             raise AgoraError("the spec's sizes do not fit its game")
 
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    @cached_property
-    def id(self) -> str:
-        return hashlib.sha256(json.dumps(plain(self), sort_keys=True).encode()).hexdigest()[:16]
+    __hash__ = BaseSpec.__hash__  # A dataclass would hash every field on each call.
 
     @cached_property
     def schema(self) -> Schema:
