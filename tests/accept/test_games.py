@@ -31,11 +31,10 @@ EVENTS = {
     "asteroids": ".* (appears|goes)|ship's mode changes|the world's (score|lives) changes|the game ends",
     "platformer": "coin goes|the world's score changes|the game ends",
     "volley": "ball (appears|goes)|.*'s score changes|the game ends",
-    # A zombie steps aside at random on the tick that it catches a player.
-    "kaz": ".* appears|(arrow|mace|zombie) goes|.*'s score changes|the game ends",
-    # Creatures come, go, shoot and close in at random, and grass gives a sapling at random.
+    "kaz": ".* (appears|goes)|.*'s (score|wait) changes|the game ends",
+    # Creatures come, go and shoot at random, and strike after a random step. Grass gives a sapling at random.
     "crafter": "a tile changes|plant appears|arrow goes|(cow|zombie)'s health changes"
-    "|player's (food|drink|energy|hunger|thirst|fatigue|recovery|wood|stone|coal|wood_pickaxe) changes",
+    "|player's (mode|food|drink|energy|hunger|thirst|fatigue|recovery|wood|stone|coal|wood_pickaxe) changes",
 }
 
 

@@ -152,8 +152,10 @@ def test_a_swat_reaches_the_flies_that_it_kills_where_they_were_before_their_ste
         shown.outcome[flies, dynamics.schema.columns] > 0,
     )
     assert (reached & killed).sum() > 0.9 * max(reached.sum(), killed.sum())
-    victims = hits.victims(shown, 4)[:, FLY]
-    assert victims.sum() == pytest.approx(killed.sum(), rel=0.03)
+    victims = hits.victims(shown, 4)[:, REACH, FLY]
+    assert len(np.unique(shown.world[victims > 0])) == pytest.approx(
+        len(np.unique(shown.world[flies][killed])), rel=0.03
+    )
     assert shown.rows["buttons"][victims > 0].all()
 
 

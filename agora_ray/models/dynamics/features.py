@@ -79,7 +79,11 @@ class Featurizer:
         world = batch.world[index]
         counts = [
             offspring[index],
-            *([self.hits.victims(batch, TERMS - UNITS)[index]] if phase == Phase.EFFECTS else []),
+            *(
+                [self.hits.victims(batch, TERMS - UNITS)[index].reshape(len(index), -1)]
+                if phase == Phase.EFFECTS
+                else []
+            ),
         ]
         dense = np.concatenate(
             [*own_dense, world_dense[world], *(np.minimum(each, 4) / 2 for each in counts)], 1, dtype=float

@@ -19,6 +19,7 @@ POSES = 64  # Modes and frames share this many shapes and embeddings.
 SIDES = 8
 FAR = 32  # Pixels. No distance is given as more.
 BODY, REACH = range(2)
+_DOUBT = 8  # Pixels by which a shape may seem to have missed what it hit.
 _TURN = 2 * math.pi / SIDES
 NORMALS = direction(np.arange(SIDES) * 360 / SIDES)
 _CHUNK = 100_000  # Rows.
@@ -124,21 +125,22 @@ class HitTester:
         batch.cache.pop("victims", None)
 
     def victims(self, batch: Transitions, kinds: int) -> np.ndarray:
-        """[rows, kinds]: how many go that each has hit, itself or with its children. Many kinds share a column."""
+        """[rows, 2, kinds]: how many go that each has hit, itself or with its children, and how many in its reach.
+
+        Many kinds share a column. A button that is held does not always strike, so the network must judge the reach.
+        """
         if "victims" not in batch.cache:
             kind = batch.rows["kind"]
             gone = np.flatnonzero((batch.outcome[:, self._schema.columns] > 0) & (kind != self._schema.world_kind))
             near, distances = batch.neighbours[gone], self.contacts(batch, True).distances[gone].astype(float)
-            distances[..., BODY] += FAR * ~self.shapes.hits[kind[gone, None], kind[near], 0]
-            # A button that is held does not always strike, so any body that touches comes first.
-            nearness = np.minimum(distances[..., BODY], distances[..., REACH].clip(min=0) + 2)
-            found = np.flatnonzero(nearness.min(1) < FAR / 2)
-            hitter = near[found, nearness[found].argmin(1)]
-            owner = np.where(
-                self._schema.is_player[kind[hitter]] | (batch.parent[hitter] < 0), hitter, batch.parent[hitter]
-            )
-            batch.cache["victims"] = victims = np.zeros((len(kind), kinds), np.uint8)
-            np.add.at(victims, (owner, kind[gone[found]] % kinds), 1)
+            bodies = np.where(self.shapes.hits[kind[gone, None], kind[near], 0], distances[..., BODY], FAR)
+            found, column = np.flatnonzero(bodies.min(1) < _DOUBT), kind[gone] % kinds
+            hitter = near[found, bodies[found].argmin(1)]
+            is_own = self._schema.is_player[kind[hitter]] | (batch.parent[hitter] < 0)
+            batch.cache["victims"] = victims = np.zeros((len(kind), 2, kinds), np.uint8)
+            np.add.at(victims[:, BODY], (np.where(is_own, hitter, batch.parent[hitter]), column[found]), 1)
+            found, slot = np.nonzero((distances[..., REACH] < _DOUBT) & (bodies.min(1, keepdims=True) >= 0))
+            np.add.at(victims[:, REACH], (near[found, slot], column[found]), 1)
         return batch.cache["victims"]
 
     def _measure(self, batch: Transitions, known: bool, index: np.ndarray, distances: np.ndarray) -> Contacts:
@@ -158,7 +160,7 @@ class HitTester:
     def _fill(self, batch: Transitions, known: bool, index: np.ndarray, distances: np.ndarray) -> None:
         kind, shapes, near = batch.rows["kind"], self.shapes, batch.neighbours[index]
         distances[index] = FAR
-        row, slot = np.nonzero((near >= 0) & self._tested.any(-1)[kind[index, None], kind[near]])
+        row, slot = np.nonzero((near >= 0) & self._tested[kind[index, None], kind[near]].any(-1))
         pairs = np.stack([index[row], near[row, slot]], 1)
         rows = take(batch.rows, pairs)
         steps = steps_of(self._statistics, rows, batch.outcome[pairs, :2] if known else None)
