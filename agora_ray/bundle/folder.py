@@ -24,6 +24,7 @@ ORIGIN, SCRATCH = "from", "scratch"  # The manifest's key for the id of the bund
 SHIPPED = Path(__file__).parent / "cinderkeep"
 _HUB = "hf:"
 _STAGES = "agora_ray.stages"
+_GROWING = "atlas", "boxes", "splits"  # Tables of sprites, whose lengths change in training.
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,8 @@ def parse_bundle(path: Path, files: Mapping[str, bytes]) -> Bundle:
 
 
 def _shapes(tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
-    return {key: "x".join(map(str, tensor.shape)) for key, tensor in sorted(tensors.items())}
+    shapes = {key: ("N", *tensor.shape[1:]) if key in _GROWING else tensor.shape for key, tensor in tensors.items()}
+    return {key: "x".join(map(str, shape)) for key, shape in sorted(shapes.items())}
 
 
 def _check_tensors(name: str, tensors: Mapping[str, np.ndarray], expected: Mapping[str, str], spec: AnySpec) -> None:
@@ -189,6 +191,6 @@ def _check_tensors(name: str, tensors: Mapping[str, np.ndarray], expected: Mappi
             has, wants = found.get(key, "missing"), expected.get(key, "no such tensor")
             raise AgoraError(f"in {name}.safetensors, {key!r} is {has} where {MANIFEST} lists {wants}")
         quantized = tensors[key].dtype == np.int8 and f"{key}_steps" in tensors
-        is_table = isinstance(spec, EntitySpec) and (key == "atlas" or key.startswith("fitted."))
+        is_table = isinstance(spec, EntitySpec) and (key in (*_GROWING, "drawn") or key.startswith("fitted."))
         if not (quantized or is_table or tensors[key].dtype.kind == "f") or not np.isfinite(tensors[key]).all():
             raise AgoraError(f"in {name}.safetensors, {key!r} does not hold finite floats")

@@ -11,7 +11,7 @@ from agora_ray.errors import AgoraError
 _HOLD_SECONDS = 0.5  # For how long a random control is held, on average.
 _TAP_SECONDS = 0.13  # Down, and then up for as long.
 _DIRECTIONS = {"four": 4, "eight": 8, "tank": 8}
-IDLE, RANDOM = "idle", "random"
+IDLE, RANDOM, VARIED = "idle", "random", "varied"
 
 
 class PlayerController(Protocol):

@@ -11,7 +11,7 @@ from agora_ray.data.adapters import AdapterGame, Filming
 from agora_ray.data.captures import recorder
 from agora_ray.data.captures.folder import AnyCaptures, Captures, SceneCaptures, create_captures, create_scene_captures
 from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode, write_scene_episode
-from agora_ray.data.controllers import RANDOM, PlayerController, RandomController, VariedController
+from agora_ray.data.controllers import RANDOM, VARIED, PlayerController, RandomController, VariedController
 from agora_ray.errors import AgoraError
 from agora_ray.games import find_game
 from agora_ray.world.entities.spec import EntitySpec
@@ -19,7 +19,7 @@ from agora_ray.world.game import Game, Split
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.worlds import AnySpec
 
-_VARIED, _BOT = "varied", "bot"
+_BOT = "bot"
 # Pictures need far fewer episodes than the dynamics do.
 _FILMED_EPISODES, _FILMING, _LATER_FILMING = 100, Filming(4, 2, 6), Filming(1, 1)
 
@@ -50,7 +50,7 @@ class AdapterSource:
     def __init__(self, name: str, game: adapter.Adapter) -> None:
         self.name, self.game = name, AdapterGame(game)
         self._spec = self.game.schema.spec
-        self.segments = {_VARIED: 0.45, RANDOM: 0.25} | ({_BOT: 0.3} if self.game.bots else {})
+        self.segments = {VARIED: 0.45, RANDOM: 0.25} | ({_BOT: 0.3} if self.game.bots else {})
 
     def has_spec(self, spec: AnySpec | adapter.Spec) -> bool:
         return (spec.game if isinstance(spec, EntitySpec) else spec) == self._spec

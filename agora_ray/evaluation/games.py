@@ -8,7 +8,7 @@ import numpy as np
 from agora_ray.bundle import Bundle
 from agora_ray.data.adapters import AdapterGame, Filming, episode_ticks
 from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
-from agora_ray.data.controllers import RANDOM, ways_to_compare
+from agora_ray.data.controllers import RANDOM, VARIED, ways_to_compare
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.evaluation_set import share
 from agora_ray.evaluation.free_running import new_games, run_freely, steer_by
@@ -17,7 +17,7 @@ from agora_ray.evaluation.play import Tally, compare, tally, verdict
 from agora_ray.evaluation.recorded import replay_freely, score_ticks
 from agora_ray.inference.scene_renderer import SceneRenderer
 from agora_ray.inference.simulator import game_engine
-from agora_ray.models.sprite_layer.layout import Layout
+from agora_ray.models.sprite_layer.layout import Layout, SpriteConfig, declared_looks
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.entities.trajectory import Trajectory
 from agora_ray.world.game import Split
@@ -58,7 +58,7 @@ class GameScorer:
         self._spec, self._note = bundle.spec, note
         self.engine, self._dynamics = game_engine(bundle)
         self._renderer = SceneRenderer.of(bundle)
-        self._layout: Layout = self._renderer.layout
+        self._boxes = Layout(bundle.spec, SpriteConfig(declared_looks(bundle.spec)))  # Not those that were fitted.
         self.films: list[Film] = []
         self.clips: list[Film] = []  # Of recorded states.
 
@@ -113,8 +113,15 @@ class GameScorer:
         self._note("playing the held-out episodes' controls in the learned game")
         real, learned = {}, {}
         short = max(round(_STRETCH_SECONDS * spec.game.tick_rate), 10)
-        for name, whole in (("random, replayed", True), ("recorded, in stretches", False)):
-            own = [each.trajectory for each in episodes if (each.segment == RANDOM) == whole]
+        ways = {
+            f"{way}, replayed": [each.trajectory for each in episodes if each.segment == way]
+            for way in (RANDOM, VARIED)
+        }
+        # Controls that answered what a player saw miss once chance has moved the target, so they are the last resort.
+        whole = any(ways.values())
+        for name, own in (
+            ways if whole else {"recorded, in stretches": [each.trajectory for each in episodes]}
+        ).items():
             if not own:
                 continue
             true, made, pairs = replay_freely(
@@ -151,12 +158,8 @@ class GameScorer:
                 np.stack([frame.pixels(spec.view) for frame in frames]),
                 np.stack(list(map(self._renderer.draw, shown))),
             )
-            inside = np.zeros(true.shape[:3], bool)
-            for mask, each in zip(inside, shown, strict=True):
-                sprites = self._layout.draw_list(each)
-                boxes = sprites.take((sprites.group >= 0) & (sprites.group < spec.schema.world_kind)).bounds()
-                for (left, top), (right, bottom) in zip(*(each.clip(min=0).tolist() for each in boxes), strict=True):
-                    mask[top:bottom, left:right] = True
+            posed = map(self._boxes.posed, shown)
+            inside = np.stack([each.take(each.are_entities(spec)).mask(0, spec.view) for each in posed])
             baseline = np.broadcast_to(mean_frame.astype(np.float32), true.shape)
             whole.append([psnr(made, true), psnr(baseline, true)])
             if inside.any():

@@ -10,24 +10,27 @@ from PIL import Image
 from agora_ray.bundle import Bundle
 from agora_ray.inference.networks import load_network
 from agora_ray.inference.view_cache import Job, View
-from agora_ray.models.sprite_layer.layout import Shown, day_phase, in_order
-from agora_ray.models.sprite_layer.sprites import Sprites, turn_matrix, unpacked
+from agora_ray.models.sprite_layer.layout import day_phase
+from agora_ray.models.sprite_layer.placements import Shown
+from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.world.entities.scenes import camera_in
-from agora_ray.world.entities.schema import MODE
+from agora_ray.world.entities.schema import HEALTH, MODE
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.entities.state import EntityState
 from agora_ray.world.prefix import CameraTarget
+from agora_ray.world.records import take
 
 
 def shown_in(spec: EntitySpec, state: EntityState, row: int, target: CameraTarget) -> Shown:
     slots, rows = np.flatnonzero(state.kind[row] >= 0), state.rows[row]
     slots = slots[np.argsort(state.id[row, slots])]
     if isinstance(target, complex):
-        camera = np.array([target.real, target.imag])
+        camera, target = np.array([target.real, target.imag]), 0
     else:
         camera = camera_in(spec, state, row, target)
-    entities = rows["kind"][slots], rows["values"][slots], rows["since_change"][slots, MODE]
-    return Shown(*entities, state.tiles[row], int(rows["age"][-1]), camera)
+    own, status = take(rows, slots), rows["values"][[target, -1], HEALTH:].ravel()
+    entities = own["kind"], own["values"], own["age"], own["since_change"][:, MODE], own["steps"][:, 0]
+    return Shown(*entities, state.tiles[row], int(rows["age"][-1]), camera, status)
 
 
 class SceneRenderer:
@@ -37,16 +40,17 @@ class SceneRenderer:
     device = torch.device("cpu")
 
     def __init__(self, sprites: Sprites) -> None:
-        self.layout, tensors = sprites.layout, sprites.packed()
+        self.layout = sprites.layout
         self.spec = self.layout.spec
         self.size = self.spec.view
-        self._depths, self._tints = tensors["depths"], tensors["tints"] + np.eye(3, 4)
+        self._depths, self._tints = sprites.depths.cpu().numpy(), sprites.tints.detach().cpu().numpy() + np.eye(3, 4)
         self._tints[..., 3] *= 255
         self._premultiplied = [
-            Image.frombytes("RGBa", each.shape[1::-1], each.tobytes())
-            for each in unpacked(self.layout, tensors["atlas"])
+            Image.frombytes("RGBa", each.shape[1::-1], each.tobytes()) for each in sprites.as_bytes()
         ]
-        self._trimmed = [_trimmed(each, index < self.layout.chunks) for index, each in enumerate(self._premultiplied)]
+        self._trimmed = list(
+            map(_trimmed, self._premultiplied, self.layout.variants.roots < (self.layout.chunk_layers == 0).sum())
+        )
 
     @classmethod
     def of(cls, bundle: Bundle) -> "SceneRenderer":
@@ -69,18 +73,16 @@ class SceneRenderer:
         return clips
 
     def draw(self, shown: Shown) -> np.ndarray:
-        sprites = in_order(self.layout.draw_list(shown), self._depths)
+        sprites = self.layout.draw_list(shown).in_order(self._depths)
         canvas = Image.new("RGB", self.size)
         least, most = sprites.bounds()
-        columns = self.layout.pictures_of(sprites.pose).tolist(), least.tolist(), np.isnan(sprites.turn).tolist()
+        columns = sprites.picture.tolist(), least.tolist(), np.isnan(sprites.turn).tolist()
         for row, (index, (x, y), upright) in enumerate(zip(*columns, strict=True)):
-            if index < 0:
-                continue
             if upright:
                 picture, mask, (left, top) = self._trimmed[index]
                 canvas.paste(picture, (x + left, y + top), mask)
                 continue
-            size, matrix = (most[row] - least[row]).tolist(), turn_matrix(sprites, row, least[row]).ravel().tolist()
+            size, matrix = (most[row] - least[row]).tolist(), sprites.turn_matrix(row, least[row]).ravel().tolist()
             picture = self._premultiplied[index].transform(
                 size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
             )
@@ -90,9 +92,9 @@ class SceneRenderer:
         return np.asarray(canvas)
 
 
-def _trimmed(picture: Image.Image, is_backdrop: bool) -> tuple[Image.Image, Image.Image | None, tuple[int, int]]:
-    """What to paste, through what mask, and where in its box. The backdrop lies on black, so it needs no mask."""
-    if is_backdrop or picture.getchannel("a").getextrema()[0] == 255:
+def _trimmed(picture: Image.Image, is_furthest: bool) -> tuple[Image.Image, Image.Image | None, tuple[int, int]]:
+    """What to paste, through what mask, and where in its box. The furthest backdrop lies on black, and has no mask."""
+    if is_furthest or picture.getchannel("a").getextrema()[0] == 255:
         return Image.merge("RGB", picture.split()[:3]), None, (0, 0)
     straight = picture.convert("RGBA")
     left, top, *_ = box = straight.getbbox() or (0, 0, 1, 1)

@@ -1,12 +1,11 @@
 """Trains a game that has an adapter or files. Its stages take turns, and the one that scores worst gets the most."""
 
-import copy
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 import torch
@@ -24,31 +23,38 @@ from agora_ray.models.tiers import tier_named
 from agora_ray.training.checkpoint import Saver, Target
 from agora_ray.training.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from agora_ray.training.dynamics.actions import fit_actions
-from agora_ray.training.dynamics.calibration import calibrate
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.training.dynamics.fitting import fit_dynamics
 from agora_ray.training.dynamics.objective import (
     PhaseData,
-    PhaseObjective,
     impute_last_steps,
-    score,
 )
-from agora_ray.training.objectives import sprites as sprite_objective
-from agora_ray.training.optimizer import LearningRates, Optimizer
+from agora_ray.training.dynamics.stage import PhaseStage
 from agora_ray.training.resume import earlier_game, load_state
 from agora_ray.training.schedule import Schedule
-from agora_ray.training.step import TrainStep
+from agora_ray.training.sprite_layer.initial import untrained_sprites
+from agora_ray.training.sprite_layer.stage import SpriteStage
 
 if TYPE_CHECKING:
     from agora_ray.training.logger import TrainingLogger
 
 SPRITES = "sprites"
 _PARTS = {**{phase.name.lower(): "simulation" for phase in Phase}, SPRITES: "renderer"}  # By stage.
-_RATES = LearningRates(muon=0.012, adam=0.003)
 _FIRST_STEPS, _TURN_STEPS = 50, 200
-_WARM_UP_STEPS = 40
-_AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.08  # Steps between updates of the moving average, and the share that it spans.
 _SAVE_SECONDS = 120
+
+
+class GameStage(Protocol):
+    best: Any
+    candidate: Any  # What is scored after a turn.
+
+    def take_turn(self, steps: int, rate: float, done: int) -> None: ...
+
+    def error(self, network: Any) -> float:
+        """On held-out episodes, where 1 is a trivial guess's."""
+
+    def finish(self) -> None:
+        """Readies `best` to be saved."""
 
 
 @contextmanager
@@ -88,7 +94,7 @@ class GameTrainer:
             dynamics = fit_dynamics(
                 tier_named(tier).dynamics, self._schema, self._statistics, self._dataset, ~self.held_out
             )
-            return {"simulation": dynamics, "renderer": sprite_objective.untrained_sprites(self.spec, self.episodes)}
+            return {"simulation": dynamics, "renderer": untrained_sprites(self.spec, self.episodes)}
 
         state = load_state(out, start, self.spec, tier, untrained, ())
         state.networks.to(self.device)
@@ -117,7 +123,9 @@ class GameTrainer:
         self.group.broadcast(0, self.device)  # Waits for the leader's last save.
         return load_bundle(self.out)
 
-    def _take_turns(self, stages: dict[str, "_Stage"], total: float, used: Callable[[], float], in_steps: bool) -> None:
+    def _take_turns(
+        self, stages: dict[str, GameStage], total: float, used: Callable[[], float], in_steps: bool
+    ) -> None:
         schedule, progress = Schedule(), self.progress
         turn = int(np.clip(total / (4 * len(stages) + 1) * (1 if in_steps else 60), 1, _TURN_STEPS))
         for entered, stage in stages.items():
@@ -153,7 +161,7 @@ class GameTrainer:
         if used() < total:
             self._note("no stage improves any more, so training stops early: more episodes would help most")
 
-    def _save(self, stages: dict[str, "_Stage"], schedule: Schedule, changed: set[str], done: float) -> None:
+    def _save(self, stages: dict[str, GameStage], schedule: Schedule, changed: set[str], done: float) -> None:
         if self.group.is_leader:
             for name in changed:
                 stages[name].finish()
@@ -177,88 +185,17 @@ class GameTrainer:
     def _impute(self) -> None:
         impute_last_steps(self.best["simulation"], self._dataset)
 
-    def _stage(self, name: str) -> "_Stage | None":
+    def _stage(self, name: str) -> GameStage | None:
         """None if the game leaves it nothing to learn."""
         seed = [self.progress.updates[name], list(_PARTS).index(name)]
         if name == SPRITES:
-            return _SpriteStage(self, seed)
+            return SpriteStage(
+                self.live["renderer"], self.best["renderer"], self.episodes, self.held_out, self.group, seed
+            )
         phase = Phase[name.upper()]
         if phase == Phase.MOTION and self.progress.updates[name]:
             self._impute()
         examples = examples_of(self._schema, self._statistics, self._dataset, phase)
         data = PhaseData(self.live["simulation"], examples, self.held_out)
-        return _PhaseStage(self, phase, data, seed) if len(data.training) else None
-
-
-class _Stage:
-    """`candidate` is what is scored after a turn."""
-
-    best: Any
-    candidate: Any
-    step: TrainStep
-
-    def take_turn(self, steps: int, rate: float, done: int) -> None:
-        raise NotImplementedError
-
-    def error(self, network: Any) -> float:
-        raise NotImplementedError
-
-    def finish(self) -> None:
-        """Readies `best` to be saved."""
-
-
-class _PhaseStage(_Stage):
-    def __init__(self, trainer: GameTrainer, phase: Phase, data: PhaseData, seed: Sequence[int]) -> None:
-        self._data, self._steps = data, 0
-        self._live, self.best = (each["simulation"].phases[phase] for each in (trainer.live, trainer.best))
-        self.candidate = copy.deepcopy(self.best)
-        optimizer = Optimizer([self._live], _RATES, torch.float32)
-        self.step = TrainStep(partial(PhaseObjective, data, self._live), lambda _: optimizer, trainer.group, seed)
-
-    def take_turn(self, steps: int, rate: float, done: int) -> None:
-        for count in range(done + 1, done + steps + 1):
-            self._steps += 1
-            self.step(rate * min(self._steps / _WARM_UP_STEPS, 1))
-            if count % _AVERAGE_EVERY == 0 or count == done + steps:
-                with torch.no_grad():
-                    share = min(_AVERAGE_EVERY / (_AVERAGE_SPAN * count), 1)
-                    torch._foreach_lerp_(list(self.candidate.parameters()), list(self._live.parameters()), share)
-        self.step.mean_losses()
-
-    def error(self, network: Any) -> float:
-        error, random = score(self._data, network)
-        if network is self.candidate:
-            self._data.stopping.update(network, random)
-        return error
-
-    def finish(self) -> None:
-        calibrate(self._data, self.best)
-
-
-class _SpriteStage(_Stage):
-    def __init__(self, trainer: GameTrainer, seed: Sequence[int]) -> None:
-        self.candidate, self.best = trainer.live["renderer"], trainer.best["renderer"]
-        layout, episodes = self.candidate.layout, list(zip(trainer.episodes, trainer.held_out, strict=True))
-        training, held_out = (
-            sprite_objective.FrameSet(layout, [each for each, held in episodes if held == wanted])
-            for wanted in (False, True)
-        )
-        training, held_out = (
-            one if one.frames else other for one, other in ((training, held_out), (held_out, training))
-        )
-        self._crops, self._training_crops = map(sprite_objective.scored_crops, (held_out, training))
-        objective = partial(sprite_objective.SpriteLayerObjective, training, self.candidate)
-        self.step = TrainStep(
-            objective, lambda _: sprite_objective.SpriteOptimizer(self.candidate), trainer.group, seed
-        )
-        self._turns = 0
-
-    def take_turn(self, steps: int, rate: float, done: int) -> None:
-        for _ in range(steps):
-            self.step(rate)
-        self.step.mean_losses()
-        self._turns += 1
-        sprite_objective.fit_depths(self.candidate, self._training_crops, self._turns % len(self.candidate.depths))
-
-    def error(self, network: Any) -> float:
-        return sprite_objective.sprite_error(network, self._crops)
+        live, best = (each["simulation"].phases[phase] for each in (self.live, self.best))
+        return PhaseStage(live, best, data, self.group, seed) if len(data.training) else None

@@ -10,7 +10,8 @@ import psutil
 import pytest
 from safetensors import safe_open
 
-from tests.commands import QUARRY, agora, answer, complaint
+from agora_ray.bundle import load_bundle
+from tests.commands import COIN_HOP, QUARRY, agora, answer, complaint
 from tests.servers import eventually, titled
 
 pytestmark = [pytest.mark.accept, pytest.mark.timeout(1200)]
@@ -134,3 +135,18 @@ def test_workers_stay_on_the_cpu_beside_gpus_that_cuda_cannot_use(captures, tmp_
             if "waiting for 2 GPUs" in line:
                 run.terminate()
     assert run.returncode == 0
+
+
+def test_two_workers_learn_a_whole_game_as_one_does_with_two_batches(tmp_path):
+    """The sprites have steps enough to look for variants, which both workers must find alike."""
+    answer("record", COIN_HOP, "--out", tmp_path / "captures", "--episodes", 20)
+    weights = []
+    for option in ("--batches", "--workers"):
+        for part, steps in (("simulation", 60), ("renderer", 450)):
+            answer(
+                "train", tmp_path / "captures", "--out", tmp_path / option, option, 2, "--only", part, "--steps", steps
+            )
+        weights.append(load_bundle(tmp_path / option).parts)
+    for name, part in weights[0].items():
+        for key, tensor in part.tensors.items():
+            np.testing.assert_allclose(weights[1][name].tensors[key], tensor, atol=1e-3, err_msg=key)

@@ -11,12 +11,12 @@ from PIL import Image
 
 from agora_ray.data.adapters import RecordedFrame
 from agora_ray.data.captures.episode import opened, write_arrays
-from agora_ray.models.sprite_layer.layout import Shown
+from agora_ray.models.sprite_layer.placements import Shown
 from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.scenes import camera_of
-from agora_ray.world.entities.schema import ANGLE, MODE, Schema
+from agora_ray.world.entities.schema import HEALTH, MODE, Schema
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.entities.trajectory import CONTROLS, Trajectory
+from agora_ray.world.entities.trajectory import CONTROLS, Trajectory, filled
 
 _COLUMNS = "counts", "id", "kind", "values", "tiles", "tile_changes"
 
@@ -45,22 +45,30 @@ class SceneEpisode:
         trajectory = self.trajectory
         rows = np.arange(trajectory.starts[frame.tick], trajectory.starts[frame.tick + 1] - 1)
         rows = rows[np.argsort(trajectory.id[rows])]
-        mode_age, angle = self._history
-        values = trajectory.values[rows]
-        values[:, ANGLE] = angle[rows]
-        camera = camera_of(spec, values[trajectory.id[rows] == frame.player][0])
-        return Shown(trajectory.kind[rows], values, mode_age[rows], trajectory.tiles_at(frame.tick), frame.tick, camera)
+        age, mode_age, step, angle = (each[rows] for each in self._history)
+        kind, world = trajectory.kind[rows], trajectory.starts[frame.tick + 1] - 1
+        values = filled(spec.schema, kind, trajectory.values[rows], angle)
+        viewer = values[trajectory.id[rows] == frame.player][0]
+        status = np.concatenate([viewer[HEALTH:], np.nan_to_num(trajectory.values[world, HEALTH:])])
+        scene = trajectory.tiles_at(frame.tick), frame.tick, camera_of(spec, viewer), status
+        return Shown(kind, values, age, mode_age, step, *scene)
 
     @cached_property
-    def _history(self) -> tuple[np.ndarray, np.ndarray]:
-        """By row, for how long it has been in its mode, and its angle or else the way that it last moved."""
+    def _history(self) -> tuple[np.ndarray, ...]:
+        """By row, its age, for how long it has been in its mode, its last step, and the way that it last moved."""
         order = np.argsort(self.trajectory.id, kind="stable")
-        values, new, number = self.trajectory.values[order], self.trajectory.new[order], np.arange(len(order))
-        entered = np.maximum.accumulate(number * (new | (values[:, MODE] != np.roll(values[:, MODE], 1))))
-        step = (points(values) - np.roll(points(values), 1)) * ~new
-        moved = np.angle(step[np.maximum.accumulate(number * (new | (step != 0)))], deg=True)
+        values, new, number = (
+            self.trajectory.values[order],
+            self.trajectory.new[order],
+            np.arange(len(order), dtype=np.int32),
+        )
+        step = ((points(values) - np.roll(points(values), 1)) * ~new).astype(np.complex64)
+        born, entered, moved = (
+            np.maximum.accumulate(number * (new | each))
+            for each in (False, values[:, MODE] != np.roll(values[:, MODE], 1), step != 0)
+        )
         back = np.argsort(order)
-        return (number - entered)[back], np.where(np.isnan(values[:, ANGLE]), moved, values[:, ANGLE])[back]
+        return tuple(each[back] for each in (number - born, number - entered, step, np.angle(step[moved], deg=True)))
 
 
 def write_scene_episode(path: Path, episode: SceneEpisode) -> None:

@@ -1,79 +1,101 @@
-"""Says which sprite goes where in a frame, from back to front."""
+"""Says which sprite goes where in a frame."""
 
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from agora_ray.models.sprite_layer.placements import BACKDROP, OVERLAY, Placements, Shown
+from agora_ray.models.sprite_layer.variants import Variants, features_of
 from agora_ray.world.entities.schema import ANGLE, FRAME, MODE
 from agora_ray.world.entities.spec import EntitySpec
 
-CHUNK = 128  # Pixels to a side of each piece of the backdrop.
+CHUNK = 128  # Pixels to a side of each piece of a backdrop or of the overlay.
 MAX_BACKDROP = 4096
 DAY_PHASES = 48
 GROUND, STANDING = 0, 2  # The depths at which layers of tiles and entities start.
+NEAREST = (0.5, 0.5)
 _MARGIN = 2  # Pixels around a kind's box.
 _Pixel = Annotated[int, Field(ge=-(10**7), le=10**7)]
+_Travel = Annotated[int, Field(ge=0, le=MAX_BACKDROP)]
+_Speed = Annotated[float, Field(ge=-1000, le=1000)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class KindLook:
+    """How the game draws one kind."""
+
+    frames: Annotated[int, Field(ge=1, le=256)] = 1  # The most that one of its modes has.
+    facings: Annotated[int, Field(ge=0, le=360)] = 1  # With 0, one picture turns freely.
+    # What is added to a place before it is rounded down to a pixel. With None, it is drawn between pixels.
+    rounding: tuple[_Share, _Share] | None = NEAREST
+    on_screen: bool = False  # Whether that place is on the screen, and not on the map.
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    parallax: tuple[_Share, _Share] = (0, 0)  # The share of the camera's move by which it scrolls.
+    rounding: tuple[_Share, _Share] = NEAREST
+    start: tuple[_Pixel, _Pixel] = (0, 0)  # The least that it was seen scrolled, and how much more.
+    travel: tuple[_Travel, _Travel] = (0, 0)
+    # In pixels a tick, if it scrolls by itself. It then repeats along that axis, with the `period`.
+    speed: tuple[_Speed, _Speed] = (0, 0)
+    period: Annotated[int, Field(ge=0, le=MAX_BACKDROP)] = 0
+
+    def __post_init__(self) -> None:
+        if np.count_nonzero(self.speed) > 1 or 0 < self.period < CHUNK:
+            raise ValueError(f"a backdrop repeats along one axis, after {CHUNK} pixels or more")
+
+    @property
+    def periods(self) -> np.ndarray:
+        """By axis, or 0."""
+        return self.period * np.not_equal(self.speed, 0)
+
+    def scrolled(self, origin: np.ndarray, clock: int = 0) -> np.ndarray:
+        return snapped(origin * self.parallax + np.multiply(self.speed, clock), self.rounding)
+
+    def shift(self, origin: np.ndarray, clock: int) -> np.ndarray:
+        """Of its picture. Past the furthest that it was seen to scroll, one that does not repeat stays still."""
+        scrolled = self.scrolled(origin, clock) - self.start
+        return np.where(self.periods, scrolled % max(self.period, 1), np.clip(scrolled, 0, self.travel))
 
 
 @dataclass(frozen=True)
 class SpriteConfig:
-    frames: tuple[Annotated[int, Field(ge=1, le=256)], ...] = ()  # By kind: the most that one of its modes has.
+    kinds: tuple[KindLook, ...] = ()
     # Those that the captures' frames showed, in rising order. Each tile is a pose, and those of the kinds follow.
     poses: tuple[Annotated[int, Field(ge=0)], ...] = ()
-    # The left, top, right and bottom of a backdrop that scrolls with the map. With None, it stays with the view.
-    backdrop: tuple[_Pixel, _Pixel, _Pixel, _Pixel] | None = None
+    backdrops: Annotated[tuple[Backdrop, ...], Field(min_length=1, max_length=8)] = (Backdrop(),)  # From the back.
+    rounding: tuple[_Share, _Share] = NEAREST  # Of the camera.
 
 
-class Shown(NamedTuple):
-    """What one frame is drawn from."""
-
-    kind: np.ndarray  # By entity.
-    values: np.ndarray
-    mode_age: np.ndarray
-    tiles: np.ndarray  # [layers, y, x]
-    clock: int
-    camera: np.ndarray  # [2]: the point in the middle, in the game's units.
+def declared_looks(spec: EntitySpec) -> tuple[KindLook, ...]:
+    return tuple(
+        KindLook(max([1, *(mode.frames for mode in kind.modes)]), *((0, None) if kind.rotates else (kind.facings,)))
+        for kind in spec.schema.kinds
+    )
 
 
-class Placements(NamedTuple):
-    """One row for each sprite, in no order."""
-
-    pose: np.ndarray  # Below 0 for the backdrop's chunks.
-    corner: np.ndarray  # [sprites, 2]: where its box begins in the frame. Only one that turns has a fraction.
-    size: np.ndarray
-    turn: np.ndarray  # In degrees, clockwise. NaN for one that does not turn.
-    pivot: np.ndarray  # [sprites, 2]: the point of its box about which it turns.
-    group: np.ndarray  # Its kind, or after those its layer of tiles. -1 for the backdrop.
-    foot: np.ndarray  # Among sprites of one depth, the lower on the screen is in front.
-
-    def take(self, rows: np.ndarray) -> "Placements":
-        return Placements(*(column[rows] for column in self))
-
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Whole pixels that hold each sprite, however it is turned."""
-        turns = ~np.isnan(self.turn)[:, None]
-        reach = np.hypot(*np.maximum(self.pivot, self.size - self.pivot).T)[:, None] + 1
-        least = np.where(turns, self.corner + self.pivot - reach, self.corner)
-        most = np.where(turns, self.corner + self.pivot + reach, self.corner + self.size)
-        return np.floor(least).astype(int), np.ceil(most).astype(int)
-
-    def within(self, least: np.ndarray | int, most: np.ndarray | tuple[int, int]) -> "Placements":
-        starts, ends = self.bounds()
-        return self.take(np.all((ends > least) & (starts < most), axis=1))
+def snapped(places: np.ndarray, rounding: np.ndarray | tuple[float, float]) -> np.ndarray:
+    return np.floor(places + rounding + 1e-3)  # Places are stored in float32.
 
 
 class Layout:
+    """Pictures are numbered: the backdrops' chunks, the overlay's, the poses, and then their variants."""
+
     def __init__(self, spec: EntitySpec, config: SpriteConfig) -> None:
         self.spec, self.config, schema = spec, config, spec.schema
-        kinds, tiles = schema.kinds, spec.game.tiles
+        kinds, tiles, looks = schema.kinds, spec.game.tiles, config.kinds
         zoom = np.divide(spec.view, spec.game.frame)
         self.projection = schema.projection * zoom
         self._unprojection = np.linalg.inv(self.projection)
-        self._rotates = np.array([kind.rotates for kind in kinds])
-        self._facings = np.array([1 if kind.rotates else kind.facings for kind in kinds])
-        self._frames = np.array(config.frames).reshape(len(kinds))
+        self._frames, facings, self._on_screen = np.array(
+            [(each.frames, each.facings, each.on_screen) for each in looks]
+        ).T
+        self._turns, self._facings = facings == 0, np.maximum(facings, 1)
+        self._rounding = np.array([each.rounding or (np.nan, np.nan) for each in looks])
         self._gives_frame = np.array([each.frame for each in spec.observed])
         modes = np.array([len(kind.modes) or 1 for kind in kinds])
         self._timing = np.ones((len(kinds), modes.max(), 3), int)
@@ -86,52 +108,91 @@ class Layout:
         # A tile's picture stands on its lowest corner. Entities' boxes come after the tiles'.
         sizes = [np.maximum(np.ceil(zoom * (tile.size or 0)), ground) for tile in tiles]
         anchors = [np.array([size[0] / 2, size[1] - ground[1] / 2]) for size in sizes]
-        sizes += [np.ceil(zoom * kind.size) + 2 * _MARGIN for kind in kinds]
-        anchors += [np.floor(zoom * (kind.anchor or np.divide(kind.size, 2))) + _MARGIN for kind in kinds]
+        for kind, look in zip(kinds, looks, strict=True):
+            size, anchor = np.ceil(zoom * kind.size), np.floor(zoom * (kind.anchor or np.divide(kind.size, 2)))
+            if kind.rotates and look.facings:  # The box must hold it however it is turned.
+                anchor = np.full(2, np.ceil(np.hypot(*np.maximum(anchor, size - anchor))))
+                size = 2 * anchor
+            sizes.append(size + 2 * _MARGIN)
+            anchors.append(anchor + _MARGIN)
         self._sizes, self._anchors = np.array(sizes, int), np.array(anchors)
 
-        left, top, right, bottom = config.backdrop or (0, 0, *spec.view)
-        self._chunks = np.mgrid[left:right:CHUNK, top:bottom:CHUNK].reshape(2, -1).T
-        poses = np.array(config.poses, int)
-        self.sizes = np.concatenate(
-            [np.full((len(self._chunks), 2), CHUNK), self._sizes[self._box_of(poses)]]
-        )  # By picture.
-        self._poses = poses
+        self._poses = np.array(config.poses, int)
+        self._layers = *config.backdrops, Backdrop()  # The overlay is last.
+        self._root_sizes = np.concatenate([self._cut_into_chunks(), self._sizes[self._box_of(self._poses)]])
+        self.vary(np.zeros((0, 4), np.float32), self.chunk_layers < len(config.backdrops))
 
-    @property
-    def chunks(self) -> int:
-        """The backdrop's pictures come first."""
-        return len(self._chunks)
+    def vary(self, splits: np.ndarray, drawn: np.ndarray) -> None:
+        """`splits` are as in `Variants`. `drawn` is by chunk, since the overlay is drawn only where there is a HUD."""
+        self.variants = Variants(self.spec, splits, len(self._root_sizes))
+        self.sizes, self.drawn = self._root_sizes[self.variants.roots], drawn.reshape(len(self.chunk_layers))
 
-    def pictures_of(self, poses: np.ndarray) -> np.ndarray:
+    def origin(self, camera: np.ndarray) -> np.ndarray:
+        """Exactly where the frame's top left corner is, in the pixels of the whole map."""
+        return camera @ self.projection - np.divide(self.spec.view, 2)
+
+    def posed(self, shown: Shown) -> Placements:
+        """The entities and tiles in view, with poses in place of pictures."""
+        origin = self.origin(shown.camera)
+        parts = [self._entities(shown, origin)]
+        if len(shown.tiles):
+            parts.append(self._tiles(shown.tiles, snapped(origin, self.config.rounding)))
+        return Placements(*map(np.concatenate, zip(*parts, strict=True))).within(0, self.spec.view)
+
+    def draw_list(self, shown: Shown) -> Placements:
+        posed = self.posed(shown)
+        pictures = self._pictures_of(posed.picture)
+        parts = (
+            self._chunks(self.origin(shown.camera), shown.clock),
+            posed._replace(picture=pictures).take(pictures >= 0),
+        )
+        sprites = Placements(*map(np.concatenate, zip(*parts, strict=True)))
+        if not len(self.variants.splits):
+            return sprites
+        return sprites._replace(picture=self.variants.choose(sprites.picture, self.features(shown, sprites)))
+
+    def features(self, shown: Shown, sprites: Placements) -> np.ndarray:
+        return features_of(self.spec, shown, sprites, shown.values[:, :2] @ self.projection - self.origin(shown.camera))
+
+    def _pictures_of(self, poses: np.ndarray) -> np.ndarray:
         """A pose that no frame showed takes the nearest of its own kind that one did, or else -1."""
         if not len(self._poses):
-            return np.where(poses < 0, ~poses, -1)
+            return np.full_like(poses, -1)
         above = np.searchsorted(self._poses, poses).clip(max=len(self._poses) - 1)
         options = np.stack([above, (above - 1).clip(min=0)])
         distance = np.where(
             self._box_of(self._poses[options]) == self._box_of(poses), np.abs(self._poses[options] - poses), np.inf
         )
         nearest = np.take_along_axis(options, distance.argmin(0)[None], 0)[0]
-        return np.where(poses < 0, ~poses, np.where(np.isfinite(distance.min(0)), self.chunks + nearest, -1))
-
-    def origin(self, camera: np.ndarray) -> np.ndarray:
-        """The frame's top left corner, in the pixels of the whole map."""
-        return np.floor(camera @ self.projection - np.divide(self.spec.view, 2) + 0.5)
-
-    def draw_list(self, shown: Shown) -> Placements:
-        origin, count = self.origin(shown.camera), len(self._chunks)
-        corners = self._chunks - (origin if self.config.backdrop else 0)
-        still = np.full(count, np.nan), np.zeros((count, 2)), np.full(count, -1), np.zeros(count)
-        parts = [Placements(~np.arange(count), corners, self.sizes[:count], *still), self._entities(shown, origin)]
-        if len(shown.tiles):
-            parts.append(self._tiles(shown.tiles, origin))
-        return Placements(*map(np.concatenate, zip(*parts, strict=True))).within(0, self.spec.view)
+        return np.where(np.isfinite(distance.min(0)), len(self.chunk_layers) + nearest, -1)
 
     def _box_of(self, poses: np.ndarray) -> np.ndarray:
         return np.where(
             poses < self._first[0], poses, self._first[0] + np.searchsorted(self._first, poses, "right") - 1
         )
+
+    def _cut_into_chunks(self) -> np.ndarray:
+        """Returns their sizes. Those of a layer that repeats have several places."""
+        corners, sizes, places = [], [], list[tuple[int, ...]]()
+        for layer in self._layers:
+            periods, first = layer.periods, sum(map(len, corners))
+            width, height = np.where(periods, periods, np.add(layer.travel, self.spec.view))
+            corners.append(own := np.mgrid[0:width:CHUNK, 0:height:CHUNK].reshape(2, -1).T)
+            sizes.append(np.where(periods, np.minimum(periods - own, CHUNK), CHUNK))
+            for repeat in range(max(self.spec.view) // layer.period + 2 if layer.period else 1):
+                places += [(first + index, *corner) for index, corner in enumerate(own + repeat * periods)]
+        self.chunk_corners, self._chunk_places = np.concatenate(corners), np.array(places)
+        self.chunk_layers = np.repeat(np.arange(len(corners)), [len(each) for each in corners])
+        return np.concatenate(sizes)
+
+    def _chunks(self, origin: np.ndarray, clock: int) -> Placements:
+        index, shifts = self._chunk_places[:, 0], np.array([each.shift(origin, clock) for each in self._layers])
+        corners = self._chunk_places[:, 1:] - shifts[self.chunk_layers[index]]
+        shown = self.drawn[index] & np.all((corners > -self.sizes[index]) & (corners < self.spec.view), axis=1)
+        index, corners = index[shown], corners[shown]
+        layer = self.chunk_layers[index]
+        group = np.where(layer < len(self.config.backdrops), BACKDROP, OVERLAY)
+        return Placements(index, corners, self.sizes[index], np.nan * index, 0 * corners, group, layer, index)
 
     def _entities(self, shown: Shown, origin: np.ndarray) -> Placements:
         kind, values = shown.kind, shown.values.astype(float)
@@ -144,14 +205,15 @@ class Layout:
         facings = self._facings[kind]
         facing = np.rint(angle * facings / 360) % facings
         pose = self._first[kind] + ((mode * facings + facing) * self._frames[kind] + frame).astype(int)
-        place, rotates = values[:, :2] @ self.projection, self._rotates[kind]
-        place = np.where(rotates[:, None], place, np.floor(place + 0.5)) - origin
+        on_screen, rounding = self._on_screen[kind, None], self._rounding[kind]
+        place = values[:, :2] @ self.projection - origin * on_screen
+        place = np.where(np.isnan(rounding), place, snapped(place, rounding))
+        place -= snapped(origin, self.config.rounding) * (1 - on_screen)
         heading = np.stack([np.cos(np.radians(angle)), np.sin(np.radians(angle))], 1) @ self.projection
-        turn = np.where(rotates, np.degrees(np.arctan2(heading[:, 1], heading[:, 0])), np.nan)
-        box = self._first[0] + kind
-        return Placements(
-            pose, place - self._anchors[box], self._sizes[box], turn, self._anchors[box], kind, place[:, 1]
-        )
+        turn = np.where(self._turns[kind], np.degrees(np.arctan2(heading[:, 1], heading[:, 0])), 0)
+        turn[~self._turns[kind] & ~np.isnan(rounding[:, 0])] = np.nan
+        size, anchor = self._sizes[self._first[0] + kind], self._anchors[self._first[0] + kind]
+        return Placements(pose, place - anchor, size, turn, anchor, kind, place[:, 1], np.arange(len(kind)))
 
     def _tiles(self, tiles: np.ndarray, origin: np.ndarray) -> Placements:
         side, reach = self.spec.game.tile, self._sizes[: self._first[0]].max(0)
@@ -159,18 +221,15 @@ class Layout:
         cells = np.floor(corners @ self._unprojection / side).astype(int)
         (left, top), (right, bottom) = cells.min(0).clip(min=0), (cells.max(0) + 1).clip(min=0)
         layer, y, x = np.nonzero(tiles[:, top:bottom, left:right] < self.spec.schema.empty_tile)
-        tile = tiles[layer, top + y, left + x].astype(int)
+        cell = layer, top + y, left + x
+        tile = tiles[cell].astype(int)
         place = (np.stack([left + x, top + y], 1) + 0.5) * side @ self.projection - origin
-        corner = np.floor(place - self._anchors[tile] + 0.501)
-        kinds = len(self._rotates)
+        corner = snapped(place - self._anchors[tile], NEAREST)
+        kinds = len(self._turns)
         group = np.where(self._stands[tile], kinds + len(tiles), kinds + layer)
         foot = np.where(self._stands[tile], place[:, 1], place[:, 1] + 1e5 * (layer - len(tiles)))
-        return Placements(tile, corner, self._sizes[tile], np.full(len(tile), np.nan), 0 * corner, group, foot)
-
-
-def in_order(sprites: Placements, depths: np.ndarray) -> Placements:
-    """From back to front. `depths` is by group."""
-    return sprites.take(np.lexsort((sprites.foot, np.where(sprites.group < 0, -1, depths[sprites.group]))))
+        source = np.ravel_multi_index(cell, tiles.shape)
+        return Placements(tile, corner, self._sizes[tile], np.nan * tile, 0 * corner, group, foot, source)
 
 
 def day_phase(spec: EntitySpec, clock: int) -> int:

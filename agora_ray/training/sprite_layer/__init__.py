@@ -1,0 +1,1 @@
+"""Fits the sprites of a game that is learned whole."""

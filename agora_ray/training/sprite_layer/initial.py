@@ -1,0 +1,144 @@
+"""Makes a game's untrained sprites, with all that can be measured from its frames at once."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import torch
+
+from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
+from agora_ray.errors import AgoraError
+from agora_ray.models.sprite_layer.layout import (
+    CHUNK,
+    MAX_BACKDROP,
+    NEAREST,
+    Backdrop,
+    KindLook,
+    Layout,
+    SpriteConfig,
+    declared_looks,
+)
+from agora_ray.models.sprite_layer.placements import Shown
+from agora_ray.models.sprite_layer.sprites import Sprites
+from agora_ray.training.sprite_layer.alignment import fit_rounding
+from agora_ray.training.sprite_layer.parallax import Frame, drifting_layers, following_layers
+from agora_ray.world.entities.schema import ANGLE, FRAME
+from agora_ray.world.entities.spec import EntitySpec
+
+MAX_PIXELS = 60_000_000
+_MAX_FACINGS, _SIGHTINGS = 72, 8  # A kind that turns in steps gets a picture for each, if frames show each so often.
+_ALIGNED, _PAIRS, _PERIOD_FRAMES, _MEDIAN = 200, 24, 50, 15  # Frames.
+_TICKS_APART = 30  # At most, between frames that show what scrolls by itself.
+_MAP = (1, 1)  # The parallax of what scrolls with it.
+
+
+def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Sprites:
+    """With a picture for each pose that the frames show. All are clear but the backdrop, which is their median."""
+    frames = [frame for episode in episodes for frame in episode.frames]
+    shown = [episode.shown(spec, frame) for episode in episodes for frame in episode.frames]
+    layout = Layout(spec, SpriteConfig(_looks(spec, episodes, shown)))
+    origins = np.array([layout.origin(each.camera) for each in shown])
+
+    @cache
+    def grey(index: int) -> np.ndarray:
+        return (frames[index].pixels(spec.view) @ np.full(3, 1 / 3, np.float32)).astype(np.uint8)
+
+    def viewed(index: int) -> Frame:
+        posed = layout.posed(shown[index])
+        return Frame(
+            origins[index], shown[index].clock, grey(index), posed.take(posed.are_entities(spec)).mask(0, spec.view)
+        )
+
+    def moved(one: int, other: int) -> float:
+        share = np.abs((origins[one] - origins[other]) / spec.view).max()
+        return share * (0.03 < share < 0.4)
+
+    def waited(one: int, other: int) -> float:
+        ticks = shown[other].clock - shown[one].clock
+        return ticks * (ticks <= _TICKS_APART and (origins[one] == origins[other]).all())
+
+    apart, still = ([(viewed(one), viewed(other)) for one, other in _pairs(episodes, each)] for each in (moved, waited))
+    sample = range(0, len(frames), len(frames) // _ALIGNED + 1)
+    following, drifting = (
+        following_layers(apart),
+        drifting_layers(still, list(map(viewed, sample[:: len(sample) // _PERIOD_FRAMES + 1]))),
+    )
+    # Once the camera has been seen to move, what stayed with it is known better.
+    layers = following + [each for each in drifting if each.period or not following]
+    rounding = next((each.rounding for each in layers if each.parallax == _MAP), NEAREST)
+    config = dataclasses.replace(layout.config, backdrops=_backdrops(spec, layers, origins), rounding=rounding)
+    aligned = [(shown[index], grey(index)) for index in sample]
+    layout = Layout(spec, dataclasses.replace(config, kinds=fit_rounding(Layout(spec, config), aligned)))
+    poses = np.unique(np.concatenate([layout.posed(each).picture for each in shown]))
+    config = dataclasses.replace(layout.config, poses=tuple(poses.tolist()))
+    if (pixels := Layout(spec, config).sizes.prod(1).sum()) > MAX_PIXELS:
+        cure = "give smaller boxes, fewer facings, `rotates` or a lower `zoom`"
+        raise AgoraError(f"the game's pictures would take {pixels:,} pixels, and may take {MAX_PIXELS:,}: {cure}")
+    sprites = Sprites(config, spec)
+    _paint_backdrop(
+        sprites,
+        frames[:: len(frames) // _MEDIAN + 1],
+        still=not np.ptp(origins, 0).any() and not config.backdrops[0].period,
+    )
+    return sprites
+
+
+def _looks(spec: EntitySpec, episodes: Sequence[SceneEpisode], shown: Sequence[Shown]) -> tuple[KindLook, ...]:
+    looks = list(declared_looks(spec))
+    frames = np.array([*(each.frames for each in looks), 1])
+    for each in episodes:
+        np.maximum.at(frames, each.trajectory.kind, np.nan_to_num(each.trajectory.values[:, FRAME]).astype(int) + 1)
+    kind, angle = (
+        np.concatenate([each.kind for each in shown]),
+        np.concatenate([each.values[:, ANGLE] for each in shown]),
+    )
+    for index, look in enumerate(looks):
+        if not look.facings and (facings := _steps_of_a_turn(angle[kind == index])):
+            look = KindLook(facings=facings)
+        looks[index] = dataclasses.replace(look, frames=int(frames[index]))
+    return tuple(looks)
+
+
+def _steps_of_a_turn(angles: np.ndarray) -> int:
+    """0 if it turns freely. Games turn a picture without smoothing it, which one picture for all angles would blur."""
+    for facings in range(4, _MAX_FACINGS + 1):
+        steps = angles * facings / 360
+        if (np.abs(steps - np.rint(steps)) < 0.01).all():
+            return facings * int(
+                np.bincount(np.rint(steps).astype(int) % facings, minlength=facings).min() >= _SIGHTINGS
+            )
+    return 0
+
+
+def _pairs(episodes: Sequence[SceneEpisode], merit: Callable[[int, int], float]) -> list[tuple[int, int]]:
+    """The best two frames of each of some episodes, if their merit is above 0."""
+    pairs, first = list[tuple[int, int]](), 0
+    for episode in episodes:
+        own = combinations(range(first, first := first + len(episode.frames))[:_PAIRS], 2)
+        if len(pairs) < _PAIRS and (best := max(own, key=lambda pair: merit(*pair), default=None)) and merit(*best):
+            pairs.append(best)
+    return pairs
+
+
+def _backdrops(spec: EntitySpec, layers: Sequence[Backdrop], origins: np.ndarray) -> tuple[Backdrop, ...]:
+    backdrops = []
+    for layer in layers:
+        scrolled = layer.scrolled(origins).astype(int)
+        start, travel = tuple(scrolled.min(0).tolist()), tuple(np.ptp(scrolled, 0).tolist())
+        if max(travel) <= MAX_BACKDROP and not (spec.game.tiles and layer.parallax == _MAP):
+            backdrops.append(dataclasses.replace(layer, start=start, travel=travel))
+    return tuple(backdrops) or (Backdrop(),)
+
+
+@torch.no_grad()
+def _paint_backdrop(sprites: Sprites, frames: Sequence[PackedFrame], still: bool) -> None:
+    layout = sprites.layout
+    median = torch.tensor(np.median([frame.pixels(layout.spec.view) for frame in frames], 0) / 255).permute(2, 0, 1)
+    for index in np.flatnonzero(layout.chunk_layers == 0).tolist():
+        picture, (x, y) = sprites.pictures[index], layout.chunk_corners[index]
+        picture[:3], picture[3] = median.flatten(1).median(1).values[:, None, None], 1
+        if still:
+            part = median[:, y : y + CHUNK, x : x + CHUNK]
+            picture[:3, : part.shape[1], : part.shape[2]] = part
