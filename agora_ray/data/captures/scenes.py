@@ -57,11 +57,8 @@ class SceneEpisode:
     def _history(self) -> tuple[np.ndarray, ...]:
         """By row, its age, for how long it has been in its mode, its last step, and the way that it last moved."""
         order = np.argsort(self.trajectory.id, kind="stable")
-        values, new, number = (
-            self.trajectory.values[order],
-            self.trajectory.new[order],
-            np.arange(len(order), dtype=np.int32),
-        )
+        values, new = self.trajectory.values[order], self.trajectory.new[order]
+        number = np.arange(len(order), dtype=np.int32)
         step = ((points(values) - np.roll(points(values), 1)) * ~new).astype(np.complex64)
         born, entered, moved = (
             np.maximum.accumulate(number * (new | each))

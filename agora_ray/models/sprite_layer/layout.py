@@ -142,10 +142,8 @@ class Layout:
     def draw_list(self, shown: Shown) -> Placements:
         posed = self.posed(shown)
         pictures = self._pictures_of(posed.picture)
-        parts = (
-            self._chunks(self.origin(shown.camera), shown.clock),
-            posed._replace(picture=pictures).take(pictures >= 0),
-        )
+        chunks = self._chunks(self.origin(shown.camera), shown.clock)
+        parts = chunks, posed._replace(picture=pictures).take(pictures >= 0)
         sprites = Placements(*map(np.concatenate, zip(*parts, strict=True)))
         if not len(self.variants.splits):
             return sprites

@@ -47,26 +47,11 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
 
     def viewed(index: int) -> Frame:
         posed = layout.posed(shown[index])
-        return Frame(
-            origins[index], shown[index].clock, grey(index), posed.take(posed.are_entities(spec)).mask(0, spec.view)
-        )
+        covered = posed.take(posed.are_entities(spec)).mask(0, spec.view)
+        return Frame(origins[index], shown[index].clock, grey(index), covered)
 
-    def moved(one: int, other: int) -> float:
-        share = np.abs((origins[one] - origins[other]) / spec.view).max()
-        return share * (0.03 < share < 0.4)
-
-    def waited(one: int, other: int) -> float:
-        ticks = shown[other].clock - shown[one].clock
-        return ticks * (ticks <= _TICKS_APART and (origins[one] == origins[other]).all())
-
-    apart, still = ([(viewed(one), viewed(other)) for one, other in _pairs(episodes, each)] for each in (moved, waited))
     sample = range(0, len(frames), len(frames) // _ALIGNED + 1)
-    following, drifting = (
-        following_layers(apart),
-        drifting_layers(still, list(map(viewed, sample[:: len(sample) // _PERIOD_FRAMES + 1]))),
-    )
-    # Once the camera has been seen to move, what stayed with it is known better.
-    layers = following + [each for each in drifting if each.period or not following]
+    layers = _layers(episodes, origins / spec.view, viewed, sample[:: len(sample) // _PERIOD_FRAMES + 1])
     rounding = next((each.rounding for each in layers if each.parallax == _MAP), NEAREST)
     config = dataclasses.replace(layout.config, backdrops=_backdrops(spec, layers, origins), rounding=rounding)
     aligned = [(shown[index], grey(index)) for index in sample]
@@ -77,11 +62,8 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
         cure = "give smaller boxes, fewer facings, `rotates` or a lower `zoom`"
         raise AgoraError(f"the game's pictures would take {pixels:,} pixels, and may take {MAX_PIXELS:,}: {cure}")
     sprites = Sprites(config, spec)
-    _paint_backdrop(
-        sprites,
-        frames[:: len(frames) // _MEDIAN + 1],
-        still=not np.ptp(origins, 0).any() and not config.backdrops[0].period,
-    )
+    still = not np.ptp(origins, 0).any() and not config.backdrops[0].period
+    _paint_backdrop(sprites, frames[:: len(frames) // _MEDIAN + 1], still)
     return sprites
 
 
@@ -90,10 +72,8 @@ def _looks(spec: EntitySpec, episodes: Sequence[SceneEpisode], shown: Sequence[S
     frames = np.array([*(each.frames for each in looks), 1])
     for each in episodes:
         np.maximum.at(frames, each.trajectory.kind, np.nan_to_num(each.trajectory.values[:, FRAME]).astype(int) + 1)
-    kind, angle = (
-        np.concatenate([each.kind for each in shown]),
-        np.concatenate([each.values[:, ANGLE] for each in shown]),
-    )
+    kind = np.concatenate([each.kind for each in shown])
+    angle = np.concatenate([each.values[:, ANGLE] for each in shown])
     for index, look in enumerate(looks):
         if not look.facings and (facings := _steps_of_a_turn(angle[kind == index])):
             look = KindLook(facings=facings)
@@ -106,10 +86,29 @@ def _steps_of_a_turn(angles: np.ndarray) -> int:
     for facings in range(4, _MAX_FACINGS + 1):
         steps = angles * facings / 360
         if (np.abs(steps - np.rint(steps)) < 0.01).all():
-            return facings * int(
-                np.bincount(np.rint(steps).astype(int) % facings, minlength=facings).min() >= _SIGHTINGS
-            )
+            sightings = np.bincount(np.rint(steps).astype(int) % facings, minlength=facings)
+            return facings if sightings.min() >= _SIGHTINGS else 0
     return 0
+
+
+def _layers(
+    episodes: Sequence[SceneEpisode], cameras: np.ndarray, viewed: Callable[[int], Frame], sample: range
+) -> list[Backdrop]:
+    """Frames are numbered across the episodes. `cameras` is by frame, in widths and heights of the view."""
+    ticks = [frame.tick for episode in episodes for frame in episode.frames]
+
+    def moved(one: int, other: int) -> float:
+        share = np.abs(cameras[one] - cameras[other]).max()
+        return share * (0.03 < share < 0.4)
+
+    def waited(one: int, other: int) -> float:
+        apart = ticks[other] - ticks[one]
+        return apart * (apart <= _TICKS_APART and (cameras[one] == cameras[other]).all())
+
+    apart, still = ([(viewed(one), viewed(other)) for one, other in _pairs(episodes, each)] for each in (moved, waited))
+    following, drifting = following_layers(apart), drifting_layers(still, list(map(viewed, sample)))
+    # Once the camera has been seen to move, what stayed with it is known better.
+    return following + [each for each in drifting if each.period or not following]
 
 
 def _pairs(episodes: Sequence[SceneEpisode], merit: Callable[[int, int], float]) -> list[tuple[int, int]]:

@@ -50,12 +50,11 @@ def _cover(pairs: Pairs, candidates: Sequence[Backdrop]) -> list[tuple[Backdrop,
         return []
 
     def explained(layer: Backdrop) -> np.ndarray:
-        moves = (
-            layer.scrolled(after.origin, after.clock) - layer.scrolled(one.origin, one.clock) for one, after in pairs
-        )
-        return np.concatenate(
-            [_matches(*pair, at, at - move)[0] for pair, at, move in zip(pairs, edges, moves, strict=True)]
-        )
+        found = []
+        for (before, after), at in zip(pairs, edges, strict=True):
+            move = layer.scrolled(after.origin, after.clock) - layer.scrolled(before.origin, before.clock)
+            found.append(_matches(before, after, at, at - move)[0])
+        return np.concatenate(found)
 
     candidates = [dataclasses.replace(each, rounding=rounding) for each in candidates for rounding in (NEAREST, (0, 0))]
     table, layers = np.array(list(map(explained, candidates))), list[tuple[Backdrop, list[np.ndarray]]]()

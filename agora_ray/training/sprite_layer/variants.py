@@ -64,11 +64,8 @@ def needs(sprites: Sprites, frames: Iterable[tuple[Shown, np.ndarray]]) -> tuple
 def _observe(layout: Layout, shown: Shown, errors: np.ndarray, seen: _Seen, rng: np.random.Generator) -> None:
     """Adds one frame's sightings to `seen`. It clears `errors` in entities' boxes, since those are not the ground's."""
     placed, in_frame = layout.draw_list(shown), Counter[int]()
-    is_entity, features, (least, most) = (
-        placed.are_entities(layout.spec),
-        layout.features(shown, placed),
-        placed.bounds(),
-    )
+    is_entity, features = placed.are_entities(layout.spec), layout.features(shown, placed)
+    least, most = placed.bounds()
     rows = rng.permutation(len(features))
     for own in (rows[is_entity[rows]], rows[~is_entity[rows]]):
         for row, picture in zip(own.tolist(), placed.picture[own].tolist(), strict=True):
