@@ -10,7 +10,7 @@ from PIL import Image
 from agora_ray.bundle import Bundle
 from agora_ray.inference.networks import load_network
 from agora_ray.inference.view_cache import Job, View
-from agora_ray.models.sprite_layer.layout import day_phase
+from agora_ray.models.sprite_layer.layout import tints_of
 from agora_ray.models.sprite_layer.placements import Shown
 from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.world.entities.scenes import camera_in
@@ -30,7 +30,8 @@ def shown_in(spec: EntitySpec, state: EntityState, row: int, target: CameraTarge
         camera = camera_in(spec, state, row, target)
     own, status = take(rows, slots), rows["values"][[target, -1], HEALTH:].ravel()
     entities = own["kind"], own["values"], own["age"], own["since_change"][:, MODE], own["steps"][:, 0]
-    return Shown(*entities, state.tiles[row], int(rows["age"][-1]), camera, status)
+    viewer = camera, status, int(rows["values"][target, MODE])
+    return Shown(*entities, state.tiles[row], int(rows["age"][-1]), *viewer)
 
 
 class SceneRenderer:
@@ -87,8 +88,8 @@ class SceneRenderer:
                 size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
             )
             canvas.paste(picture := picture.convert("RGBA"), (x, y), picture)
-        if len(self._tints):
-            canvas = canvas.convert("RGB", tuple(self._tints[day_phase(self.spec, shown.clock)].ravel().tolist()))
+        for tint in tints_of(self.spec, shown):
+            canvas = canvas.convert("RGB", tuple(self._tints[tint].ravel().tolist()))
         return np.asarray(canvas)
 
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from agora_ray.adapter import Tile
 from agora_ray.inference.scene_renderer import SceneRenderer
-from agora_ray.models.sprite_layer.layout import Backdrop, KindLook, SpriteConfig, day_phase
+from agora_ray.models.sprite_layer.layout import Backdrop, KindLook, SpriteConfig, tints_of
 from agora_ray.models.sprite_layer.placements import Shown
 from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.world.entities.spec import EntitySpec, Observed
@@ -40,7 +40,7 @@ def test_serving_draws_what_training_does(seed):
     tiles = rng.integers(3, size=SPEC.map_shape)
     ages, camera = rng.integers(9, size=30), rng.uniform(50, 110, 2)
     shown = Shown(rng.integers(3, size=30), values, ages, ages, np.zeros(30), tiles, 7 * seed, camera, np.zeros(4))
-    trained = sprites(sprites.layout.draw_list(shown), np.zeros(2, int), np.array(SPEC.view), day_phase(SPEC, 7 * seed))
+    trained = sprites(sprites.layout.draw_list(shown), np.zeros(2, int), np.array(SPEC.view), tints_of(SPEC, shown))
     errors = np.abs(SceneRenderer(sprites).draw(shown) - 255 * trained.clamp(0, 1).permute(1, 2, 0).numpy())
     assert trained.std() > 0.05
     assert errors.mean() < 0.7

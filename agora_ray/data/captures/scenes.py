@@ -50,7 +50,7 @@ class SceneEpisode:
         values = filled(spec.schema, kind, trajectory.values[rows], angle)
         viewer = values[trajectory.id[rows] == frame.player][0]
         status = np.concatenate([viewer[HEALTH:], np.nan_to_num(trajectory.values[world, HEALTH:])])
-        scene = trajectory.tiles_at(frame.tick), frame.tick, camera_of(spec, viewer), status
+        scene = trajectory.tiles_at(frame.tick), frame.tick, camera_of(spec, viewer), status, int(viewer[MODE])
         return Shown(kind, values, age, mode_age, step, *scene)
 
     @cached_property

@@ -230,5 +230,12 @@ class Layout:
         return Placements(tile, corner, self._sizes[tile], np.nan * tile, 0 * corner, group, foot, source)
 
 
-def day_phase(spec: EntitySpec, clock: int) -> int:
-    return clock % spec.game.day * DAY_PHASES // spec.game.day if spec.game.day else 0
+def tint_count(spec: EntitySpec) -> int:
+    return DAY_PHASES + max(len(kind.modes[1:]) for kind in spec.schema.kinds) if spec.game.day else 0
+
+
+def tints_of(spec: EntitySpec, shown: Shown) -> tuple[int, ...]:
+    """Those that apply in turn, in a game with a `day`: of its phase, and of any mode of the viewer's but the first."""
+    if not spec.game.day:
+        return ()
+    return shown.clock % spec.game.day * DAY_PHASES // spec.game.day, *[DAY_PHASES + shown.mode - 1] * bool(shown.mode)

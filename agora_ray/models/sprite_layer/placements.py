@@ -21,6 +21,7 @@ class Shown(NamedTuple):
     clock: int
     camera: np.ndarray  # [2]: the point in the middle, in the game's units.
     status: np.ndarray  # What a HUD may show: the viewer's health and attributes, and then the world's attributes.
+    mode: int = 0  # The viewer's.
 
 
 class Placements(NamedTuple):

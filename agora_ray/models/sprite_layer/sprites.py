@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from agora_ray.models.sprite_layer.layout import DAY_PHASES, GROUND, STANDING, Layout, SpriteConfig
+from agora_ray.models.sprite_layer.layout import GROUND, STANDING, Layout, SpriteConfig, tint_count
 from agora_ray.models.sprite_layer.placements import OVERLAY, Placements
 from agora_ray.world.entities.spec import EntitySpec
 
@@ -32,8 +32,8 @@ class Sprites(nn.Module):
         super().__init__()
         self.config, self.layout = config, Layout(spec, config)
         self.pictures = nn.ParameterList(torch.zeros(4, height, width) for width, height in self.layout.sizes.tolist())
-        # By the phase of the spec's day, a colour matrix and an offset, less the identity.
-        self.tints = nn.Parameter(torch.zeros(DAY_PHASES if spec.game.day else 0, 3, 4))
+        # Each is a colour matrix and an offset, less the identity. See `tints_of`.
+        self.tints = nn.Parameter(torch.zeros(tint_count(spec), 3, 4))
         depths = [STANDING] * spec.schema.world_kind + [GROUND] * spec.map_shape[0] + [STANDING]
         depths.append(0)  # See `Placements.in_order`.
         self.register_buffer("depths", torch.tensor(depths, dtype=torch.float32))
@@ -57,7 +57,7 @@ class Sprites(nn.Module):
             self.vary(*(state_dict[prefix + name].cpu().numpy() for name in ("splits", "drawn")))
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
-    def forward(self, sprites: Placements, corner: np.ndarray, size: np.ndarray, phase: int) -> Tensor:
+    def forward(self, sprites: Placements, corner: np.ndarray, size: np.ndarray, tints: tuple[int, ...]) -> Tensor:
         """The crop [3, height, width] of a frame that starts at `corner`, from 0 to 1."""
         sprites = sprites.in_order(self.depths.cpu().numpy())
         least, most = sprites.bounds()
@@ -70,11 +70,9 @@ class Sprites(nn.Module):
         scales = [None if own else shield for own in is_entity]
         places = list(map(_Place, *(least - corner).T.tolist(), scales, thinning, sprites.group == OVERLAY))
         canvas = _Composite.apply(self.depths.new_zeros(3, *size[::-1]), places, *patches)
-        if len(self.tints):
+        for tint in tints:
             canvas = (
-                canvas
-                + torch.einsum("ij,jyx->iyx", self.tints[phase, :, :3], canvas)
-                + self.tints[phase, :, 3, None, None]
+                canvas + torch.einsum("ij,jyx->iyx", self.tints[tint, :, :3], canvas) + self.tints[tint, :, 3:, None]
             )
         return canvas
 

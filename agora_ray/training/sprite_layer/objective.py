@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
-from agora_ray.models.sprite_layer.layout import GROUND, STANDING, Layout, day_phase
+from agora_ray.data.captures.scenes import SceneEpisode
+from agora_ray.models.sprite_layer.layout import GROUND, STANDING, Layout, tints_of
 from agora_ray.models.sprite_layer.placements import Placements
 from agora_ray.models.sprite_layer.sprites import Sprites
 
@@ -26,7 +26,7 @@ class FrameCrop(NamedTuple):
     picture: int  # That of the sprite in its middle.
     sprites: Placements
     corner: np.ndarray
-    phase: int
+    tints: tuple[int, ...]
     pixels: np.ndarray  # uint8 [height, width, 3]
 
 
@@ -35,12 +35,9 @@ class FrameSet:
 
     def __init__(self, layout: Layout, episodes: Iterable[SceneEpisode]) -> None:
         self.layout = layout
-        self.frames: list[tuple[PackedFrame, Placements]] = [
-            (frame, layout.draw_list(episode.shown(layout.spec, frame)))
-            for episode in episodes
-            for frame in episode.frames
-        ]
-        pictures = [each.picture for _, each in self.frames]
+        shown = ((frame, episode.shown(layout.spec, frame)) for episode in episodes for frame in episode.frames)
+        self.frames = [(frame, layout.draw_list(each), tints_of(layout.spec, each)) for frame, each in shown]
+        pictures = [each.picture for _, each, _ in self.frames]
         picture = np.concatenate(pictures)
         self.counts = np.bincount(picture, minlength=len(layout.sizes))  # Of each picture's sightings.
         frame = np.repeat(np.arange(len(pictures)), [len(each) for each in pictures])
@@ -48,7 +45,7 @@ class FrameSet:
 
     def crops(self, index: int, rng: np.random.Generator, wanted: int | None = None) -> Iterator[FrameCrop]:
         """Rare poses get more than their share, and entities more than ground. The first is of the `wanted` picture."""
-        frame, sprites = self.frames[index]
+        frame, sprites, tints = self.frames[index]
         view = np.array(self.layout.spec.view)
         pixels = frame.pixels(self.layout.spec.view)
         is_entity = sprites.are_entities(self.layout.spec)
@@ -63,13 +60,12 @@ class FrameSet:
             size = np.minimum(np.clip(most[row] - least[row] + 8, *_SIDES), view)
             corner = np.clip((least[row] + most[row] - size) // 2 + rng.integers(-4, 5, 2), 0, view - size)
             cut = pixels[corner[1] : corner[1] + size[1], corner[0] : corner[0] + size[0]].copy()
-            phase = day_phase(self.layout.spec, frame.tick)
-            yield FrameCrop(int(sprites.picture[row]), sprites.within(corner, corner + size), corner, phase, cut)
+            yield FrameCrop(int(sprites.picture[row]), sprites.within(corner, corner + size), corner, tints, cut)
 
 
 def _errors(sprites: Sprites, crop: FrameCrop) -> Tensor:
     truth = sprites.depths.new_tensor(crop.pixels).permute(2, 0, 1) / 255
-    return sprites(crop.sprites, crop.corner, np.array(crop.pixels.shape[1::-1]), crop.phase) - truth
+    return sprites(crop.sprites, crop.corner, np.array(crop.pixels.shape[1::-1]), crop.tints) - truth
 
 
 class SpriteLayerObjective:

@@ -25,6 +25,8 @@ _SIGHTINGS, _IN_A_FRAME, _LEAST_SIGHTINGS = 800, 2, 5
 # A split must explain this many times the errors' largest variance, which the best of many random ones does not.
 _SIGNIFICANCE = 22
 _VISIBLE = 1.5  # Levels, on average over the picture.
+# Levels. A frame that is further off at most pixels shows a flash or a change of light, which is no one picture's.
+_WHOLLY_OFF = 4
 _GROWTH = 2_000_000  # Pixels that may be added at once, or as many as there are.
 _HUD_ERROR, _HUD_SHARE, _HUD_PIXELS = 40, 0.3, 12  # So many pixels are so many levels off in that share of frames.
 
@@ -47,8 +49,11 @@ def needs(sprites: Sprites, frames: Iterable[tuple[Shown, np.ndarray]]) -> tuple
         any(each.travel) or each.period for each in layout.config.backdrops
     )
     wrong, count = np.zeros(layout.spec.view[::-1], np.int16), 0
-    for count, (shown, true) in enumerate(frames, 1):  # noqa: B007
+    for shown, true in frames:
         errors = np.subtract(true, renderer.draw(shown), dtype=np.int16)
+        if np.median(np.abs(errors[::8, ::8]).max(-1)) > _WHOLLY_OFF:
+            continue
+        count += 1
         _observe(layout, shown, errors, seen, rng)
         if may_have_hud:
             wrong += reduce(np.maximum, np.abs(errors).transpose(2, 0, 1)) > _HUD_ERROR
