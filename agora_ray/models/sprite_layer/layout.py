@@ -171,7 +171,7 @@ class Layout:
 
     def _cut_into_chunks(self) -> np.ndarray:
         """Returns their sizes. Those of a layer that repeats have several places."""
-        corners, sizes, places = [], [], list[tuple[int, ...]]()
+        corners, sizes, places = list[np.ndarray](), list[np.ndarray](), list[tuple[int, ...]]()
         for layer in self._layers:
             periods, first = layer.periods, sum(map(len, corners))
             width, height = np.where(periods, periods, np.add(layer.travel, self.spec.view))

@@ -23,7 +23,7 @@ from agora_ray.models.sprite_layer.layout import (
 from agora_ray.models.sprite_layer.placements import Shown
 from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.training.sprite_layer.alignment import fit_rounding
-from agora_ray.training.sprite_layer.parallax import Frame, drifting_layers, following_layers
+from agora_ray.training.sprite_layer.parallax import GreyFrame, drifting_layers, following_layers
 from agora_ray.world.entities.schema import ANGLE, FRAME
 from agora_ray.world.entities.spec import EntitySpec
 
@@ -45,10 +45,10 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
     def grey(index: int) -> np.ndarray:
         return (frames[index].pixels(spec.view) @ np.full(3, 1 / 3, np.float32)).astype(np.uint8)
 
-    def viewed(index: int) -> Frame:
+    def viewed(index: int) -> GreyFrame:
         posed = layout.posed(shown[index])
         covered = posed.take(posed.are_entities(spec)).mask(0, spec.view)
-        return Frame(origins[index], shown[index].clock, grey(index), covered)
+        return GreyFrame(origins[index], shown[index].clock, grey(index), covered)
 
     sample = range(0, len(frames), len(frames) // _ALIGNED + 1)
     layers = _layers(episodes, origins / spec.view, viewed, sample[:: len(sample) // _PERIOD_FRAMES + 1])
@@ -92,7 +92,7 @@ def _steps_of_a_turn(angles: np.ndarray) -> int:
 
 
 def _layers(
-    episodes: Sequence[SceneEpisode], cameras: np.ndarray, viewed: Callable[[int], Frame], sample: range
+    episodes: Sequence[SceneEpisode], cameras: np.ndarray, viewed: Callable[[int], GreyFrame], sample: range
 ) -> list[Backdrop]:
     """Frames are numbered across the episodes. `cameras` is by frame, in widths and heights of the view."""
     ticks = [frame.tick for episode in episodes for frame in episode.frames]

@@ -17,14 +17,14 @@ _SAMPLES, _LEAST_SHARE, _MAX_LAYERS = 1000, 0.04, 3
 _PERIODS, _PERIOD_SAMPLES = np.arange(CHUNK, 2049), 100
 
 
-class Frame(NamedTuple):
+class GreyFrame(NamedTuple):
     origin: np.ndarray
     clock: int
     pixels: np.ndarray  # Grey.
     covered: np.ndarray  # By entities' boxes.
 
 
-Pairs = Sequence[tuple[Frame, Frame]]  # Each of one episode.
+Pairs = Sequence[tuple[GreyFrame, GreyFrame]]  # Each of one episode.
 
 
 def following_layers(pairs: Pairs) -> list[Backdrop]:
@@ -34,7 +34,7 @@ def following_layers(pairs: Pairs) -> list[Backdrop]:
     return sorted((layer for layer, _ in layers), key=lambda each: sum(each.parallax))
 
 
-def drifting_layers(pairs: Pairs, others: Sequence[Frame]) -> list[Backdrop]:
+def drifting_layers(pairs: Pairs, others: Sequence[GreyFrame]) -> list[Backdrop]:
     """From frames between which the camera stayed. Empty unless one of them scrolls by itself."""
     speeds = [(0, 0), *(each for speed in _SPEEDS for each in ((speed, 0), (-speed, 0), (0, speed), (0, -speed)))]
     found = _cover(pairs, [Backdrop(speed=each) for each in speeds])
@@ -71,7 +71,7 @@ def _cover(pairs: Pairs, candidates: Sequence[Backdrop]) -> list[tuple[Backdrop,
     return layers
 
 
-def _with_period(layer: Backdrop, pairs: Pairs, edges: Sequence[np.ndarray], others: Sequence[Frame]) -> Backdrop:
+def _with_period(layer: Backdrop, pairs: Pairs, edges: Sequence[np.ndarray], others: Sequence[GreyFrame]) -> Backdrop:
     """The shortest with which its edges are found again in `others`, or else the longest."""
     along, counts = np.not_equal(layer.speed, 0), np.zeros((2, len(_PERIODS)))
     for other, ((first, _), at) in zip(others, cycle(zip(pairs, edges, strict=True))):
@@ -86,7 +86,7 @@ def _with_period(layer: Backdrop, pairs: Pairs, edges: Sequence[np.ndarray], oth
     return dataclasses.replace(layer, period=int(period))
 
 
-def _matches(before: Frame, after: Frame, at: np.ndarray, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _matches(before: GreyFrame, after: GreyFrame, at: np.ndarray, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whether points look the same where they have `moved` [..., points, 2], and whether they are still in view."""
     inside = np.all((moved >= 0) & (moved < np.subtract(after.pixels.shape[::-1], 1)), axis=-1)
     differences = _corner(before.pixels, at) - _corner(after.pixels, (moved * inside[..., None]).astype(int))
@@ -98,7 +98,7 @@ def _corner(pixels: np.ndarray, at: np.ndarray) -> np.ndarray:
     return pixels[at[..., 1:] + (0, 0, 1), at[..., :1] + (0, 1, 0)].astype(int)
 
 
-def _edges(frame: Frame, rng: np.random.Generator) -> np.ndarray:
+def _edges(frame: GreyFrame, rng: np.random.Generator) -> np.ndarray:
     """Those that show a move along either axis."""
     grey = frame.pixels.astype(np.int16)
     steps = np.minimum(*(np.abs(each - grey[:-1, :-1]) for each in (grey[1:, :-1], grey[:-1, 1:])))
