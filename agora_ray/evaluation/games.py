@@ -118,10 +118,9 @@ class GameScorer:
             for way in (RANDOM, VARIED)
         }
         # Controls that answered what a player saw miss once chance has moved the target, so they are the last resort.
-        whole = any(ways.values())
-        for name, own in (
-            ways if whole else {"recorded, in stretches": [each.trajectory for each in episodes]}
-        ).items():
+        if not (whole := any(ways.values())):
+            ways = {"recorded, in stretches": [each.trajectory for each in episodes]}
+        for name, own in ways.items():
             if not own:
                 continue
             true, made, pairs = replay_freely(

@@ -16,7 +16,7 @@ from agora_ray.world.entities.trajectory import Trajectory
 from agora_ray.world.records import concatenate, take
 
 _MAX_BYTES = 1150 << 20
-_SENSED_BYTES = 128  # Of a row's neighbours and contacts.
+_CONTACT_BYTES = 128  # Of a row's neighbours and contacts.
 _GROUP_ROWS = 2_000_000  # Of trajectories that are walked side by side.
 _SENSE_BYTES = 8 << 20  # Of distances and maps, in one call to `sense`.
 _STEERED = 0.1  # The share of agents' rows that are shown as if a script had asked for what they did.
@@ -90,7 +90,7 @@ def _chances(schema: Schema, statistics: Statistics, trajectories: Sequence[Traj
         busy.append(flags[:-1] | flags[1:] | (each.counts > np.roll(each.counts, 1)) | (np.arange(len(each)) == 0))
     busy_rows = sum(int(each.counts[own].sum()) for each, own in zip(trajectories, busy, strict=True))
     quiet_rows = sum(len(each.id) for each in trajectories) - busy_rows
-    row_bytes = schema.row.itemsize + 4 * (schema.columns + statistics.child_kinds) + _SENSED_BYTES
+    row_bytes = schema.row.itemsize + 4 * (schema.columns + statistics.child_kinds) + _CONTACT_BYTES
     row_bytes += statistics.solid.shape[1] and 32 + 2 * PROBES * statistics.solid.shape[1]
     room = _MAX_BYTES / row_bytes
     for_busy = min(max(room * 2 / 3, room - quiet_rows) / max(busy_rows, 1), 1)

@@ -77,14 +77,9 @@ class Featurizer:
             batch.cache[phase] = self._context(phase, batch)
         world_dense, world_tokens, offspring = batch.cache[phase]
         world = batch.world[index]
-        counts = [
-            offspring[index],
-            *(
-                [self.hits.victims(batch, TERMS - UNITS)[index].reshape(len(index), -1)]
-                if phase == Phase.EFFECTS
-                else []
-            ),
-        ]
+        counts = [offspring[index]]
+        if phase == Phase.EFFECTS:
+            counts.append(self.hits.victims(batch, TERMS - UNITS)[index].reshape(len(index), -1))
         dense = np.concatenate(
             [*own_dense, world_dense[world], *(np.minimum(each, 4) / 2 for each in counts)], 1, dtype=float
         )
@@ -236,10 +231,8 @@ class Featurizer:
         pair_rows, slot = np.nonzero(batch.neighbours[index] >= 0)
         schema, other_index = self._schema, batch.neighbours[index[pair_rows], slot]
         seer = own_index = index[pair_rows]
-        if phase in (
-            Phase.WORLD,
-            Phase.ENDING,
-        ):  # Each is paired with its nearest player, of another kind if it can be.
+        if phase in (Phase.WORLD, Phase.ENDING):
+            # Each is paired with its nearest player, of another kind if it can be.
             kind, near = batch.rows["kind"], batch.neighbours[other_index]
             slot = (schema.is_player[kind[near]] & (kind[near] != kind[other_index, None]) & (near >= 0)).argmax(1)
             seer, own_index = other_index, batch.neighbours[other_index, slot]

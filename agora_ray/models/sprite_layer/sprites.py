@@ -93,13 +93,11 @@ class Sprites(nn.Module):
     @classmethod
     def from_tensors(cls, config: SpriteConfig, spec: EntitySpec, tensors: Mapping[str, np.ndarray]) -> "Sprites":
         sprites, boxes = cls(config, spec), tensors["boxes"]
-        sprites.vary(tensors["splits"], tensors["drawn"])
+        sprites.load_state_dict({name: torch.tensor(tensors[name]) for name in _TABLES}, strict=False)
         atlas = torch.tensor(tensors["atlas"].astype(np.uint8, casting="equiv")) / 255
         parts = atlas.split((boxes[:, 2:] - boxes[:, :2]).prod(1).tolist())
-        weights = sprites.state_dict() | {name: torch.tensor(tensors[name]) for name in _TABLES}
         for picture, part, (left, top, right, bottom) in zip(sprites.pictures, parts, boxes.tolist(), strict=True):
             picture.data[:, top:bottom, left:right] = part.T.reshape(4, bottom - top, right - left)
-        sprites.load_state_dict(weights)
         return sprites
 
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.data.captures.scenes import SceneEpisode
+from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
 from agora_ray.models.sprite_layer.layout import GROUND, STANDING, Layout, tints_of
 from agora_ray.models.sprite_layer.placements import Placements
 from agora_ray.models.sprite_layer.sprites import Sprites
@@ -20,6 +20,8 @@ _SIDES = 64, 192  # Of a crop, at least and at most.
 _SCORED_FRAMES, _DEPTH_CROPS = 40, 20
 _UNSEEN = 0.003  # An error that is added to all, so that gains which nobody could see take no training time.
 _AVERAGE_SPAN = 0.1  # The share of a picture's steps that its moving average spans.
+
+Filmed = tuple[SceneEpisode, PackedFrame]
 
 
 class FrameCrop(NamedTuple):
@@ -33,9 +35,9 @@ class FrameCrop(NamedTuple):
 class FrameSet:
     """Recorded frames, each with the sprites that it shows."""
 
-    def __init__(self, layout: Layout, episodes: Iterable[SceneEpisode]) -> None:
+    def __init__(self, layout: Layout, filmed: Iterable[Filmed]) -> None:
         self.layout = layout
-        shown = ((frame, episode.shown(layout.spec, frame)) for episode in episodes for frame in episode.frames)
+        shown = ((frame, episode.shown(layout.spec, frame)) for episode, frame in filmed)
         self.frames = [(frame, layout.draw_list(each), tints_of(layout.spec, each)) for frame, each in shown]
         pictures = [each.picture for _, each, _ in self.frames]
         picture = np.concatenate(pictures)
@@ -130,12 +132,11 @@ class SpriteOptimizer:
             average.lerp_(weight, 1 / (1 + _AVERAGE_SPAN * count))
 
 
-def scored_crops(layout: Layout, episodes: Sequence[SceneEpisode]) -> list[FrameCrop]:
+def scored_crops(layout: Layout, filmed: Sequence[Filmed]) -> list[FrameCrop]:
     """The same parts of the same frames, whatever variants the layout has."""
     rng, plain = np.random.default_rng(0), Layout(layout.spec, layout.config)
-    filmed = [(episode, frame) for episode in episodes for frame in episode.frames]
     picked = [filmed[index] for index in rng.permutation(len(filmed))[:_SCORED_FRAMES]]
-    frames, crops = FrameSet(plain, [SceneEpisode("", each.trajectory, [frame]) for each, frame in picked]), []
+    frames, crops = FrameSet(plain, picked), []
     for index, (episode, frame) in enumerate(picked):
         sprites = layout.draw_list(episode.shown(layout.spec, frame))
         for crop in frames.crops(index, rng):

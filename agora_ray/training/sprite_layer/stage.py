@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -39,8 +40,10 @@ class SpriteStage:
         self._live, self.best, self._group = live, best, group
         self.candidate = copy.deepcopy(self._live)
         self._optimizer = SpriteOptimizer(self._live, self.candidate)
-        pairs = list(zip(episodes, is_held_out, strict=True))
-        training, held_out = ([each for each, held in pairs if held == wanted and each.frames] for wanted in (0, 1))
+        training, held_out = (
+            [(episodes[index], frame) for index in np.flatnonzero(own) for frame in episodes[index].frames]
+            for own in (~is_held_out, is_held_out)
+        )
         self._training, self._held_out, self._turns = training or held_out, held_out or training, 0
         self._lay_out(seed)
 
@@ -72,11 +75,10 @@ class SpriteStage:
     def _vary(self, done: int) -> None:
         spec, known = self._live.layout.spec, len(self._live.splits)
         # The frame after another says little that is new.
-        frames = [
+        frames = self._training[:1] + [
             (episode, frame)
-            for episode in self._training
-            for index, frame in enumerate(episode.frames)
-            if not index or episode.frames[index - 1].tick != frame.tick - 1
+            for (earlier, before), (episode, frame) in pairwise(self._training)
+            if episode is not earlier or before.tick != frame.tick - 1
         ]
         picked = (frames[index] for index in np.random.default_rng(done).permutation(len(frames))[:_VARY_FRAMES])
         splits, drawn = needs(

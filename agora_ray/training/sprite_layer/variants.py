@@ -71,14 +71,17 @@ def _observe(layout: Layout, shown: Shown, errors: np.ndarray, seen: _Seen, rng:
     placed, in_frame = layout.draw_list(shown), Counter[int]()
     is_entity, features = placed.are_entities(layout.spec), layout.features(shown, placed)
     least, most = placed.bounds()
-    rows = rng.permutation(len(features))
-    for own in (rows[is_entity[rows]], rows[~is_entity[rows]]):
-        for row, picture in zip(own.tolist(), placed.picture[own].tolist(), strict=True):
+
+    def sight(rows: np.ndarray) -> None:
+        for row, picture in zip(rows.tolist(), placed.picture[rows].tolist(), strict=True):
             in_frame[picture] += 1
             if in_frame[picture] <= _IN_A_FRAME and len(seen[picture]) < _SIGHTINGS / (1 + 2 * (placed.group[row] < 0)):
                 seen[picture].append((_sketch(_cut(errors, placed, row, least[row], most[row])), features[row]))
-        for (left, top), (right, bottom) in zip(least[is_entity].clip(min=0), most[is_entity], strict=True):
-            errors[top:bottom, left:right] = 0
+
+    rows = rng.permutation(len(features))
+    sight(rows[is_entity[rows]])
+    errors[placed.take(is_entity).mask(0, layout.spec.view)] = 0
+    sight(rows[~is_entity[rows]])
 
 
 def _cut(errors: np.ndarray, placed: Placements, row: int, least: np.ndarray, most: np.ndarray) -> np.ndarray:
