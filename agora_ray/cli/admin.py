@@ -108,6 +108,7 @@ def _print_status(report: dict[str, Any]) -> None:
         "state": state + ("" if report["store_up"] else ", but the store fails"),
         "seats": f"{report['seats_taken']} of {report['seats']} taken",
         "sessions": str(len(sessions)),
+        "views at half size": sum(worker.get("half_size_views", 0) for worker in report["workers"]),
         "queued": str(report["queued"]),
         "expected players": report["expected_players"],
         "renderers": f"{renderers['wanted']} wanted, {renderers['most']} at most",

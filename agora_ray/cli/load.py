@@ -64,6 +64,7 @@ def _figures(player: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "frames a second", _cell("{:.1f}", player["fps"])
     yield "distinct frames a second", _cell("{:.1f}", player["distinct_fps"])
     yield "  baseline: ticks a second", _cell("{:.1f}", ticks)
+    yield "share of frames at full size", _cell("{:.0%}", player["full_size"])
     yield "frame gap, ms: median / p99", _cell("{:.0f}", gap["median"], gap["p99"])
     yield "  longest", _cell("{:.0f}", gap["max"])
     yield "  baseline: one tick", _cell("{:.0f}", 1000 / ticks if ticks else None)

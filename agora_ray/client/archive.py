@@ -38,6 +38,7 @@ class Origin(NamedTuple):
 
     spec: AnySpec
     bundle: str
+    size: tuple[int, int] | None = None  # Of its frames, where the game's own is not wanted. Files do not hold it.
 
     def check_compatible(self, what: str, spec_id: str, game: str, bundle: str) -> None:
         """Raises if `what` cannot be continued with the given spec, and warns if only the bundle differs."""

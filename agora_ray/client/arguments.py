@@ -10,6 +10,8 @@ from agora_ray.world.directing import check_body, check_point
 from agora_ray.world.prefix import CameraTarget
 from agora_ray.world.worlds import AnySpec, AnyState
 
+MIN_SIDE, MAX_SIDE = 8, 2048  # Of a script's frames, in pixels.
+
 
 def plain(value: object, depth: int = 4) -> Any:
     """Turns arrays, tensors, tuples, sets and numpy's numbers into JSON's lists and numbers."""
@@ -23,6 +25,16 @@ def plain(value: object, depth: int = 4) -> Any:
 def read_camera(spec: AnySpec, state: AnyState, camera: object) -> CameraTarget:
     value = plain(camera)
     return check_point(spec, value) if isinstance(value, list) else check_body(state, value)
+
+
+def read_size(size: object) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    sides = None if isinstance(size, set) else plain(size)
+    if isinstance(sides, list) and len(sides) == 2 and all(type(s) is int and MIN_SIDE <= s <= MAX_SIDE for s in sides):
+        return sides[0], sides[1]
+    wanted = f"a width and a height, each a whole number from {MIN_SIDE} to {MAX_SIDE}, such as (160, 120)"
+    raise AgoraError(f"size cannot be {size!r}: give {wanted}")
 
 
 def name_camera(target: CameraTarget) -> int | tuple[float, float]:

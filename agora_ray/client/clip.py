@@ -48,6 +48,8 @@ class Clip:
             stream = container.add_stream("libx264", self.fps, {"crf": str(crf), "preset": "veryfast"})
             stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", _BT601
             for number, frame in enumerate(frames):
+                # H.264 needs even sides, which a size that a script chose may not have.
+                frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
                 if not number:
                     stream.height, stream.width = frame.shape[:2]
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))

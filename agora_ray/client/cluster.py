@@ -10,7 +10,7 @@ from typing import Any
 from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.client import rollouts
 from agora_ray.client.archive import Origin, PathLike
-from agora_ray.client.arguments import plain
+from agora_ray.client.arguments import plain, read_size
 from agora_ray.client.clip import Clip
 from agora_ray.client.driver import WorldDriver
 from agora_ray.client.policies import Actions
@@ -62,13 +62,19 @@ class Cluster(AbstractContextManager["Cluster"]):
         realtime: bool = False,
         *,
         agents: int | Sequence[str] | None = None,
+        size: Sequence[int] | None = None,
     ) -> Session:
-        """A new world. `players` and `agents` are numbers or lists of kinds. It moves when stepped, or in real time."""
+        """A new world. `players` and `agents` are numbers or lists of kinds. It moves when stepped, or in real time.
+
+        `size` is the frames' width and height, where the game's own is not wanted.
+        """
         seed = secrets.randbits(32) if seed is None else plain(seed)
         world = create_world(self._runtime.rules, seed, environment, plain(players), plain(agents))
-        return self._start(world, realtime)
+        return self._start(world, realtime, read_size(size))
 
-    def restore(self, snapshot: Snapshot, seed: int | None = None, *, realtime: bool = False) -> Session:
+    def restore(
+        self, snapshot: Snapshot, seed: int | None = None, *, realtime: bool = False, size: Sequence[int] | None = None
+    ) -> Session:
         """A session that goes on from a snapshot, with the same future unless a `seed` draws another."""
         if not isinstance(snapshot, Snapshot):
             raise AgoraError("restore takes a Snapshot: `session.snapshot()`, `recording[n:].start` or `Snapshot.load`")
@@ -76,7 +82,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         world = snapshot._world.copy()
         if seed is not None:
             world.seed[0] = check_seed(plain(seed))
-        return self._start(world, realtime)
+        return self._start(world, realtime, read_size(size) or snapshot._origin.size)
 
     def rollout(
         self, sessions: Sequence[Session], updates: int, actions: ManyActions = None, *, progress: bool = True
@@ -94,10 +100,14 @@ class Cluster(AbstractContextManager["Cluster"]):
         finally:
             cancelled.set()
 
-    def replay(self, recording: Recording, camera: Camera = 0, *, progress: bool = True) -> Clip:
-        """Renders a recording's states, as seen from any slot or place."""
+    def replay(
+        self, recording: Recording, camera: Camera = 0, *, size: Sequence[int] | None = None, progress: bool = True
+    ) -> Clip:
+        """Renders a recording's states, as seen from any slot or place, and by default at its session's `size`."""
         self._check_recording(recording)._origin.check_compatible("this recording", *self._spec_and_bundle())
-        return rollouts.render_clip(self._runtime, recording, camera, progress)
+        return rollouts.render_clip(
+            self._runtime, recording, camera, read_size(size) or recording._origin.size, progress
+        )
 
     def rerun(self, recording: Recording, *, progress: bool = True) -> Recording:
         """Simulates a recording again from its inputs. With the bundle that made it, the states are the same."""
@@ -187,9 +197,9 @@ class Cluster(AbstractContextManager["Cluster"]):
             raise AgoraError(f"give one dict of actions for all {len(drivers)} sessions, or a list with one for each")
         return rollouts.roll_out(drivers, count, by_session, progress, cancelled) if drivers else []
 
-    def _start(self, world: AnyState, realtime: bool) -> Session:
+    def _start(self, world: AnyState, realtime: bool, size: tuple[int, int] | None) -> Session:
         runtime = self._runtime
-        stepped = SteppedDriver(runtime, world)
+        stepped = SteppedDriver(runtime, world, size)
         if not realtime:
             return self._add_session(stepped)
         if sum(session.realtime and not session._driver.ended for session in self._sessions) >= MAX_REALTIME:

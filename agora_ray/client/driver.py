@@ -3,7 +3,7 @@
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from agora_ray.client.archive import Origin
 from agora_ray.client.policies import CheckedPolicy
 from agora_ray.client.recording import Recording
 from agora_ray.errors import AgoraError
+from agora_ray.server.media.resizing import resize_clip
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.world.prefix import CameraTarget
 from agora_ray.world.worlds import AnyRules, AnyState
@@ -27,6 +28,28 @@ class Models(Protocol):
 
     def render(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
         """Each camera's frames [ticks, height, width, 3]. Calls with one `history_key` share the renderer's history."""
+
+
+@runtime_checkable
+class RemoteModels(Protocol):
+    def render_resized(
+        self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget], size: tuple[int, int]
+    ) -> list[np.ndarray]:
+        """`Models.render`, with the frames resized before they cross Ray."""
+
+
+def render_at(
+    models: Models,
+    size: tuple[int, int] | None,
+    history_key: str,
+    ticks: AnyState,
+    targets: Sequence[CameraTarget],
+    first: int = 0,
+) -> list[np.ndarray]:
+    """Each camera's frames from the index `first` on, at `size`, or with None at the game's own."""
+    if size and isinstance(models, RemoteModels):
+        return [clip[first:] for clip in models.render_resized(history_key, ticks, targets, size)]
+    return [resize_clip(clip[first:], size) for clip in models.render(history_key, ticks, targets)]
 
 
 class WorldDriver(ABC):

@@ -14,7 +14,7 @@ import numpy as np
 from agora_ray.client.archive import Origin
 from agora_ray.client.arguments import name_camera, plain, read_camera
 from agora_ray.client.clip import Clip
-from agora_ray.client.driver import Models
+from agora_ray.client.driver import Models, render_at
 from agora_ray.client.policies import read_actions
 from agora_ray.client.realtime import RealtimeDriver
 from agora_ray.client.recording import MAX_UPDATES, Recording
@@ -70,7 +70,7 @@ def rerun_recording(models: Models, recording: Recording, progress: bool) -> Rec
     count, state = len(recording), recording._cuts[0]
     cuts = [update for update in recording._cuts.copy() if update < count]
     bounds = sorted({*range(0, count, MAX_CALL_UPDATES), *cuts, count})
-    rerun = Recording(Origin(models.rules.spec, models.bundle_id), state)
+    rerun = Recording(Origin(models.rules.spec, models.bundle_id, recording._origin.size), state)
     with progress_bar("simulating", count, "update", progress) as bar:
         for start, stop in pairwise(bounds):
             steering = np.array(recording._steering[start:stop])
@@ -82,7 +82,9 @@ def rerun_recording(models: Models, recording: Recording, progress: bool) -> Rec
     return rerun.stop()
 
 
-def render_clip(models: Models, recording: Recording, camera: object, progress: bool) -> Clip:
+def render_clip(
+    models: Models, recording: Recording, camera: object, size: tuple[int, int] | None, progress: bool
+) -> Clip:
     if not len(recording):
         raise AgoraError("this recording is empty")
     spec, ticks = models.rules.spec, recording._states(len(recording))
@@ -95,7 +97,7 @@ def render_clip(models: Models, recording: Recording, camera: object, progress: 
     parts = []
     with progress_bar("rendering", len(ticks) // TICKS_PER_UPDATE, "update", progress) as bar:
         for first in range(0, len(ticks), _TICKS_PER_RENDER):
-            parts += models.render(history_key, ticks[first : first + _TICKS_PER_RENDER], [target])
+            parts += render_at(models, size, history_key, ticks[first : first + _TICKS_PER_RENDER], [target])
             bar.update(len(parts[-1]) // TICKS_PER_UPDATE)
     return Clip(spec, np.concatenate(parts), ticks, name_camera(target))
 

@@ -65,7 +65,12 @@ class Runtime:
         return state_from_bytes(self.rules.spec, ticks)
 
     def render(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
-        return [clip.copy() for clip in self._call(self._renderer.draw, ticks.to_bytes(), history_key, targets)]
+        return self.render_resized(history_key, ticks, targets, None)
+
+    def render_resized(
+        self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget], size: tuple[int, int] | None
+    ) -> list[np.ndarray]:
+        return [clip.copy() for clip in self._call(self._renderer.draw, ticks.to_bytes(), history_key, targets, size)]
 
     def start_realtime(self, session: str, world: AnyState) -> ActorHandle:
         """Starts an actor that runs the world in real time, for as long as its handle is held."""

@@ -11,7 +11,7 @@ from agora_ray.client import rollouts
 from agora_ray.client.arguments import import_optional, name_camera, plain, read_camera
 from agora_ray.client.clip import Clip
 from agora_ray.client.display import show_state
-from agora_ray.client.driver import WorldDriver
+from agora_ray.client.driver import WorldDriver, render_at
 from agora_ray.client.policies import Actions, Policy, check_seat, read_actions, read_policy
 from agora_ray.client.realtime import RealtimeDriver, ServerWorldHandle
 from agora_ray.client.recording import Recording, Snapshot
@@ -71,10 +71,11 @@ class Session(AbstractContextManager["Session"]):
             raise AgoraError(f"render must be True, False or a list of cameras, such as [{render!r}]")
         if isinstance(cameras, bool):
             cameras = driver.seats if cameras else []
+        size = driver.origin.size
         with driver.lock:
             targets = [read_camera(driver.spec, driver.world(), camera) for camera in cameras]
             transition = driver.step(held)
-            clips = driver.models.render(self._name, transition.ticks, targets) if targets else []
+            clips = render_at(driver.models, size, self._name, transition.ticks, targets) if targets else []
         frames = dict(zip(map(name_camera, targets), clips, strict=True))
         return read_step(driver.spec, transition.before, transition.ticks, frames)
 
@@ -107,7 +108,7 @@ class Session(AbstractContextManager["Session"]):
             camera = (self.seats + bodies)[0] if self.seats or bodies else (middle, middle)
         read_camera(self._driver.spec, world, camera)  # So that a bad camera fails before the world moves.
         recording = self.rollout(updates, actions, progress=progress)
-        return rollouts.render_clip(self._driver.models, recording, camera, progress)
+        return rollouts.render_clip(self._driver.models, recording, camera, recording._origin.size, progress)
 
     def control(self, slot: int, policy: "Policy | None") -> None:
         """Puts an action, a function or a torch module in charge of a seat of yours or an agent. None takes it off."""

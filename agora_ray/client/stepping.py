@@ -24,8 +24,8 @@ _MAX_CALL_WORK = 256  # Updates times worlds.
 
 
 class SteppedDriver(WorldDriver):
-    def __init__(self, models: Models, world: AnyState) -> None:
-        super().__init__(models, Origin(models.rules.spec, models.bundle_id))
+    def __init__(self, models: Models, world: AnyState, size: tuple[int, int] | None = None) -> None:
+        super().__init__(models, Origin(models.rules.spec, models.bundle_id, size))
         self.state = world
         self.lock = threading.RLock()
 

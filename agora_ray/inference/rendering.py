@@ -56,7 +56,7 @@ class Pipeline:
             for window, camera in zip(to_host(windows), cameras, strict=True)
         ]
 
-    def render_for_encoder(self, jobs: Sequence[Job]) -> list[Sequence[np.ndarray]]:
+    def render_for_encoder(self, jobs: Sequence[Job], half: bool = False) -> list[Sequence[np.ndarray]]:
         """Each view's pictures for a video encoder. A GPU gives YUV planes, which halves the copy to the host."""
         clips: list[Sequence[np.ndarray]] = []
         for windows, cameras in self._batches(jobs):

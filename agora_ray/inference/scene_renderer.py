@@ -64,7 +64,7 @@ class SceneRenderer:
         """For each view, uint8 RGB [T, height, width, 3]."""
         return [np.stack(clip) for clip in self.render_for_encoder(jobs)]
 
-    def render_for_encoder(self, jobs: Sequence[Job]) -> list[Sequence[np.ndarray]]:
+    def render_for_encoder(self, jobs: Sequence[Job], half: bool = False) -> list[Sequence[np.ndarray]]:
         clips: list[Sequence[np.ndarray]] = []
         for _, ticks, target in jobs:
             assert isinstance(ticks, EntityState)

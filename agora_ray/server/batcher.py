@@ -28,6 +28,7 @@ class Batcher(Generic[Job, Result]):
         self._began: float | None = None
         self._failures = 0
         self.failure: str | None = None  # What the last job to fail raised.
+        self.late = False  # Whether a job was superseded between the last batch and the current one.
 
     def busy_seconds(self) -> float:
         """How long the current batch has been running. Infinite for a model that keeps failing."""
@@ -60,10 +61,11 @@ class Batcher(Generic[Job, Result]):
     def _drain(self) -> None:
         taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
         batch = [(job, future) for job, future in taken if future.set_running_or_notify_cancel()]
+        self.late |= len(batch) < len(taken)
         if batch:
             self._began = uptime.now()
             self._run_batch(batch)
-            self._began = None
+            self._began, self.late = None, False
 
     def _run_batch(self, batch: list[tuple[Job, Future[Result]]]) -> None:
         try:

@@ -31,11 +31,12 @@ class Rehearsal:
         name: str = "Ada",
         watching: bool = False,
         physics: Physics = physics.resolve,
+        view: tuple[int, int] = VIEW,
     ) -> None:
         self.tab, (self.rules, self.state), self.names = tab, world, {0: name}
         self.editor, self._engine = self.rules.editor(self.state), Engine(self.rules, physics, {})
         spec, self.ack = self.rules.spec, 0
-        tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, VIEW, None)))
+        tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, view, None)))
         tab.page.goto(url)
         expect(tab.page.locator("#lobby")).to_be_visible()
         tab.page.evaluate(SCRIPT, watching)

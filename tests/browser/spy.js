@@ -26,9 +26,11 @@ spy.look = () =>
     const onFrame = (now, { rtpTimestamp }) => {
       const state = spy.states.get(rtpTimestamp);
       if (!state || state.tick < since) return video.requestVideoFrameCallback(onFrame);
-      const [width, height] = [video.videoWidth, video.videoHeight];
+      // At the view's size, which states are in. On a busy machine the video may have half of that.
+      const { style } = document.getElementById("game");
+      const [width, height] = ["--columns", "--rows"].map((name) => Number(style.getPropertyValue(name)));
       const pen = new OffscreenCanvas(width, height).getContext("2d");
-      pen.drawImage(video, 0, 0);
+      pen.drawImage(video, 0, 0, width, height);
       const bytes = Array.from(pen.getImageData(0, 0, width, height).data, (byte) => String.fromCharCode(byte));
       // The page asked for this frame first, so its tags are already in place.
       const stage = video.getBoundingClientRect();

@@ -147,7 +147,7 @@ def test_a_gpu_enlarges_an_edge_more_crisply_than_the_browser(tab: Tab, server) 
       WebGL2RenderingContext.prototype.getParameter = function (name) {
         return name === 0x9246 ? "A real one" : getParameter.call(this, name);
       };""")
-    stage = Rehearsal(tab, server.url, arena())
+    stage = Rehearsal(tab, server.url, arena(), view=(296, 216))  # Small enough to count as pixel art.
     if not tab.page.evaluate("document.createElement('canvas').getContext('webgl2') !== null"):
         pytest.skip("this browser has no WebGL 2")
     columns = tab.page.evaluate("""async () => {

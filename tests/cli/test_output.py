@@ -21,6 +21,7 @@ DELAY = {"median": 1234.5, "p95": 2345.6, "first_quarter": 80.0, "last_quarter":
 PLAYER = {
     "fps": 29.5,
     "distinct_fps": 28.5,
+    "full_size": 0.9,
     "ticks_per_second": 30.0,
     "frame_gap_ms": {"median": 33.3, "p99": 51.0, "max": 77.0},
     "input_to_ack_ms": DELAY,

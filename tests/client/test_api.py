@@ -29,6 +29,21 @@ def test_importing_the_package_loads_neither_torch_nor_ray():
     assert {"agora_ray", "torch", "ray"} & set(modules) == {"agora_ray"}
 
 
+def test_a_size_holds_for_steps_forks_and_replays(cluster, tmp_path):
+    session, shape = cluster.create_session(seed=7, size=(85, 63)), (2, 63, 85, 3)
+    recording = session.rollout(2)
+    for each in (session, session.fork(), cluster.restore(recording[1:].start)):
+        assert each.step().frames[0].shape == shape
+    for clip in (session.film(1), cluster.replay(recording[1:]), cluster.replay(cluster.rerun(recording[:1]))):
+        assert clip.frames.shape == shape
+    clip.save(tmp_path / "odd.mp4")
+    assert "<video" in clip._repr_html_()
+    assert cluster.replay(recording, size=(16, 8)).frames.shape == (4, 8, 16, 3)
+    assert agora_ray.gym_env(observation="pixels", cluster=cluster, size=(85, 63)).reset()[0].shape == shape[1:]
+    with pytest.raises(AgoraError, match="size cannot be 84"):
+        cluster.create_session(size=84)
+
+
 def test_a_step_gives_frames_state_and_events(session):
     before = session.state
     assert before.present.tolist() == [True, True, False, False] + [True] * AGENTS

@@ -27,6 +27,7 @@ def test_two_players_are_measured(server):
     assert sorted(player["seat"] for player in report["players"]) == [0, 1], "one room"
     for player in report["players"]:
         assert 0 < player["distinct_fps"] <= player["fps"]
+        assert 0 <= player["full_size"] <= 1
         assert player["ticks_per_second"] > 0
         assert player["bodies_in_view"] >= 1
         for delay in (player["input_to_ack_ms"], player["input_to_frame_ms"]):
@@ -88,7 +89,7 @@ def test_frames_carry_the_timestamps_that_states_name(server):
 
 def test_a_player_cut_off_is_reported_with_the_cause(server):
     async def play() -> Bot:
-        bot = Bot(server.url, 0, "cut off", ["attack"], 60)
+        bot = Bot(server.url, 0, "cut off", {"buttons": ["attack"], "view": [640, 480]}, 60)
         await bot.join()
         assert bot.failure is None
         httpx.delete(f"{server.url}/v1/tickets/{bot.player.ticket['ticket']}", trust_env=False)

@@ -61,7 +61,7 @@ def test_one_small_body_moving_is_distinct():
 
 def run(delay: Callable[[float], float], origin: int = 5, video_until: float = 99.0) -> dict:
     """An input per update for 9 s. Its state comes `delay` later, and its two frames 10 and 43 ms after that."""
-    stats, random = PlayerStats(), np.random.default_rng(0)
+    stats, random = PlayerStats((32, 32)), np.random.default_rng(0)
     for update in range(135):
         now, rtp = update / 15, origin + 6000 * update
         answered = now + delay(now)
@@ -102,5 +102,13 @@ def test_video_that_stops_shows_as_a_gap_and_unanswered_inputs():
 
 
 def test_a_player_who_got_nothing_has_no_delays():
-    figures = PlayerStats().summary(0, 2)
+    figures = PlayerStats((32, 32)).summary(0, 2)
     assert (figures["fps"], figures["ticks_per_second"], figures["input_to_frame_ms"]["median"]) == (0, None, None)
+
+
+def test_frames_at_half_size_count_as_frames_but_not_as_full_size():
+    stats, ground = PlayerStats((296, 216)), landscape()
+    for number, step in enumerate([1, 2, 1, 1]):
+        stats.add_frame(number / 4, 3000 * number, ground[::step, 4 * number : 4 * number + 296 : step])
+    figures = stats.summary(0, 1)
+    assert (figures["fps"], figures["distinct_fps"], figures["full_size"]) == (4, 4, 0.75)

@@ -13,6 +13,7 @@ from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 from agora_ray.client.loadtest.aiortc_internals import offer_only
 from agora_ray.client.loadtest.player import HeadlessPlayer
 from agora_ray.games.cinderkeep.spec import SPEC
+from agora_ray.server.media.downscaling import half_size
 from agora_ray.world.prefix import VIEW
 from agora_ray.world.state import AGENTS
 from tests.servers import bearer, eventually
@@ -42,7 +43,8 @@ def test_people_join_and_leave_mid_game(server, room):
 
             ada = await join("Ada", environment=SPEC.environments[1], kind=SPEC.playable[2])
             assert (ada.state["environment"], ada.state["you"]["kind"]) == (SPEC.environments[1], SPEC.playable[2])
-            assert ((ada.frame.width, ada.frame.height), ada.state["agents"]) == (VIEW, AGENTS)
+            assert (ada.frame.width, ada.frame.height) in (VIEW, half_size(VIEW))
+            assert ada.state["agents"] == AGENTS
             tick = ada.state["tick"]
             bo, cy, di = await join("Bo"), await join("Cy"), await join("Di")
             assert bo.state["tick"] > tick, "the same world, and not a new one"
@@ -176,7 +178,7 @@ def test_a_stock_whep_player_gets_video(server, room):
             await peer.close()
 
     location, frames = asyncio.run(watch())
-    assert {(frame.width, frame.height) for frame in frames} == {VIEW}
+    assert {(frame.width, frame.height) for frame in frames} <= {VIEW, half_size(VIEW)}
     assert server.http.delete(location, headers=token).status_code == 200
     assert server.http.get(f"/v1/tickets/{ticket['ticket']}").json()["state"] == "cancelled"
 

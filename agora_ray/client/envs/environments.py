@@ -45,13 +45,25 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # Lower case, 
         cluster: "Cluster | None" = None,
         game: object = None,
         gpu: bool = False,
+        size: Sequence[int] | None = None,
     ) -> None:
         options = {"slots": slots, "reward": reward, "environment": environment, "agents": agents, "game": game}
         EzPickle.__init__(
-            self, players, observation, render_mode, max_cycles, bundle=bundle, cluster=cluster, gpu=gpu, **options
+            self,
+            players,
+            observation,
+            render_mode,
+            max_cycles,
+            bundle=bundle,
+            cluster=cluster,
+            gpu=gpu,
+            size=size,
+            **options,
         )
         self.render_mode, self.max_cycles = choose("render_mode", render_mode, (None, "rgb_array")), max_cycles
-        task = Task(players, observation, max_cycles, slots, reward, environment, agents, bundle, cluster, game, gpu)
+        task = Task(
+            players, observation, max_cycles, slots, reward, environment, agents, bundle, cluster, game, gpu, size
+        )
         self.task, self._slots, self.actions = task, task.slots, task.actions
         self._seeds = np.random.default_rng()
         self._start_episode(None, None)
@@ -105,7 +117,7 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # Lower case, 
 
     def _start_episode(self, seed: int | None, options: dict[str, Any] | None) -> None:
         self._seeds, world = self.task.start(self._seeds, seed, options)
-        self._driver = SteppedDriver(self.task.models, world)
+        self._driver = SteppedDriver(self.task.models, world, self.task.size)
         self._ticks = join_states([self._driver.state] * TICKS_PER_UPDATE)
         self._cycles = 0
         self._history_key = secrets.token_hex(6)
@@ -116,7 +128,7 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # Lower case, 
         return {name: each for name, each in zip(self._slots, seen, strict=True) if name in names}
 
     def _frames(self, slots: list[int], key_suffix: str = "") -> list[np.ndarray]:
-        return [clip[-1] for clip in self.task.models.render(self._history_key + key_suffix, self._ticks, slots)]
+        return self.task.frames(self._history_key + key_suffix, self._ticks, slots)
 
 
 class gym_env(gymnasium.Env[np.ndarray, Any]):  # Named like `parallel_env`.

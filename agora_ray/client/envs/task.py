@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.client.archive import PathLike
-from agora_ray.client.arguments import plain
-from agora_ray.client.driver import Models
+from agora_ray.client.arguments import plain, read_size
+from agora_ray.client.driver import Models, render_at
 from agora_ray.client.envs.local_models import Networks, source_models
 from agora_ray.client.envs.rewards import Reward, rewards_of
 from agora_ray.client.game_observation import fitted_actions
@@ -41,7 +41,9 @@ class Task:
         cluster: "Cluster | None",
         game: object,
         gpu: bool,
+        size: Sequence[int] | None,
     ) -> None:
+        self.size = read_size(size)
         self.pixels = choose("observation", observation, ("state", "pixels")) == "pixels"
         if type(plain(max_cycles)) is not int or max_cycles < 1:
             raise AgoraError(f"max_cycles must be a whole number, 1 or more, not {max_cycles!r}")
@@ -64,7 +66,11 @@ class Task:
             )
         self._shape: tuple[int, ...] = (observation_size(spec),)
         if self.pixels:
-            self._shape = self.models.render("", join_states([world] * TICKS_PER_UPDATE), wanted[:1])[0].shape[1:]
+            self._shape = self.frames("", join_states([world] * TICKS_PER_UPDATE), wanted[:1])[0].shape
+
+    def frames(self, history_key: str, ticks: AnyState, slots: list[int]) -> list[np.ndarray]:
+        """Each body's view of the last tick."""
+        return [clip[0] for clip in render_at(self.models, self.size, history_key, ticks, slots, first=-1)]
 
     def observation_space(self) -> spaces.Box:
         return spaces.Box(0, 255, self._shape, np.uint8) if self.pixels else spaces.Box(-1, 1, self._shape, np.float32)

@@ -109,6 +109,6 @@ class BatchedEnv(VectorEnv):
             self._ticks[first : first + TICKS_PER_UPDATE] for first in range(0, len(self._ticks), TICKS_PER_UPDATE)
         )
         return [
-            self._task.models.render(key + suffix, ticks, [self._slot])[0][-1]
+            self._task.frames(key + suffix, ticks, [self._slot])[0]
             for key, ticks in zip(self._keys, updates, strict=True)
         ]

@@ -5,7 +5,7 @@ import cmath
 import math
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -28,12 +28,12 @@ SILENCE_SECONDS = 10.0  # This long without a frame, or without state, is a fail
 class Bot:
     """A player that runs in circles, holds its attack on the nearest foe and uses its abilities in turn."""
 
-    def __init__(self, url: str, number: int, room: str, buttons: Sequence[str], timeout: float) -> None:
+    def __init__(self, url: str, number: int, room: str, world: Json, timeout: float) -> None:
         self.name = f"bot {number + 1}"
-        self.stats = PlayerStats()
+        self.stats = PlayerStats(world["view"])
         self.failure: str | None = None
         self.join_ms: float | None = None
-        self._number, self._buttons = number, buttons
+        self._number, self._buttons = number, world["buttons"]
         self._last_frame = self._last_state = 0.0
         self.player = HeadlessPlayer(url, timeout=timeout, name=self.name, room=room)
         self.player.on_frame, self.player.on_state = self._on_frame, self._on_state
@@ -110,7 +110,7 @@ async def run_load(
     world = await _describe(url)
     prefix = f"load-{secrets.token_hex(4)}"
     rooms = [f"{prefix}-{number // world['seats']}" for number in range(players)]
-    bots = [Bot(url, number, room, world["buttons"], timeout) for number, room in enumerate(rooms)]
+    bots = [Bot(url, number, room, world, timeout) for number, room in enumerate(rooms)]
     try:
         progress(f"Joining {url} with {players} player{'s' * (players > 1)}")
         await asyncio.gather(*(bot.join() for bot in bots))
@@ -134,7 +134,7 @@ async def _describe(url: str) -> Json:
     # The key is checked here, so that one which cannot be sent ends the run at once.
     async with aclosing(HttpClient(url, "AGORA_TICKET_KEY")) as api:
         world = await api.json("GET", "/v1/world")
-    if not {"seats", "buttons"} <= world.keys():
+    if not {"seats", "buttons", "view"} <= world.keys():
         raise AgoraError(f"{url} does not answer like an Agora server: check the address")
     return world
 

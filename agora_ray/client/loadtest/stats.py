@@ -30,6 +30,8 @@ class RepeatDetector:
         height, width = (side // BLOCK * BLOCK for side in luma.shape)
         rows = luma[:height, :width].reshape(-1, BLOCK, width).sum(1, dtype=np.int16)
         sums = np.add.reduce([rows[:, column::BLOCK] for column in range(BLOCK)], dtype=np.int16)
+        if self._seen and self._seen[-1].shape != sums.shape:  # The video has changed size.
+            self._seen.clear()
         changed = (np.count_nonzero(np.abs(sums - seen) > LEVELS * BLOCK**2) for seen in self._seen)
         new = all(count >= BLOCKS for count in changed)
         if new:
@@ -40,10 +42,12 @@ class RepeatDetector:
 class PlayerStats:
     """One player's log, a few numbers per message and frame."""
 
-    def __init__(self) -> None:
+    def __init__(self, view: Sequence[int]) -> None:
+        """`view` is the width and height of video at full size."""
+        self._full_shape = view[1], view[0]
         self._repeats = RepeatDetector()
         self._inputs: list[tuple[float, int]] = []
-        self._frames: list[tuple[float, int, bool]] = []
+        self._frames: list[tuple[float, int, bool, bool]] = []
         self._states: list[tuple[float, ...]] = []
         self._stages: list[tuple[float, ...]] = []
         self._rtp: int | None = None
@@ -57,7 +61,7 @@ class PlayerStats:
         self._inputs.append((now, seq))
 
     def add_frame(self, now: float, rtp: int, luma: np.ndarray) -> None:
-        self._frames.append((now, self._unwrap(rtp), self._repeats.is_new(luma)))
+        self._frames.append((now, self._unwrap(rtp), self._repeats.is_new(luma), luma.shape == self._full_shape))
 
     def add_state(self, now: float, state: dict[str, Any]) -> None:
         if state.get("rtp") is None:
@@ -70,7 +74,7 @@ class PlayerStats:
     def summary(self, start: float, end: float) -> dict[str, Any]:
         """The figures between two times. What arrived after `end` only answers the inputs sent before it."""
         sent, seq = _columns(self._inputs, 2)
-        shown, frame_rtp, distinct = _columns(self._frames, 3)
+        shown, frame_rtp, distinct, full_size = _columns(self._frames, 4)
         received, tick, ack, rtp, alive, bodies, agents = _columns(self._states, 7)
         inputs, frames, states = ((start <= times) & (times < end) for times in (sent, shown, received))
         sent, seq = sent[inputs], seq[inputs]
@@ -92,6 +96,7 @@ class PlayerStats:
         return {
             "fps": round(int(frames.sum()) / seconds, 2),
             "distinct_fps": round(float(distinct[frames].sum()) / seconds, 2),
+            "full_size": _mean(full_size[frames]),
             "frame_gap_ms": _percentiles(gaps, median=50, p95=95, p99=99, max=100),
             "ticks_per_second": round(float(np.ptp(tick[states]) / span), 2) if span else None,
             "input_to_ack_ms": _delays(to_ack, (sent - start) / seconds),
@@ -111,7 +116,7 @@ class PlayerStats:
 
     def timeline(self, start: float, end: float) -> dict[str, list[float]]:
         """For each whole second, the distinct frames and the longest gap that ended in it."""
-        shown, _, distinct = _columns(self._frames, 3)
+        shown, _, distinct, _ = _columns(self._frames, 4)
         seconds = int(end - start + 1e-6)
         second = np.floor(shown - start).astype(int)
         inside = (second >= 0) & (second < seconds)

@@ -1,5 +1,6 @@
 """The actor that renders each player's view, encodes it, and sends it to the gateways."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,8 @@ import ray
 from agora_ray.inference.runtime import return_memory
 from agora_ray.ray_utils.cluster import NAMESPACE
 from agora_ray.server.batcher import Batcher
+from agora_ray.server.media.downscaling import LinkDownscaler, LoadDownscaler, Size, half_size
+from agora_ray.server.media.resizing import resize_clip
 from agora_ray.server.media.video import Demand, Update, VideoConfig
 from agora_ray.server.messages import Audience, RendererReport, RenderRequest, Ticks
 from agora_ray.server.session.game_hud import describe_game_view
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
 IDLE_SECONDS = 10  # A stream that nobody has asked for in this time is forgotten.
 _SMOOTHING = 0.01  # The weight of each batch in the measured time of a view.
 _TRIALS = 5
+_TRIAL_SCROLL = 3  # Pixels a frame. A picture that stood still would cost the encoder far less than play does.
+_LIVE_SECONDS = 1  # A stream counts in a report if it has had an update in this time.
 
 
 @dataclass
@@ -42,8 +47,10 @@ class _Stream:
 
     view: "View"
     broadcast: "Broadcast"
+    links: LinkDownscaler
     used: float
     number: int = -1  # Of the last update.
+    halved: bool = False  # Whether anybody got that at half size.
 
 
 class _LiveJob(NamedTuple):
@@ -57,12 +64,22 @@ class _ViewUpdate(NamedTuple):
     states: AnyState
     audience: Audience
     job: _LiveJob
+    demands: dict[str, Demand]  # By connection, each with its size.
+    narrow: bool  # Whether every viewer's link is too narrow for full size.
+
+    @property
+    def half(self) -> bool:
+        return all(demand.half for demand in self.demands.values())
 
 
 def _describe(renderer: "AnyRenderer", ticks: Any, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
     if isinstance(renderer.spec, EntitySpec):
         return describe_game_view(renderer.spec, ticks, seat, names)
     return describe_view(tables(renderer.spec), ticks, seat, names, renderer.size[0] / VIEW[0])
+
+
+def _can_shrink(renderer: "AnyRenderer") -> bool:
+    return half_size(renderer.size) != renderer.size
 
 
 class RendererActor(Worker["AnyRenderer"]):
@@ -72,7 +89,10 @@ class RendererActor(Worker["AnyRenderer"]):
         super().__init__(detached)
         self._threads = threads
         self._video = video
-        self._view_seconds = 0.0
+        self._view_seconds = 0.0  # Always for full size, so that a fleet grows until its views have that.
+        self._half_cost = 1.0  # The time of a view at half size, as a share of that.
+        self._load = LoadDownscaler()
+        self._downscaling = False  # In the last batch.
         self._streams: dict[tuple[str, int, int], _Stream] = {}
         self._peak_streams = 0
         self._batcher = Batcher(self._run_batch, background)
@@ -83,13 +103,14 @@ class RendererActor(Worker["AnyRenderer"]):
         await self._batcher.supersede(request.session, (self._loaded[ticks.bundle], _LiveJob(ticks, request)))
 
     async def draw(
-        self, bundle: str, ticks: bytes, history_key: str, targets: Sequence[CameraTarget]
+        self, bundle: str, ticks: bytes, history_key: str, targets: Sequence[CameraTarget], size: Size | None = None
     ) -> list[np.ndarray]:
         """Returns each camera's frames to a script, for any number of updates."""
         renderer = self._loaded[bundle]
         updates = self._view_cache.jobs(history_key, state_from_bytes(renderer.spec, ticks), targets)
         rendered = [await self._batcher.submit((renderer, jobs)) for jobs in updates]
-        return [np.concatenate(clips) for clips in zip(*rendered, strict=True)]
+        clips = [np.concatenate(parts) for parts in zip(*rendered, strict=True)]
+        return await asyncio.to_thread(lambda: [resize_clip(clip, size) for clip in clips]) if size else clips
 
     @cached_property
     def _view_cache(self) -> "ViewCache":
@@ -103,22 +124,29 @@ class RendererActor(Worker["AnyRenderer"]):
 
         renderer = renderer_of(bundle, device)
         renderer.warm()
-        self._view_seconds = self._view_seconds or self._time_a_view(renderer, rules_of(bundle.spec, bundle.levels))
+        if not self._view_seconds:
+            rules = rules_of(bundle.spec, bundle.levels)
+            seconds = self._time_a_view(renderer, rules, half=False)
+            if _can_shrink(renderer):
+                self._half_cost = min(self._time_a_view(renderer, rules, half=True) / seconds, 1)
+            self._view_seconds = seconds
         return renderer
 
-    def _time_a_view(self, renderer: "AnyRenderer", rules: AnyRules) -> float:
+    def _time_a_view(self, renderer: "AnyRenderer", rules: AnyRules, half: bool) -> float:
         """A first estimate, until there are players to measure."""
         world = create_world(rules, 0, None, rules.spec.seats, None)
         states = join_states([world] * TICKS_PER_UPDATE)
         stream = self._new_stream(renderer)
-        demands = {"": Demand("h264", self._video.max_kbps)}
+        demands = {"": Demand("h264", self._video.max_kbps, half=half)}
         times = []
         for trial in range(_TRIALS):
             began, cpu_began = time.monotonic(), time.process_time()
             jobs = [(type(stream.view)(), states, 0) for _ in range(renderer.backend.batch)]
-            clips = renderer.render_for_encoder(jobs)
+            clips = renderer.render_for_encoder(jobs, half=half)
             for number, clip in enumerate(clips, trial * len(clips)):
-                stream.broadcast.encode(clip, number * TICKS_PER_UPDATE, demands, None, began)
+                first = number * TICKS_PER_UPDATE
+                scrolled = [np.roll(picture, _TRIAL_SCROLL * frame, 1) for frame, picture in enumerate(clip, first)]
+                stream.broadcast.encode(scrolled, first, demands, None, began)
             # Other workers are starting on the same cores, so the wall clock alone would overstate the cost.
             times.append(min(time.monotonic() - began, time.process_time() - cpu_began) / len(clips))
         return min(times)
@@ -138,7 +166,10 @@ class RendererActor(Worker["AnyRenderer"]):
         if 2 * len(self._streams) < self._peak_streams:
             self._peak_streams = len(self._streams)
             return_memory()
-        return RendererReport(self._view_seconds, next((each.size for each in self._loaded.values()), None))
+        live = [stream for stream in list(self._streams.values()) if time.monotonic() - stream.used < _LIVE_SECONDS]
+        size = next((each.size for each in self._loaded.values()), None)
+        halved = sum(stream.halved for stream in live)
+        return RendererReport(self._view_seconds, size, halved, self._downscaling and bool(live))
 
     def _new_stream(self, renderer: "AnyRenderer") -> _Stream:
         from agora_ray.inference.rendering import View
@@ -146,7 +177,8 @@ class RendererActor(Worker["AnyRenderer"]):
 
         on_gpu = renderer.device.type == "cuda"
         broadcast = Broadcast(partial(open_encoder, renderer.size, renderer.spec.tick_rate, self._video, on_gpu))
-        return _Stream(View(), broadcast, time.monotonic())
+        links = LinkDownscaler(renderer.size, renderer.spec.tick_rate, self._video.max_kbps)
+        return _Stream(View(), broadcast, links, time.monotonic())
 
     def _run_batch(self, batch: "list[tuple[AnyRenderer, _LiveJob | list[Job]]]") -> list[list[np.ndarray]]:
         """For each bundle, streams the live views first, and then renders the clips that scripts asked for."""
@@ -162,6 +194,7 @@ class RendererActor(Worker["AnyRenderer"]):
 
     def _stream_batch(self, renderer: "AnyRenderer", jobs: list[_LiveJob]) -> None:
         began = time.monotonic()
+        self._downscaling = self._load.half(began) and _can_shrink(renderer)
         views = []
         for job in jobs:
             states = state_from_bytes(renderer.spec, job.ticks.states)
@@ -171,7 +204,12 @@ class RendererActor(Worker["AnyRenderer"]):
                 if job.request.number > stream.number:  # Calls may overtake each other.
                     stream.used = began
                     stream.number = job.request.number
-                    views.append(_ViewUpdate(key, stream, states, audience, job))
+                    asked = {viewer.connection: viewer.demand for viewer in audience.viewers}
+                    narrow = stream.links.update(asked, began)
+                    halved = asked.keys() if self._downscaling else narrow
+                    stream.halved = bool(halved)
+                    demands = {name: demand._replace(half=name in halved) for name, demand in asked.items()}
+                    views.append(_ViewUpdate(key, stream, states, audience, job, demands, narrow == asked.keys()))
         try:
             if views:
                 self._render_and_send(renderer, views, began)
@@ -189,12 +227,12 @@ class RendererActor(Worker["AnyRenderer"]):
         for start in range(0, len(views), renderer.backend.batch):
             group = views[start : start + renderer.backend.batch]
             group_began = time.monotonic()
-            clips = renderer.render_for_encoder([(view.stream.view, view.states, view.audience.seat) for view in group])
+            jobs = [(view.stream.view, view.states, view.audience.seat) for view in group]
+            clips = renderer.render_for_encoder(jobs, half=all(view.half for view in group))
             render_seconds += time.monotonic() - group_began
             for view, clip in zip(group, clips, strict=True):
-                demands = {viewer.connection: viewer.demand for viewer in view.audience.viewers}
-                first_frame = view.job.request.number * TICKS_PER_UPDATE
-                encoded.append(view.stream.broadcast.encode(clip, first_frame, demands, view.audience.player, began))
+                first = view.job.request.number * TICKS_PER_UPDATE
+                encoded.append(view.stream.broadcast.encode(clip, first, view.demands, view.audience.player, began))
         batch_stages = {"paint": render_seconds, "encode": time.monotonic() - began - render_seconds}
 
         updates: dict[str, list[Update]] = defaultdict(list)  # By gateway.
@@ -204,9 +242,15 @@ class RendererActor(Worker["AnyRenderer"]):
             for gateway, connection, generation, _, ack, times in view.audience.viewers:
                 if frames := frames_by_connection.get(connection):
                     updates[gateway].append(Update(connection, frames, state | {"ack": ack}, times, stages, generation))
-        view_seconds = (time.monotonic() - began) / len(views)
-        # The step is capped, so that one stall, however long, cannot close the server to newcomers.
-        self._view_seconds += _SMOOTHING * min(view_seconds - self._view_seconds, self._view_seconds)
         for gateway, own in updates.items():
             with suppress(ValueError):  # That gateway has ended.
                 self._find_gateway(gateway).deliver.remote(own)
+        self._record_time(views, began)
+
+    def _record_time(self, views: list[_ViewUpdate], began: float) -> None:
+        now = time.monotonic()
+        view_seconds = (now - began) / sum(self._half_cost if view.half else 1 for view in views)
+        # The step is capped, so that one stall, however long, cannot close the server to newcomers.
+        self._view_seconds += _SMOOTHING * min(view_seconds - self._view_seconds, self._view_seconds)
+        full_seconds = view_seconds * sum(self._half_cost if view.narrow else 1 for view in views)
+        self._load.record(now, now - began, full_seconds, self._batcher.late)

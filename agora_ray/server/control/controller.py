@@ -164,6 +164,7 @@ class Controller:
     def _on_report(self, worker: WorkerRecord, news: Any) -> None:
         if worker.role == "renderer":
             worker.view_seconds = news.view_seconds
+            worker.half_views, worker.downscaling = news.half_views, news.downscaling
             self.view_size = news.view or self.view_size
         elif worker.role == "session" and news:
             self.session_manager.on_report(worker, *news)

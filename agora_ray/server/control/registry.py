@@ -24,7 +24,9 @@ class WorkerRecord:
     process: dict[str, Any] | None = None  # Its address, pid, GPUs and log file. None until it has reported.
     bundles: set[str] = field(default_factory=set)
     late_seconds: float = 0.0  # By how much its report or its work is overdue.
-    view_seconds: float = 0.0  # A renderer's measured time for one update of one view.
+    view_seconds: float = 0.0  # A renderer's measured time for one update of one view, at full size.
+    half_views: int = 0  # A renderer's views that somebody gets at half size.
+    downscaling: bool = False  # Whether a renderer has halved all of its views to keep up.
     session_id: str | None = None  # The session that a session worker runs. A spare has none.
     last_error: str | None = None  # In its work.
     # Why CUDA does not work on its GPU. It is then left to hold that GPU and to count towards the fleet, since a
@@ -105,7 +107,7 @@ class Registry:
 
     def is_overloaded(self, renderer: WorkerRecord, views: int) -> bool:
         """This threshold lies above `slots`, so that noise in the timing moves no view."""
-        too_slow = views * renderer.view_seconds > self._update_seconds
+        too_slow = renderer.downscaling or views * renderer.view_seconds > self._update_seconds
         return views > self.slots(renderer) and bool(self.pool.fixed_views or too_slow)
 
     def capacity(self) -> int:

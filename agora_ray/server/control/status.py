@@ -69,6 +69,7 @@ def _describe_worker(registry: Registry, worker: WorkerRecord, load: int) -> dic
         answer["fault"] = worker.gpu_error
     if worker.view_seconds:
         answer |= {"slots": registry.slots(worker), "view_ms": round(1000 * worker.view_seconds, 1)}
+        answer["half_size_views"] = worker.half_views
     return answer
 
 
@@ -87,6 +88,7 @@ def collect_metrics(controller: Controller) -> dict[tuple[str, ...], float]:
         ("queued",): len(lobby.queue),
         ("queue_wait_seconds",): max((time.time() - ticket.since for ticket in lobby.queue.values()), default=0),
         ("view_seconds",): max((renderer.view_seconds for renderer in registry.select("renderer")), default=0),
+        ("half_size_views",): sum(renderer.half_views for renderer in registry.select("renderer")),
         ("renderers_wanted",): controller.autoscaler.target_renderers,
         ("store_up",): controller.writer.store_up,
         **{("tickets", outcome): count for outcome, count in lobby.outcomes.items()},

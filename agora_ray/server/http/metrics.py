@@ -22,7 +22,8 @@ _GAUGES = {
     "queue_wait_seconds": "How long the oldest of them has waited.",
     "workers": "Worker processes.",
     "renderers_wanted": "Renderers that the server is asking Ray for.",
-    "view_seconds": "The slowest renderer's measured time for one update of one view.",
+    "view_seconds": "The slowest renderer's measured time for one update of one view, at full size.",
+    "half_size_views": "Views sent at half size, because of a busy renderer or a poor link.",
     "store_up": "Whether the last write to the store succeeded.",
 }
 _COUNTERS = {

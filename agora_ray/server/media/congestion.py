@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 # A change of rate takes a new encoder and so a key frame. With few rates, changes are rare and viewers can share one.
-LADDER = (80, 130, 190, 260, 350, 470, 620, 820, 1100, 1500)  # In kbit/s.
+LADDER = (80, 130, 190, 260, 350, 470, 620, 820, 1100, 1500, 2100, 2900)  # In kbit/s.
 HEAVY_LOSS = 0.12  # A link that loses this share of packets counts as full, even if nothing queues on it.
 _LOSS_WINDOW = 100  # The packets over which that is judged.
 _UTILISATION = 0.85  # The share of a link's measured rate that is used. The rest drains its queue.

@@ -12,6 +12,7 @@ from av.codec.codec import UnknownCodecError
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
+from agora_ray.server.media.downscaling import half_size
 from agora_ray.server.media.video import Codec, Demand, Frame, VideoConfig
 
 SPECTATOR_KEY_GAP = 1.0  # Seconds that a spectator may wait for a key frame, since the player gets it too.
@@ -74,11 +75,20 @@ class Encoder:
         self._last: int | None = None
 
     def encode(self, picture: np.ndarray, number: int, key: bool = False) -> Frame:
-        """`picture` is uint8: RGB [height, width, 3], or YUV planes [height * 3 / 2, width]. `number` must rise."""
+        """`picture` is uint8: RGB [height, width, 3], or YUV planes [height * 3 / 2, width]. `number` must rise.
+
+        A picture of another size than the encoder's is scaled to it.
+        """
         frame = av.VideoFrame.from_numpy_buffer(picture, "rgb24" if picture.ndim == 3 else "yuv420p")
         frame.color_range = ColorRange.JPEG if picture.ndim == 3 else ColorRange.MPEG
         frame = self._colours.reformat(
-            frame, format="yuv420p", interpolation="AREA", dst_color_range=self._range, threads=1
+            frame,
+            self._codec.width,
+            self._codec.height,
+            "yuv420p",
+            interpolation="AREA",
+            dst_color_range=self._range,
+            threads=1,
         )
         frame.pts, frame.pict_type = number, PictureType.I if key else PictureType.NONE
         (packet,) = self._codec.encode(frame)
@@ -87,9 +97,17 @@ class Encoder:
 
 
 def open_encoder(
-    size: tuple[int, int], rate: int, video: VideoConfig, on_gpu: bool, codec: Codec, kbps: int, local: bool = False
+    size: tuple[int, int],
+    rate: int,
+    video: VideoConfig,
+    on_gpu: bool,
+    codec: Codec,
+    kbps: int,
+    local: bool = False,
+    half: bool = False,
 ) -> Encoder:
     """Only opening NVENC shows whether it works: some GPUs have none, and others allow a few streams at a time."""
+    size = half_size(size) if half else size
     if on_gpu and (codec, kbps) == ("h264", video.max_kbps):  # At a constant QP it has no ceiling on its bit rate.
         with suppress(av.FFmpegError, UnknownCodecError):
             return Encoder(size, rate, video, NVENC)
@@ -107,16 +125,18 @@ class _SharedEncoder:
 class Broadcast:
     """One view's video, for its player and its spectators. Those who want the same encoding get the same bytes."""
 
-    def __init__(self, open_encoder: Callable[[Codec, int, bool], Encoder]) -> None:
+    def __init__(self, open_encoder: Callable[[Codec, int, bool, bool], Encoder]) -> None:
         self._open = open_encoder
-        self._encoders: dict[tuple[Codec, int, bool], _SharedEncoder] = {}
+        self._encoders: dict[tuple[Codec, int, bool, bool], _SharedEncoder] = {}
 
     def encode(
         self, clip: Sequence[np.ndarray], first: int, demands: Mapping[str, Demand], player: str | None, now: float
     ) -> dict[str, list[Frame]]:
         """The frames for each connection that can decode them. `first` is the number of the clip's first frame."""
         encodings = {demand.encoding for demand in demands.values()}
-        self._encoders = {each: self._encoders.get(each) or _SharedEncoder(self._open(*each)) for each in encodings}
+        # The old ones close first, since a GPU may have no stream to spare.
+        self._encoders = {each: shared for each, shared in self._encoders.items() if each in encodings}
+        self._encoders |= {each: _SharedEncoder(self._open(*each)) for each in encodings - self._encoders.keys()}
         sent: dict[str, list[Frame]] = {}
         for encoding, shared in self._encoders.items():
             requests = {name: demand.key_frames for name, demand in demands.items() if demand.encoding == encoding}

@@ -5,6 +5,7 @@ import { minus, plus } from "./points.js";
 /** @import { Point, State, Tile, World } from "./wire.js" */
 
 const UNKNOWN = -1;
+const PLAIN_TILE = 80; // In the view's pixels: the width of a tile at which marks on the picture have their plain size.
 
 export class Atlas {
   /** Rises whenever a tile changes. */
@@ -14,12 +15,14 @@ export class Atlas {
   #tiles;
 
   /** @param {World} world */
-  constructor({ map }) {
+  constructor({ map, learned_rules }) {
     this.size = map.size;
     this.projection = map.projection;
     const [[a, b], [c, d]] = map.projection;
     /** How many times wider than tall the ground is drawn: 1 from straight above. */
     this.squash = (Math.abs(a) + Math.abs(c)) / (Math.abs(b) + Math.abs(d));
+    /** How much larger those marks are, to suit bodies that are drawn larger. A learned game's tiles do not tell. */
+    this.zoom = learned_rules ? 1 : Math.max((Math.abs(a) + Math.abs(c)) / PLAIN_TILE, 1);
     /** Whether the map's axes are the screen's. */
     this.upright = !(a * b || c * d);
     this.#tiles = map.tiles;

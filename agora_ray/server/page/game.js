@@ -50,7 +50,8 @@ export class Game {
     byId("game").classList.toggle("playing", Boolean(send));
     this.#onFirstFrame = onFirstFrame;
     const atlas = (this.#atlas = new Atlas(world));
-    const screen = (this.#screen = new GameScreen(world, (state, before) => this.#draw(state, before), signal));
+    const screen = new GameScreen(world, atlas.zoom, (state, before) => this.#draw(state, before), signal);
+    this.#screen = screen;
     this.#overlay = new Overlay(world, atlas);
     this.#hud = new Hud(world, !send, signal);
     this.#minimap = new Minimap(world, atlas);

@@ -28,6 +28,7 @@ export class Overlay {
     this.#view = world.view;
     this.#atlas = atlas;
     byId("stage").style.setProperty("--squash", String(atlas.squash));
+    byId("stage").style.setProperty("--zoom", String(atlas.zoom));
     this.#layer.replaceChildren();
     this.#pointer.hidden = true;
   }
@@ -128,7 +129,7 @@ export class Overlay {
     const hurt = type === "hit" && slot === you.seat;
     const amount = make("b", `amount ${hurt ? "hurt" : type}`, `${type === "heal" ? "+" : hurt ? "−" : ""}${value}`);
     // Spread out, so that blows which land together can each be read.
-    const side = (number % 3) - 1;
+    const side = ((number % 3) - 1) * this.#atlas.zoom;
     pin(amount, [body.screen[0] + side * 13, body.screen[1] - body.height * 0.6 + Math.abs(side) * 5]);
     amount.onanimationend = () => amount.remove();
     // A body that falls to a single point has no health to count.

@@ -79,7 +79,8 @@ export class Projector {
 
   /** @param {VideoFrame | ImageBitmap} picture */
   #draw(picture) {
-    this.#pen.drawImage(picture, 0, 0);
+    const { width, height } = this.#pen.canvas;
+    this.#pen.drawImage(picture, 0, 0, width, height); // It may have come at half size.
     picture.close();
     this.frames++;
   }

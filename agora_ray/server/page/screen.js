@@ -26,11 +26,12 @@ export class GameScreen {
 
   /**
    * @param {World} world
+   * @param {number} zoom The atlas's.
    * @param {(state: State, before: State | undefined) => void} onFrame
    * @param {AbortSignal} signal Stops drawing, and leaves the last picture up.
    */
-  constructor(world, onFrame, signal) {
-    this.timeline = new Timeline(world);
+  constructor(world, zoom, onFrame, signal) {
+    this.timeline = new Timeline(world, zoom);
     this.#view = world.view;
     this.#onFrame = onFrame;
     this.#signal = signal;
@@ -82,7 +83,7 @@ export class GameScreen {
     const before = this.shown;
     this.shown = state;
     if (!before) byId("game").classList.remove("starting");
-    this.upscaler.draw(this.#sharp ? this.#video : null);
+    this.upscaler.draw(this.#sharp ? this.#video : null, this.#view);
     if (this.#ambience && now - this.#ambienceAt > AMBIENCE_MS) {
       // A few pixels of the video, stretched, light the window beside it.
       this.#ambienceAt = now;

@@ -5,15 +5,20 @@ import { between, distance } from "./points.js";
 /** @import { Entity, State, World } from "./wire.js" */
 
 const KEPT = 45;
-const JUMP = 40; // In the view's pixels. A body that moved further in one update did not walk there.
+const JUMP = 40; // In the view's pixels, at a zoom of 1. A body that moved further in one update did not walk there.
 
 export class Timeline {
   /** @type {State[]} Oldest first. */
   #states = [];
   #stepwise;
+  #jump;
 
-  /** @param {World} world */
-  constructor(world) {
+  /**
+   * @param {World} world
+   * @param {number} [zoom] The atlas's.
+   */
+  constructor(world, zoom = 1) {
+    this.#jump = JUMP * zoom;
     this.#stepwise = world.step_ticks > 1;
   }
 
@@ -42,7 +47,7 @@ export class Timeline {
     const [here, there] = [after.you, before.you];
     const [position, screen] = [between(here.position, there.position, back), between(here.screen, there.screen, back)];
     const you = distance(here.position, there.position) < 1 ? { ...here, position, screen } : here;
-    return { ...after, you, entities: after.entities.map((entity) => rewound(entity, before, back)) };
+    return { ...after, you, entities: after.entities.map((entity) => rewound(entity, before, back, this.#jump)) };
   }
 }
 
@@ -59,9 +64,10 @@ function ahead(later, earlier) {
  * @param {Entity} entity
  * @param {State} before
  * @param {number} share Of the way back to where it was.
+ * @param {number} jump
  * @returns {Entity}
  */
-function rewound(entity, before, share) {
+function rewound(entity, before, share, jump) {
   const old = before.entities.find(({ id }) => id === entity.id)?.screen ?? entity.screen;
-  return distance(old, entity.screen) > JUMP ? entity : { ...entity, screen: between(entity.screen, old, share) };
+  return distance(old, entity.screen) > jump ? entity : { ...entity, screen: between(entity.screen, old, share) };
 }

@@ -1,6 +1,7 @@
 /** Enlarges the picture on the GPU, with crisper edges than a browser's own scaling gives. */
 
 const MOST = 6; // Pixels out for each one in, along a side. More would add work and no detail.
+const PIXEL_ART = 320 * 240; // A view of more pixels is enlarged smoothly, also while it comes at half size.
 const OPTIONS = { alpha: false, antialias: false, depth: false };
 
 const VERTEX = `#version 300 es
@@ -11,10 +12,11 @@ void main() {
 }`;
 
 // A bicubic filter, held within the range of the four nearest pixels so that it cannot ring. Where those differ much,
-// the result is then pushed towards the nearer end of the range, which narrows edges and leaves noise alone.
+// pixel art is then pushed towards the nearer end of the range, which narrows edges and leaves noise alone.
 const FRAGMENT = `#version 300 es
 precision highp float;
 uniform sampler2D picture;
+uniform float push;
 in vec2 place;
 out vec4 colour;
 const vec3 LUMA = vec3(0.3, 0.59, 0.11);
@@ -38,13 +40,15 @@ void main() {
   }
   sum = mix(sum, clamp(sum, low, high), 0.8);
   float range = dot(high - low, LUMA), share = clamp(dot(sum - low, LUMA) / max(range, 0.001), 0.0, 1.0);
-  colour = vec4(sum + (smoothstep(0.0, 1.0, share) - share) * range * smoothstep(0.04, 0.2, range), 1.0);
+  colour = vec4(sum + push * (smoothstep(0.0, 1.0, share) - share) * range * smoothstep(0.04, 0.2, range), 1.0);
 }`;
 
 export class Upscaler {
   #canvas;
   #gl;
   #ready = false;
+  /** @type {WebGLUniformLocation | null} */
+  #push = null;
 
   /** @param {HTMLCanvasElement} canvas Lies over the video, and is hidden unless it has the latest frame. */
   constructor(canvas) {
@@ -60,15 +64,20 @@ export class Upscaler {
     return this.#ready;
   }
 
-  /** @param {HTMLVideoElement | null} video Null leaves the scaling to the browser. */
-  draw(video) {
+  /**
+   * @param {HTMLVideoElement | null} video Null leaves the scaling to the browser.
+   * @param {import("./wire.js").Point} view Its full size.
+   */
+  draw(video, [columns, rows]) {
     const [canvas, gl] = [this.#canvas, this.#gl];
-    canvas.hidden = !video || !this.#ready;
+    // The filter would alias a picture that is shown smaller than it came.
+    canvas.hidden = !video || !this.#ready || video.clientWidth * devicePixelRatio < video.videoWidth;
     if (!gl || !video || canvas.hidden) return;
     const width = Math.min(Math.round(video.clientWidth * devicePixelRatio), video.videoWidth * MOST);
-    const height = Math.round((width * video.videoHeight) / video.videoWidth);
+    const height = Math.round((width * rows) / columns);
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     gl.viewport(0, 0, width, height);
+    gl.uniform1f(this.#push, Number(columns * rows <= PIXEL_ART));
     gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA, gl.RGBA, gl.UNSIGNED_BYTE, video);
     gl.drawArrays(gl.TRIANGLES, 0, 3);
   }
@@ -90,6 +99,7 @@ export class Upscaler {
     this.#ready = gl.getProgramParameter(program, gl.LINK_STATUS);
     if (!this.#ready) return;
     gl.useProgram(program);
+    this.#push = gl.getUniformLocation(program, "push");
     gl.bindTexture(gl.TEXTURE_2D, gl.createTexture());
     gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
   }

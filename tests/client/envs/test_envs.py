@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import parallel_api_test, parallel_seed_test
+from PIL import Image
 
 import agora_ray
 from agora_ray import AgoraError
@@ -54,6 +55,28 @@ def test_going_where_the_observation_points_earns_reward_and_death_ends_nothing(
     assert {-1, 1} <= set(np.diff(lives))
     with pytest.raises(AgoraError, match="call reset"):
         env.step([0, 0, 0])
+
+
+@pytest.mark.parametrize("game", [None, "cinderkeep"])
+def test_a_size_gives_the_same_pictures_resized(game):
+    options = {"observation": "pixels", "render_mode": "rgb_array", "game": game}
+    own, _ = agora_ray.gym_env(**options).reset(seed=3)
+    env = agora_ray.gym_env(size=(85, 60), **options)
+    seen, _ = env.reset(seed=3)
+    assert seen.shape == env.observation_space.shape == env.render().shape == (60, 85, 3)
+    assert np.abs(seen - np.array(Image.fromarray(own).resize((85, 60)), int)).mean() < 5
+    many = agora_ray.vector_env(2, size=np.array([85, 60]), **options)
+    assert many.reset(seed=3)[0].shape == many.observation_space.shape == (2, 60, 85, 3)
+    copy = pickle.loads(pickle.dumps(agora_ray.parallel_env(size=(85, 60), **options)))
+    assert copy.observation_space("player_0") == env.observation_space
+
+
+@pytest.mark.parametrize(
+    "size", [84, "84x84", (84,), (84, 84, 3), (84.0, 84), (0, 84), (True, True), (84, 10**6), {8, 9}]
+)
+def test_a_bad_size_is_refused(size):
+    with pytest.raises(AgoraError, match=r"size cannot be .* a width and a height"):
+        agora_ray.parallel_env(size=size)
 
 
 def tick(step, slot):

@@ -58,10 +58,11 @@ def offered(stream, then):
 
 
 def test_a_busy_renderer_renders_only_the_newest_update_next():
-    rendered, busy, free = [], threading.Event(), threading.Event()
+    rendered, late, busy, free = [], [], threading.Event(), threading.Event()
 
     def render(numbers):
         rendered.extend(numbers)
+        late.append(batcher.late)
         busy.set()
         free.wait(60)
         return numbers
@@ -72,7 +73,7 @@ def test_a_busy_renderer_renders_only_the_newest_update_next():
 
     batcher = Batcher(render)
     offered(stream, free.set)
-    assert (rendered, batcher._newest) == ([0, 9], {})
+    assert (rendered, late, batcher._newest) == ([0, 9], [False, True], {})
 
 
 def test_a_hung_renderer_collects_few_calls():

@@ -103,6 +103,18 @@ def test_a_slow_machine_still_seats_one_session_unless_told_not_to():
         assert len(fleet.lobby.seated) == seated
 
 
+def test_a_fleet_takes_a_view_off_a_renderer_that_keeps_up_only_at_half_size():
+    fleet = Fleet(view_seconds=0.013, spares=0)
+    tickets = fleet.join(4)
+    fleet.run()
+    fleet.view_seconds = 0.016  # Four fit in an update, but not in `pool.load` of it.
+    fleet.run()
+    (name,) = {ticket.renderer for ticket in tickets}
+    fleet.registry.workers[name].downscaling = True
+    fleet.run()
+    assert sorted(Counter(ticket.renderer for ticket in tickets).values()) == [1, 3]
+
+
 def test_dedicated_placement_gives_each_view_a_renderer_and_keeps_a_spare():
     fleet = Fleet(placement="dedicated", view_seconds=0.001)
     tickets = fleet.join(4)

@@ -8,6 +8,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from agora_ray.server.media.downscaling import half_size
 from agora_ray.world.prefix import VIEW
 
 
@@ -54,7 +55,8 @@ def test_video_and_state_come_and_inputs_are_applied_or_refused(server, ticket):
                 (picture,), data = decoder.decode(av.Packet(data[: frame["bytes"]])), data[frame["bytes"] :]
             if header.get("state", {}).get("ack") == 7:
                 break
-    assert ((picture.width, picture.height), refused["code"]) == (VIEW, "bad_input")
+    assert (picture.width, picture.height) in (VIEW, half_size(VIEW))
+    assert refused["code"] == "bad_input"
 
 
 def test_a_client_that_confirms_nothing_is_sent_no_more_video_until_it_does(server, ticket):

@@ -2,8 +2,10 @@ import av
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from agora_ray.inference.colour import to_yuv420
+from agora_ray.server.media.downscaling import half_size
 from agora_ray.server.media.encoder import NVENC, Encoder, _options, open_encoder
 from agora_ray.server.media.video import VideoConfig
 from agora_ray.world.prefix import VIEW
@@ -73,3 +75,17 @@ def test_every_codec_keeps_the_colours_and_starts_again_at_a_key_frame(codec, de
     given = to_yuv420(torch.from_numpy(pictures)).numpy() if planes else pictures
     frames = [encoder.encode(each, number, key=number == 2) for number, each in enumerate(given)]
     assert np.abs(np.stack(decode(frames[2:], decoder)) - pictures[2:].astype(int)).mean() < 4
+
+
+@pytest.mark.parametrize(("codec", "decoder"), [("h264", "h264"), ("vp8", "vp8"), ("jpeg", "mjpeg")])
+@pytest.mark.parametrize("planes", [False, True])
+def test_one_decoder_follows_changes_of_size_and_an_encoder_takes_either_picture(codec, decoder, planes):
+    full, frames, wanted = (404, 200), [], []
+    for half in (False, True, False):
+        encoder = open_encoder(full, 30, VideoConfig(), False, codec, 4000, half=half)
+        for size in (full, half_size(full)):
+            given = np.array(Image.fromarray(picture(0)).resize(size))
+            frames.append(encoder.encode(to_yuv420(torch.from_numpy(given)).numpy() if planes else given, len(frames)))
+            wanted.append(np.array(Image.fromarray(picture(0)).resize(half_size(full) if half else full), int))
+    for decoded, own in zip(decode(frames, decoder), wanted, strict=True):
+        assert decoded.shape == own.shape and np.abs(decoded - own).mean() < 5

@@ -9,6 +9,7 @@ import time
 import weakref
 import zlib
 from contextlib import asynccontextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,8 +20,8 @@ from agora_ray.client.loadtest.aiortc_internals import offer_only
 from agora_ray.client.loadtest.player import HeadlessPlayer
 from agora_ray.errors import ApiError
 from agora_ray.server.media.aiortc_internals import PLAYOUT_DELAY
-from agora_ray.server.media.encoder import open_encoder
-from agora_ray.server.media.video import Update, VideoConfig
+from agora_ray.server.media.encoder import Broadcast, open_encoder
+from agora_ray.server.media.video import Demand, Update, VideoConfig
 from agora_ray.server.media.webrtc import WebRtcTransport
 from agora_ray.server.media.websocket import WebSocketTransport
 from agora_ray.server.rate_limits import DROPPED_DATAGRAM_BURST, MESSAGE_BURST
@@ -113,6 +114,24 @@ def test_a_state_names_the_timestamp_of_its_own_frame():
         return [(named[rtp], shown[rtp]) for rtp in named.keys() & shown.keys()]
 
     assert set(asyncio.run(watch())) == {(1, 1), (6, 6)}
+
+
+def test_the_headless_player_follows_changes_of_size():
+    async def watch():
+        async with pair() as (peer, client):
+            await connect(peer, client)
+            broadcast, numbers = Broadcast(partial(open_encoder, (640, 480), 30, VIDEO, False)), itertools.count(0, 2)
+
+            def send(half):
+                demands = {"": Demand("h264", 4000, peer.pacer.key_frames(time.monotonic()), half=half)}
+                frames = broadcast.encode(np.zeros((2, 480, 640, 3), np.uint8), next(numbers), demands, "", 0)[""]
+                peer.send(Update("", frames, {}, (0, 0), {}))
+                return client.frame and client.frame.width == (320 if half else 640)
+
+            for half in (False, True, False):
+                await client.until(partial(send, half))
+
+    asyncio.run(watch())
 
 
 @pytest.mark.parametrize("protocol", ["", "deflate"])
