@@ -44,8 +44,7 @@ CanvasRenderingContext2D.prototype.drawImage = function (picture, ...place) {
 };
 """
 NO_H264 = """
-const supported = VideoDecoder.isConfigSupported;
-VideoDecoder.isConfigSupported = async (config) => (config.codec === "vp8" ? supported(config) : {});
+if (window.VideoDecoder) VideoDecoder.isConfigSupported = async ({ codec }) => ({ supported: codec === "vp8" });
 """
 
 
