@@ -6,6 +6,8 @@ TORCH := torch==2.13.0
 UNHURRIED := $(addprefix tests/,test_tutorial.py files formats data training cli evaluation inference bundle games models world \
 	client/envs server/control server/matchmaking server/session server/test_config.py server/test_protocol.py \
 	test_aws.py test_checks.py test_deployments.py test_windows.py)
+# Set-up compiles nothing, and without bytecode each of the many processes that tests start would compile Ray and torch.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: play setup lint test test-unhurried installs accept drill wheels
 
@@ -26,7 +28,7 @@ test: setup
 	$(BIN)/pytest $(addprefix --ignore=,$(UNHURRIED))
 
 test-unhurried: setup
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(UNHURRIED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(UNHURRIED)
 
 # JupyterLab, Ray Train, a stand-in for AWS, and what users would install from the last commit. Only this part of `accept` needs the network.
 installs: setup

@@ -6,7 +6,7 @@
 set -uo pipefail
 source deployments/use-wheels.sh
 status=0
-python3 -m pytest -q -rs --noconftest -m cuda tests/inference/test_cuda.py tests/training/test_crops.py || status=1
+python3 -m pytest -q -rs --noconftest -m cuda tests/inference/test_cuda.py tests/training/test_updates.py || status=1
 for tier in cpu reference; do
   python3 -m agora_ray bench --tier "$tier" --device cuda --seconds 0.5 --json || status=1
 done

@@ -11,6 +11,7 @@ from agora_ray.world.rng import Purpose, draw
 from agora_ray.world.spec import Ability, Animation, Branch, Effect, KindSpec, Look, Rule, Shot, TileSpec, WorldSpec
 from agora_ray.world.state import AGENTS, NONE, to_tiles
 from agora_ray.world.tables import tables
+from agora_ray.world.view import Viewport
 
 SIZE = 9
 FLOOR, ROCK, RUBBLE = range(3)
@@ -51,6 +52,7 @@ SPEC = WorldSpec(
     ),
 )
 T = tables(SPEC)
+VIEWPORT = Viewport((160, 128))
 
 
 def sprite(look, facing, frame):
@@ -59,10 +61,11 @@ def sprite(look, facing, frame):
 
 
 class Quarry:
-    def __init__(self):
-        self.spec = SPEC
+    def __init__(self, viewport=VIEWPORT):
+        self.spec, self.viewport = SPEC, viewport
         self.segments = {"digging": 1.0}
-        self.draw = SpriteDrawer(SPEC, sprite).draw
+        drawer = SpriteDrawer(SPEC, viewport, sprite)
+        self.draw, self.picture = drawer.draw, drawer.picture
         self.experts = {"pest": lambda seen: Decision(unit(seen.noise), 0 * seen.foe, 0 * seen.kind)}
 
     def level(self, environment, rng):

@@ -6,17 +6,19 @@ import numpy as np
 
 from agora_ray.data.captures.folder import create_captures
 from agora_ray.data.captures.recorder import missing, play_episodes, record_batch
-from agora_ray.games.cinderkeep.game import Cinderkeep
+from agora_ray.games.cinderkeep.game import VIEWPORT, Cinderkeep
 from agora_ray.games.cinderkeep.spec import SPEC
 from agora_ray.world.game import Split
 from agora_ray.world.levels import Level
 from agora_ray.world.observation import Decision
-from agora_ray.world.prefix import BODY_TOKENS, LOOK, build_prefix, follow
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import AGENTS, EVENT_TYPES, NONE, SEATS, State, to_tiles
+from agora_ray.world.state import AGENTS, EVENT_TYPES, NONE, SEATS, to_tiles
 from agora_ray.world.tables import tables
+from agora_ray.world.view import camera_for
 
 T = tables(SPEC)
+VIEW = VIEWPORT.size
+CAMERA = camera_for(SPEC, VIEWPORT)
 START = 6.5 + 12.5j
 AGENT = SEATS  # The slot of the first agent.
 
@@ -69,8 +71,11 @@ def props(state):
 
 
 def on_screen(state, slot):
-    ticks = State.join([state, state])
-    return build_prefix(T, ticks, 0, follow(T, ticks, 0).origin)[0, BODY_TOKENS.start + slot, LOOK] != NONE
+    """Whether any of a body's box is in seat 0's view."""
+    things = CAMERA.things(state, 0)
+    pose, place = (each[things.source == slot] for each in things[:2])
+    corner = place - CAMERA.anchor[pose] - CAMERA.origin(state, 0, 0)
+    return bool(((corner > -CAMERA.size[pose]) & (corner < VIEWPORT.size)).all(1).any())
 
 
 @cache

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,14 +17,25 @@ from agora_ray.files import in_the_way, is_disk_full, pack_manifest, parse_manif
 from agora_ray.folders import finish_pending, locked, read_together, replacing_together
 from agora_ray.validation import build
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.worlds import FORMATS, AnyLevels, AnySpec, pack_levels, read_spec, spec_entries, unpack_levels
+from agora_ray.world.view import FORMAT_1_VIEWPORT, Viewport
+from agora_ray.world.worlds import (
+    FORMAT,
+    FORMATS,
+    AnyLevels,
+    AnySpec,
+    pack_levels,
+    read_spec,
+    spec_entries,
+    unpack_levels,
+)
 
 MANIFEST, LEVELS = "bundle.json", "levels"
 ORIGIN, SCRATCH = "from", "scratch"  # The manifest's key for the id of the bundle that training started from.
 SHIPPED = Path(__file__).parent / "cinderkeep"
 _HUB = "hf:"
 _STAGES = "agora_ray.stages"
-_GROWING = "atlas", "boxes", "splits"  # Tables of sprites, whose lengths change in training.
+_GROWING = "sprites.atlas", "sprites.boxes", "sprites.splits"  # Tables of sprites, whose lengths change in training.
+_Scale: Any = Literal[1, 2, 3, 4]
 
 
 @dataclass(frozen=True)
@@ -44,17 +55,34 @@ class Part:
 class Bundle:
     path: Path
     id: str  # A hash of its content.
+    format: int
     tier: str
     game: str  # What `agora eval` compares it with. Serving never loads that.
     spec: AnySpec
     levels: Any  # `Level`s or `Starts`, as the spec is.
     parts: Mapping[str, Part]
 
+    @property
+    def viewport(self) -> Viewport:
+        """The size of its frames. A game that is learned whole has its zoom in its spec."""
+        if isinstance(self.spec, EntitySpec):
+            return Viewport(self.spec.view)
+        if self.format == 1:
+            scale = build(_Scale, self.parts["codec"].config.get("scale"), "the codec's scale")
+            width, height = FORMAT_1_VIEWPORT.size
+            return Viewport((width * scale, height * scale), scale)
+        return build(Viewport, self.parts["renderer"].config.get("viewport"), "the renderer's viewport")
+
+    @property
+    def recorded_viewport(self) -> Viewport:
+        """That of the frames that it learned from. The larger tiers of format 1 enlarge them."""
+        return FORMAT_1_VIEWPORT if self.format == 1 else self.viewport
+
     def describe(self) -> dict[str, Any]:
         return {
             "path": str(self.path),
             "id": self.id,
-            "format": spec_entries(self.spec)["format"],
+            "format": self.format,
             "tier": self.tier,
             "environments": list(self.spec.environments),
             "parameters": {name: part.parameters for name, part in self.parts.items()},
@@ -62,9 +90,7 @@ class Bundle:
 
 
 def part_names(spec: AnySpec) -> tuple[str, ...]:
-    if isinstance(spec, EntitySpec):
-        return "simulation", "renderer"
-    return ("simulation", *spec.roles, "codec", "renderer")
+    return ("simulation", *(() if isinstance(spec, EntitySpec) else spec.roles), "codec", "renderer")
 
 
 def file_of(name: str) -> str:
@@ -79,7 +105,15 @@ def pack_part(part: Part) -> bytes:
 def describe_bundle(tier: str, game: str, spec: AnySpec, parts: Mapping[str, Part]) -> dict[str, Any]:
     """Its manifest."""
     listed = {name: {"config": part.config, "shapes": _shapes(part.tensors)} for name, part in parts.items()}
-    return {"tier": tier, "game": game, "parts": listed} | spec_entries(spec)
+    return {"tier": tier, "game": game, "parts": listed} | spec_entries(spec) | {"format": _format_of(parts)}
+
+
+def _format_of(parts: Mapping[str, Part]) -> int:
+    """Only the codec and the renderer differ between the formats, and their configs tell which they have."""
+    codec, renderer = (parts[name].config if name in parts else {} for name in ("codec", "renderer"))
+    if ("scale" in codec) != ("stamp_channels" in renderer):
+        raise AgoraError("a codec and a renderer of different formats cannot share a bundle: take both from one")
+    return 1 if "scale" in codec else FORMAT
 
 
 def check_free(path: Path, files: Mapping[str, bytes]) -> None:
@@ -90,14 +124,15 @@ def check_free(path: Path, files: Mapping[str, bytes]) -> None:
 
 
 def save_bundle(path: Path, tier: str, game: str, spec: AnySpec, levels: AnyLevels, parts: Mapping[str, Part]) -> None:
-    """Replaces the bundle in `path`, if there is one, whole."""
+    """Replaces the bundle in `path`, if there is one, whole. It gets the format that its parts have."""
+    manifest = pack_manifest(describe_bundle(tier, game, spec, parts))
     files = {file_of(name): pack_part(part) for name, part in parts.items()}
     files[file_of(LEVELS)] = pack_tensors(pack_levels(levels))
     with locked(path):
         finish_pending(path)
         if not (path / MANIFEST).exists():
             check_free(path, files)
-        files[MANIFEST] = pack_manifest(describe_bundle(tier, game, spec, parts))
+        files[MANIFEST] = manifest
         with replacing_together(path) as draft:
             for name, data in files.items():
                 (draft / name).write_bytes(data)
@@ -171,12 +206,14 @@ def parse_bundle(path: Path, files: Mapping[str, bytes]) -> Bundle:
     for name in part_names(spec):
         entry = build(dict, listed.get(name), f"parts.{name}")
         tensors, metadata = unpack(name)
-        _check_tensors(name, tensors, build(dict, entry.get("shapes"), f"parts.{name}.shapes"), spec)
+        _check_tensors(name, tensors, build(dict, entry.get("shapes"), f"parts.{name}.shapes"))
         stages = tuple(filter(None, metadata[_STAGES].split(","))) if _STAGES in metadata else None
         parts[name] = Part(build(dict, entry.get("config"), f"parts.{name}.config"), tensors, stages)
     levels = unpack_levels(spec, unpack(LEVELS)[0])
     tier, game = (build(str, manifest.get(key), key) for key in ("tier", "game"))
-    return Bundle(path, digest.hexdigest()[:16], tier, game, spec, levels, parts)
+    bundle = Bundle(path, digest.hexdigest()[:16], manifest["format"], tier, game, spec, levels, parts)
+    _ = bundle.viewport  # Refuses a bad one now.
+    return bundle
 
 
 def _shapes(tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
@@ -184,13 +221,13 @@ def _shapes(tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
     return {key: "x".join(map(str, shape)) for key, shape in sorted(shapes.items())}
 
 
-def _check_tensors(name: str, tensors: Mapping[str, np.ndarray], expected: Mapping[str, str], spec: AnySpec) -> None:
+def _check_tensors(name: str, tensors: Mapping[str, np.ndarray], expected: Mapping[str, str]) -> None:
     found = _shapes(tensors)
     for key in sorted(found.keys() | expected.keys()):
         if found.get(key) != expected.get(key):
             has, wants = found.get(key, "missing"), expected.get(key, "no such tensor")
             raise AgoraError(f"in {name}.safetensors, {key!r} is {has} where {MANIFEST} lists {wants}")
         quantized = tensors[key].dtype == np.int8 and f"{key}_steps" in tensors
-        is_table = isinstance(spec, EntitySpec) and (key in (*_GROWING, "drawn") or key.startswith("fitted."))
+        is_table = key.startswith(("sprites.", "fitted."))
         if not (quantized or is_table or tensors[key].dtype.kind == "f") or not np.isfinite(tensors[key]).all():
             raise AgoraError(f"in {name}.safetensors, {key!r} does not hold finite floats")

@@ -15,17 +15,19 @@ from agora_ray.evaluation.descriptions import LISTS, explain
 from agora_ray.inference.runtime import prepare_process
 
 BundleFolder = Annotated[Path | None, typer.Option("--bundle", help="Default: the shipped bundle.")]
+SolverSteps = Annotated[int | None, typer.Option(min=1, max=5, help="The renderer's. Default: the bundle's own.")]
 
 
 def bundle(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None, as_json: Json = False) -> None:
     """Check a bundle and describe it. Default: the shipped one."""
     from agora_ray.bundle import load_bundle
-    from agora_ray.inference.networks import load_network
-    from agora_ray.models.device import find_device
 
-    loaded = load_bundle(folder)
-    for name in loaded.parts:
-        load_network(loaded, name, find_device("cpu"))
+    loaded = load_bundle(folder)  # A bad one is named before the seconds that importing torch takes.
+    from agora_ray.inference.renderers import renderer_of
+    from agora_ray.inference.simulator import Simulator
+
+    Simulator(loaded)
+    renderer_of(loaded)
     show(loaded.describe(), as_json)
 
 
@@ -40,10 +42,11 @@ def evaluate(
         list[str] | None,
         typer.Option(help="renderer, simulation, policies, agreement, adherence, drift or play; may be repeated."),
     ] = None,
-    save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips: 7 MB an episode.")] = None,
+    save: Annotated[Path | None, typer.Option(help="A folder for the report and the clips: up to 750 MB.")] = None,
     episodes: Annotated[int, typer.Option(min=1, max=1000, help="How many give a clip and steps to score.")] = 90,
     minutes: Annotated[float, typer.Option(min=0.01, max=1440, help="Of play, in the run that shows drift.")] = 30,
     device: Device = "cpu",
+    solver_steps: SolverSteps = None,
     as_json: Json = False,
 ) -> None:
     """Score a bundle against its source game."""
@@ -61,7 +64,9 @@ def evaluate(
         if captures and is_export(captures):
             captures = import_files(captures, Path(scratch), note).path
         report = partial(show, as_json=True) if as_json else partial(_print_scores, spec=loaded.spec)
-        scores = score_bundle(loaded, seed, episodes, minutes, captures, game, only or (), save, device, note, report)
+        scores = score_bundle(
+            loaded, seed, episodes, minutes, captures, game, only or (), save, device, note, report, solver_steps
+        )
     for line in judge(scores) if isinstance(loaded.spec, EntitySpec) else ():
         note(line) if as_json else typer.echo(line)
 
@@ -71,6 +76,7 @@ def bench(
     tier: TierName = "cpu",
     device: TierDevice = None,
     seconds: Annotated[float, typer.Option(min=0.01, max=3600, help="The least spent on each timing.")] = 2,
+    solver_steps: SolverSteps = None,
     as_json: Json = False,
 ) -> None:
     """Time the models on one core. At a tier other than the bundle's, the renderer and codec get random weights."""
@@ -78,7 +84,7 @@ def bench(
     from agora_ray.bundle import load_bundle
     from agora_ray.evaluation.benchmark import time_models
 
-    timings = time_models(load_bundle(folder), tier, arguments.device_for(tier, device), seconds, note)
+    timings = time_models(load_bundle(folder), tier, arguments.device_for(tier, device), seconds, note, solver_steps)
     if as_json:
         show(timings, as_json)
     else:

@@ -129,7 +129,7 @@ def train(
         refuse_if_fatal(notes)
     if only:
         opened = open_captures(captures)
-        parts = part_names(opened.spec) if isinstance(opened, Captures) else ("simulation", "renderer")
+        parts = part_names(opened.spec) if isinstance(opened, Captures) else ("simulation", "codec", "renderer")
         arguments.check_choices(only, parts, "part")
     job = Job(
         captures=captures.absolute(),

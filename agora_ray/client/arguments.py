@@ -7,7 +7,7 @@ from typing import Any
 
 from agora_ray.errors import AgoraError
 from agora_ray.world.directing import check_body, check_point
-from agora_ray.world.prefix import CameraTarget
+from agora_ray.world.view import CameraTarget
 from agora_ray.world.worlds import AnySpec, AnyState
 
 MIN_SIDE, MAX_SIDE = 8, 2048  # Of a script's frames, in pixels.

@@ -13,7 +13,7 @@ from agora_ray.client.recording import Recording
 from agora_ray.errors import AgoraError
 from agora_ray.server.media.resizing import resize_clip
 from agora_ray.server.session.script_inputs import Transition
-from agora_ray.world.prefix import CameraTarget
+from agora_ray.world.view import CameraTarget
 from agora_ray.world.worlds import AnyRules, AnyState
 
 CLOSED = "this session is closed: create another"

@@ -14,9 +14,9 @@ from agora_ray.world.directing import check_seed, create_world
 from agora_ray.world.entities.rules import EntityRules
 from agora_ray.world.entities.schema import schema_of
 from agora_ray.world.entities.trajectory import read_controls
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.scenes import game_of, scene_of
 from agora_ray.world.state import SEATS
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import empty_state, join_states
 
 
@@ -24,9 +24,10 @@ class LearnedGame:
     """It runs in this process, without Ray. Without a `bundle`, it is the shipped one."""
 
     def __init__(self, bundle: PathLike | None = None) -> None:
-        self._models = Networks.shared(load_bundle(None if bundle is None else str(bundle)))
+        loaded = load_bundle(None if bundle is None else str(bundle))
+        self._models = Networks.shared(loaded)
         self._rules = self._models.rules
-        self.spec = game_of(self._rules.spec)
+        self.spec = game_of(loaded.spec, loaded.viewport)
         self.reset(0)
 
     def reset(self, seed: int) -> None:

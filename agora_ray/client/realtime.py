@@ -19,8 +19,8 @@ from agora_ray.ray_utils.calls import ask_blocking
 from agora_ray.server.session.saves import open_world
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.server.worker import retire
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import SEATS
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState
 
 _HEARTBEAT_SECONDS = 1

@@ -14,10 +14,10 @@ from agora_ray.errors import AgoraError
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.world.entities.schema import ATTRIBUTES
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.scenes import entity_table
 from agora_ray.world.state import NONE
 from agora_ray.world.steering import idle
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState, join_states
 
 MAX_UPDATES = 54_000  # An hour at 30 ticks a second.

@@ -22,7 +22,7 @@ from agora_ray.client.stepping import MAX_CALL_UPDATES, ActionSchedule, SteppedD
 from agora_ray.errors import AgoraError
 from agora_ray.progress import progress_bar
 from agora_ray.world.entities.state import EntityState
-from agora_ray.world.prefix import TICKS_PER_UPDATE
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import empty_state
 
 T = TypeVar("T")

@@ -27,7 +27,7 @@ from agora_ray.server.media.video import VideoConfig
 from agora_ray.server.messages import Wiring
 from agora_ray.server.session.saves import save_world
 from agora_ray.server.worker import retire
-from agora_ray.world.prefix import CameraTarget
+from agora_ray.world.view import CameraTarget
 from agora_ray.world.worlds import AnyState, rules_of, state_from_bytes
 
 if TYPE_CHECKING:

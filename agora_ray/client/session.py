@@ -21,8 +21,8 @@ from agora_ray.client.stepping import SteppedDriver
 from agora_ray.errors import AgoraError
 from agora_ray.server.protocol import TicketRequest, check_ticket
 from agora_ray.world.directing import check_body
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import NONE, SEATS
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import join_states
 
 Place = tuple[float, float] | Sequence[float]  # In tiles.

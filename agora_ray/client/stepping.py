@@ -13,8 +13,8 @@ from agora_ray.client.policies import SlotActions, query_policies
 from agora_ray.server.session.inputs import parse_action
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.world.directing import edited
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.steering import idle
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec, AnyState, join_states
 
 ActionSchedule = Sequence[SlotActions]  # By update.

@@ -17,8 +17,8 @@ from agora_ray.client.stepping import SteppedDriver
 from agora_ray.errors import AgoraError
 from agora_ray.server.session.inputs import SILENCE
 from agora_ray.server.session.script_inputs import Transition
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.scenes import entity_table, game_of, scene_of
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState, join_states
 
 

@@ -15,45 +15,49 @@ from torch.utils.flop_counter import FlopCounterMode
 from agora_ray.bundle import Bundle
 from agora_ray.data.controllers import RANDOM, ways_to_compare
 from agora_ray.evaluation.free_running import new_games, run_freely, steer_by
-from agora_ray.inference.backends import FusedBackend
-from agora_ray.inference.networks import load_network, random_networks
-from agora_ray.inference.rendering import Pipeline, View
-from agora_ray.inference.scene_renderer import SceneRenderer
+from agora_ray.inference.networks import random_networks
+from agora_ray.inference.renderers import AnyRenderer, renderer_of
+from agora_ray.inference.rendering import Pipeline, ViewRenderer
 from agora_ray.inference.simulator import Simulator
+from agora_ray.inference.view_cache import Job, View
 from agora_ray.models.device import find_device
 from agora_ray.models.history import KEPT
-from agora_ray.models.latent import BASE, CELLS, SPREAD
 from agora_ray.models.tiers import tier_named
+from agora_ray.models.tokens import PrefixBatch
+from agora_ray.models.window import COLUMNS, LATENT, ROWS
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import BODIES, SEATS, State, to_tiles
+from agora_ray.world.view import TICKS_PER_UPDATE
 
 _UPDATES = 40
 
 
 def time_models(
-    bundle: Bundle, tier: str, device_name: str, seconds: float, note: Callable[[str], None]
+    bundle: Bundle, tier: str, device_name: str, seconds: float, note: Callable[[str], None], steps: int | None = None
 ) -> dict[str, Any]:
     """Medians in milliseconds. Views are of a fight among all twenty bodies, which is as costly as they get."""
     if isinstance(spec := bundle.spec, EntitySpec):
-        return _time_game(bundle, device_name, seconds)
+        return _time_game(bundle, device_name, seconds, steps)
     device = find_device(device_name)
     sizes = tier_named(tier)
     simulator = Simulator(bundle, str(device))
     fight = _fight(simulator)
     median_ms = partial(_median_ms, seconds, device)
 
-    def make_pipeline(tuned: bool) -> Pipeline:
-        if tier == bundle.tier:
-            return Pipeline(load_network(bundle, "renderer", device), load_network(bundle, "codec", device), tuned)
-        with device:
-            networks = random_networks(sizes, spec)
-        return Pipeline(networks["renderer"], networks["codec"], tuned)
+    def make_pipeline(tuned: bool) -> Pipeline | AnyRenderer:
+        if tier != bundle.tier:
+            with device:
+                networks = random_networks(sizes, spec, bundle.viewport)
+            networks["codec"].decoder.write.weight.data.normal_(0, 0.01)  # An untrained decoder would be skipped.
+            return Pipeline(networks["renderer"], networks["codec"], tuned, steps)
+        if tuned or bundle.format == 1:
+            return renderer_of(bundle, device_name, steps)
+        return ViewRenderer(bundle, device_name, tuned, steps)
 
     # What the caches can reuse differs from update to update, so the unit of timing is the whole fight.
     updates = fight if device.type == "cuda" or tier == "cpu" else fight[:2]
 
-    def update_ms(pipeline: Pipeline, count: int) -> float:
+    def update_ms(pipeline: Pipeline | AnyRenderer, count: int) -> float:
         views = [(View(), index % SEATS) for index in range(count)]
 
         def render() -> None:
@@ -72,11 +76,14 @@ def time_models(
     note("timing the tuned path")
     tuned = make_pipeline(tuned=True)
     by_views = {str(count): update_ms(tuned, count) for count in (1, 4, 16)}
-    flops = update_flops(tuned, updates)
+    view = View()
+    jobs: list[Job] = [(view, ticks, 0) for ticks in updates]
+    # Format 1 is only timed whole.
+    flops, dtype = (update_flops(tuned, jobs), tuned.dtype) if isinstance(tuned, Pipeline) else (0, torch.float32)
     side = 1024 if device.type == "cpu" else 8192
-    matrix = torch.randn(side, side, device=device).to(tuned.backend.dtype)
+    matrix = torch.randn(side, side, device=device).to(dtype)
     matmul_rate = 2 * side**3 / (median_ms(lambda: F.linear(matrix, matrix)) / 1e3)  # FLOPs a second.
-    stages = _stage_ms(tuned, updates)
+    stages = _stage_ms(tuned, jobs) if isinstance(tuned, Pipeline) else {}
     floor = flops / matmul_rate * 1e3
     if floor > by_views["1"]:
         note("a view took less than its floor, so the machine's speed changed meanwhile: time it when idle")
@@ -86,11 +93,11 @@ def time_models(
         "tier": tier,
         "weights": "trained" if tier == bundle.tier else "random",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else f"one {platform.machine()} core",
-        "dtype": str(tuned.backend.dtype).removeprefix("torch."),
+        "dtype": str(dtype).removeprefix("torch."),
         "view_ms": by_views["1"],
         "view_ms_plain": plain,
-        "view_ms_floor": floor,
-        "view_gflop": flops / 1e9,
+        "view_ms_floor": floor or None,
+        "view_gflop": flops / 1e9 or None,
         "matmul_gflops": matmul_rate / 1e9,
         "stage_ms": stages,
         "update_ms_by_views": by_views,
@@ -100,27 +107,29 @@ def time_models(
     }
 
 
-def _time_game(bundle: Bundle, device_name: str, seconds: float) -> dict[str, Any]:
-    """Of a game that is learned whole, a few seconds into random play. Its sprites have no FLOPs to count."""
-    device, simulator, renderer = find_device(device_name), Simulator(bundle, device_name), SceneRenderer.of(bundle)
-    engine, spec, median_ms = simulator.engine, renderer.spec, partial(_median_ms, seconds, find_device(device_name))
+def _time_game(bundle: Bundle, device_name: str, seconds: float, steps: int | None) -> dict[str, Any]:
+    """Of a game that is learned whole, a few seconds into random play. It counts no FLOPs."""
+    device, simulator, spec = find_device(device_name), Simulator(bundle, device_name), bundle.spec
+    assert isinstance(spec, EntitySpec)
+    renderer = ViewRenderer(bundle, device_name, steps=steps)
+    engine, median_ms = simulator.engine, partial(_median_ms, seconds, device)
     state, random = new_games(engine, range(100)), ways_to_compare(spec.game, {})[RANDOM]
     run_freely(
         engine, state, steer_by(engine, [random] * len(state), np.random.default_rng(0)), _UPDATES * spec.update_ticks
     )
     playing = np.flatnonzero(~state.over) if not state.over.all() else np.arange(len(state))
     worlds = [state[index] for index in np.resize(playing, len(state)).tolist()]
-    jobs = [(View(), ticks, 0) for ticks in simulator.advance(worlds[:16])]
+    jobs: list[Job] = [(View(), ticks, 0) for ticks in simulator.advance(worlds[:16])]
     by_views = {str(count): median_ms(partial(renderer.render_for_encoder, jobs[:count])) for count in (1, 4, 16)}
     by_sessions = {str(count): median_ms(partial(simulator.advance, worlds[:count])) for count in (1, 10, 100)}
     return {
         "tier": bundle.tier,
         "weights": "trained",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else f"one {platform.machine()} core",
-        "dtype": "uint8",
+        "dtype": str(renderer.dtype).removeprefix("torch."),
         "view_ms": by_views["16"] / 16,
         **dict.fromkeys(("view_ms_plain", "view_ms_floor", "view_gflop", "matmul_gflops")),
-        "stage_ms": {"stamps": by_views["16"] / 16},
+        "stage_ms": _stage_ms(renderer, jobs),
         "update_ms_by_views": by_views,
         "simulation_tier": bundle.tier,
         "simulation_ms_by_sessions": by_sessions,
@@ -156,21 +165,21 @@ def _median_ms(seconds: float, device: torch.device, work: Callable[[], object])
     return statistics.median(times) * 1e3
 
 
-@torch.inference_mode()
-def _stage_ms(pipeline: Pipeline, updates: list[State]) -> dict[str, float]:
-    views = [View()]
+def _stage_ms(pipeline: Pipeline, jobs: list[Job]) -> dict[str, float]:
+    """The decoder's stage is only laying what it gave over the sprites, since it runs as one with the transformer."""
     marks = []
-    for ticks in updates:
+    for job in jobs:
         marks.append(_now(pipeline.device))
-        prefix, _ = pipeline.tokenize([(views[0], ticks, 0)])
+        prefix = pipeline.tokenize(update := pipeline.update_of(*job))
         marks.append(_now(pipeline.device))
-        canvas = pipeline.composite(prefix)
+        sprites = pipeline.composite(update)
         marks.append(_now(pipeline.device))
-        latents = pipeline.backend.generate(views, prefix, canvas)
+        decoded = () if pipeline.sprites_only else pipeline.generate([update], [prefix])
         marks.append(_now(pipeline.device))
-        pipeline.backend.decode(views, latents)
+        for own in decoded:
+            pipeline.combine(own, update.window, sprites)
         marks.append(_now(pipeline.device))
-    spans = np.diff(np.reshape(marks, (len(updates), -1))[1:]).mean(0) * 1e3
+    spans = np.diff(np.reshape(marks, (len(jobs), -1))[1:]).mean(0) * 1e3
     return dict(zip(("prefix", "stamps", "renderer", "decoder"), spans.tolist(), strict=True))
 
 
@@ -181,32 +190,13 @@ def _now(device: torch.device) -> float:
 
 
 @torch.inference_mode()
-def update_flops(pipeline: Pipeline, updates: list[State]) -> float:
-    """The mean over a view's updates after the first. It leaves out empty tokens, and what the caches reused."""
-    renderer, decoder, backend = pipeline.renderer, pipeline.decoder, pipeline.backend
-    history = torch.zeros(1, *CELLS, renderer.config.history, KEPT, device=pipeline.device)
-    noise = history.new_zeros(1, *CELLS, SPREAD)
-    per_cell = count_flops(partial(decoder.still, history.new_ones(1, 1, 1, BASE)))
-    layers = decoder.expected, decoder.read, decoder.detail, decoder.exchanges, decoder.change
-    per_block = sum(2 * weight.numel() for layer in layers for weight in layer.parameters() if weight.ndim > 1)
-
-    def sample(ticks: State) -> None:
-        prefix, _ = pipeline.tokenize([(View(), ticks, 0)])
-        renderer.sample(noise, renderer.condition(pipeline.composite(prefix), renderer.tokens.pack(prefix, 1), history))
-
-    if not isinstance(backend, FusedBackend):
-        updates = updates[:4]  # Only their tokens differ, and counting is slow.
-    view = View()
-    total = 0
-    pipeline.render([(view, updates[0], 0)])
-    for ticks in updates[1:]:
-        cells = blocks = CELLS[0] * CELLS[1]
-        if isinstance(backend, FusedBackend):
-            backend.decoder.drawn.clear()
-            pipeline.render([(view, ticks, 0)])
-            cells, blocks = backend.decoder.drawn["cells"], backend.decoder.drawn["blocks"]
-        total += count_flops(partial(sample, ticks)) + cells * per_cell + blocks * per_block
-    return total / (len(updates) - 1)
+def update_flops(pipeline: Pipeline, jobs: list[Job]) -> float:
+    """The mean over a few updates, without empty tokens."""
+    history = torch.zeros(1, ROWS, COLUMNS, pipeline.network.transformer.config.history, KEPT, device=pipeline.device)
+    noise = history.new_zeros(1, ROWS, COLUMNS, LATENT)
+    prefixes = [pipeline.tokenize(pipeline.update_of(*job)) for job in jobs[:: len(jobs) // 4 + 1]]
+    calls = (partial(pipeline.network, history, noise, *PrefixBatch.of([each], pipeline.device)) for each in prefixes)
+    return statistics.mean(map(count_flops, calls))
 
 
 def count_flops(work: Callable[[], object]) -> int:

@@ -7,6 +7,8 @@ _FIGURES = {
     "psnr": (_DECIBELS, "generated against true frames"),
     "psnr_mean_frame": (_DECIBELS, "baseline: each environment's mean frame"),
     "psnr_codec": (_DECIBELS, "true frames through the autoencoder"),
+    "psnr_sprites_only": (_DECIBELS, "baseline: the sprites under a fitted gain map, with no transformer"),
+    "psnr_worst_frames": (_DECIBELS, "one frame in a hundred is worse than this"),
     "psnr_entities": (_DECIBELS, "generated against true frames, inside entities' boxes"),
     "psnr_entities_mean_frame": (_DECIBELS, "baseline: the mean frame, inside those boxes"),
     "flicker": (_PLAIN, "the mean change, in levels of 255, of pixels that are static in the true frames"),

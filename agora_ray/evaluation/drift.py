@@ -9,15 +9,16 @@ import numpy as np
 
 from agora_ray.bundle import Bundle
 from agora_ray.evaluation.evaluation_set import ordinary_play
-from agora_ray.evaluation.pictures import as_captured, psnr
-from agora_ray.inference.rendering import View, ViewRenderer
+from agora_ray.evaluation.pictures import psnr
+from agora_ray.inference.renderers import AnyRenderer
 from agora_ray.inference.simulator import Simulator
+from agora_ray.inference.view_cache import View
 from agora_ray.world.game import Game
 from agora_ray.world.geometry import bodies_near, walls_near
-from agora_ray.world.prefix import TICKS_PER_UPDATE, build_prefix
 from agora_ray.world.rollout import scripted_rollout
 from agora_ray.world.state import State, to_tiles
 from agora_ray.world.tables import Tables
+from agora_ray.world.view import TICKS_PER_UPDATE
 
 INVARIANTS = ("in_wall", "in_body", "false_hits")
 _SCORED_EVERY = 15  # Updates. The others are rendered too, since the view's history needs them.
@@ -47,35 +48,33 @@ def play_minutes(bundle: Bundle, game: Game, seed: int, minutes: float, device: 
         yield Minute(State.join([tick.after for tick in minute]), counts)
 
 
-def score_drift(bundle: Bundle, game: Game, minutes: Iterable[Minute], device: str) -> dict[str, Any]:
+def score_drift(bundle: Bundle, game: Game, minutes: Iterable[Minute], renderer: AnyRenderer) -> dict[str, Any]:
     """Renders the first player's view without a break.
 
     Some scenes are harder than others, so each scored update is also rendered from a cold start, which cannot drift.
+    Frames of another size than the game's are not scored.
     """
-    renderer = ViewRenderer(bundle, device)
-    view = View()
+    view, comparable = View(), game.viewport == bundle.viewport
     total_ticks = 0
     by_minute = defaultdict(list)
     for minute in minutes:
         total_ticks += len(minute.ticks)
         psnrs = []
-        for update, first in enumerate(range(0, len(minute.ticks), TICKS_PER_UPDATE)):
+        for update, first in enumerate(range(0, len(minute.ticks), TICKS_PER_UPDATE) if comparable else ()):
             ticks = minute.ticks[first : first + TICKS_PER_UPDATE]
-            windows, _ = renderer.windows([(view, ticks, 0)])
+            (streamed,) = renderer.render([(view, ticks, 0)])
             if update % _SCORED_EVERY == 0:
-                true = game.draw(build_prefix(renderer.tables, ticks, 0, view.origin))
-                streamed = psnr(as_captured(windows[0]), true)
-                windows, _ = renderer.windows([(View(), ticks, 0)])
-                psnrs.append((streamed, psnr(as_captured(windows[0]), true)))
-        warm, cold = np.mean(psnrs, 0).round(3).tolist()
-        for name, value in {"psnr": warm, "psnr_cold": cold, **minute.counts}.items():
+                true = np.stack([game.draw(ticks, row, 0) for row in range(len(ticks))])
+                psnrs.append((psnr(streamed, true), psnr(renderer.render([(View(), ticks, 0)])[0], true)))
+        means = zip(("psnr", "psnr_cold"), np.mean(psnrs, 0).round(3).tolist(), strict=True) if psnrs else ()
+        for name, value in (*means, *minute.counts.items()):
             by_minute[name].append(value)
 
     over_cold = np.subtract(by_minute["psnr"], by_minute["psnr_cold"])
     return {
         "minutes": total_ticks / (60 * game.spec.tick_rate),
-        "psnr_first_minute": by_minute["psnr"][0],
-        "psnr_last_minute": by_minute["psnr"][-1],
+        "psnr_first_minute": next(iter(by_minute["psnr"]), None),
+        "psnr_last_minute": next(reversed(by_minute["psnr"]), None),
         "psnr_drift": float(over_cold[-1] - over_cold[0]) if len(over_cold) > 1 else None,
         "by_minute": dict(by_minute),
     }

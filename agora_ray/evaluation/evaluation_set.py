@@ -1,6 +1,6 @@
 """The episodes and clips on which a bundle is scored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,21 +9,28 @@ import numpy as np
 from agora_ray.data.captures.episode import Episode, RecordedClip
 from agora_ray.data.captures.recorder import draw_clip, play_episodes
 from agora_ray.world.game import Episodes, Game, Split, schedule, stage_episodes
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import SEATS, State
+from agora_ray.world.view import TICKS_PER_UPDATE
 
 CLIP_UPDATES = 8
+_SIDE_BY_SIDE = 30  # Episodes. Each takes 4 MB while it is played.
 
 
 class EvaluationClip(NamedTuple):
-    states: State  # Of the clip's whole episode.
+    states: State  # Of the clip's episode, or of its own ticks alone.
     clip: RecordedClip
 
 
-def new_episodes(game: Game, seed: int, count: int, skip: int = 0) -> list[Episode]:
+def new_episodes(game: Game, seed: int, count: int) -> list[Episode]:
     """In the mix of segments that is recorded, on layouts that training cannot draw."""
-    plan = dict(islice(enumerate(schedule(game.segments, skip + count)), skip, None))
-    return list(play_episodes(game, Split.EVALUATION, seed, plan))
+    return list(episodes_between(game, seed, 0, count))
+
+
+def episodes_between(game: Game, seed: int, first: int, end: int) -> Iterator[Episode]:
+    """The same by their numbers, played a few at a time."""
+    planned = islice(enumerate(schedule(game.segments, end)), first, None)
+    while plan := dict(islice(planned, _SIDE_BY_SIDE)):
+        yield from play_episodes(game, Split.EVALUATION, seed, plan)
 
 
 def ordinary_play(game: Game, seed: int, count: int) -> Episodes:
@@ -32,7 +39,7 @@ def ordinary_play(game: Game, seed: int, count: int) -> Episodes:
     return stage_episodes(game, Split.EVALUATION, seed, {number: (segment, number) for number in range(count)})
 
 
-def moving_clips(game: Game, episodes: Sequence[Episode], seed: int) -> Iterator[EvaluationClip]:
+def moving_clips(game: Game, episodes: Iterable[Episode], seed: int) -> Iterator[EvaluationClip]:
     """From each episode, a random stretch in which a living viewer moves on three ticks in four or more."""
     rng = np.random.default_rng(seed)
     length = CLIP_UPDATES * TICKS_PER_UPDATE
@@ -41,7 +48,8 @@ def moving_clips(game: Game, episodes: Sequence[Episode], seed: int) -> Iterator
         choices = np.argwhere(np.lib.stride_tricks.sliding_window_view(moving, length, 0).mean(-1) >= 0.75)
         if len(choices):
             tick, seat = rng.choice(choices).tolist()
-            yield EvaluationClip(states, draw_clip(game, states, tick, seat, CLIP_UPDATES))
+            shown = states[tick : tick + length].copy()  # So that the rest of the episode can be freed.
+            yield EvaluationClip(shown, draw_clip(game, shown, 0, seat, CLIP_UPDATES))
 
 
 def share(part: float, whole: float) -> float | None:

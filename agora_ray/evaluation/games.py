@@ -1,26 +1,28 @@
 """`agora eval` for a game that has an adapter or files."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agora_ray.bundle import Bundle
 from agora_ray.data.adapters import AdapterGame, Filming, episode_ticks
+from agora_ray.data.captures.footage import scene_footage
 from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
 from agora_ray.data.controllers import RANDOM, VARIED, ways_to_compare
 from agora_ray.errors import AgoraError
-from agora_ray.evaluation.evaluation_set import share
 from agora_ray.evaluation.free_running import new_games, run_freely, steer_by
-from agora_ray.evaluation.pictures import psnr
+from agora_ray.evaluation.pictures import Baselines, flicker_of, picture_scores, psnr
 from agora_ray.evaluation.play import Tally, compare, tally, verdict
 from agora_ray.evaluation.recorded import replay_freely, score_ticks
-from agora_ray.inference.scene_renderer import SceneRenderer
+from agora_ray.inference.rendering import ViewRenderer
 from agora_ray.inference.simulator import game_engine
-from agora_ray.models.sprite_layer.layout import Layout, SpriteConfig, declared_looks
+from agora_ray.inference.view_cache import View
+from agora_ray.models.sprite_layer.scene_layout import SceneLayout, SpriteConfig, declared_looks
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.entities.trajectory import Trajectory
 from agora_ray.world.game import Split
+from agora_ray.world.view import TICKS_PER_UPDATE
 
 _CLIP = 6  # Frames.
 _MAX_CLIPS = 60
@@ -37,9 +39,9 @@ _BASELINES = {
         ("animation", "animation_unchanged", True),
     ],
 }
-# These belong to worlds with rule tables or an autoencoder.
+# These belong to worlds with rule tables.
 _EMPTY = {
-    "renderer": "psnr_codec identity identity_true_frames identity_commonest",
+    "renderer": "identity identity_true_frames identity_commonest",
     "simulation": "branch branch_as_asked branch_repeated branch_blocked branch_blocked_repeated blocked_share "
     "hit_precision_always switch_rate switch_rate_recorded recovery_rate recovery_rate_as_asked kill_rate_ratio "
     "kill_rate_ratio_as_asked",
@@ -53,12 +55,13 @@ class Film(NamedTuple):
 
 
 class GameScorer:
-    def __init__(self, bundle: Bundle, note: Callable[[str], None]) -> None:
+    def __init__(self, bundle: Bundle, note: Callable[[str], None], solver_steps: int | None = None) -> None:
         assert isinstance(bundle.spec, EntitySpec)
         self._spec, self._note = bundle.spec, note
         self.engine, self._dynamics = game_engine(bundle)
-        self._renderer = SceneRenderer.of(bundle)
-        self._boxes = Layout(bundle.spec, SpriteConfig(declared_looks(bundle.spec)))  # Not those that were fitted.
+        self._renderer = ViewRenderer(bundle, steps=solver_steps)
+        self._baselines = Baselines(bundle, self._renderer)
+        self._boxes = SceneLayout(bundle.spec, SpriteConfig(declared_looks(bundle.spec)))  # Not those that were fitted.
         self.films: list[Film] = []
         self.clips: list[Film] = []  # Of recorded states.
 
@@ -146,38 +149,40 @@ class GameScorer:
         return {part: own | dict.fromkeys(_EMPTY[part].split()) for part, own in scores.items()}
 
     def _score_pictures(self, episodes: Sequence[SceneEpisode]) -> dict[str, Any]:
-        spec, clips = self._spec, list(_clips(episodes))
+        spec, layout = self._spec, self._renderer.layout
+        clips = [clip[:_CLIP] for episode in episodes for clip in scene_footage(spec, episode)]
         if not (clips := clips[:: len(clips) // _MAX_CLIPS + 1]):
             raise AgoraError("there is no frame to score the renderer on")
-        mean_frame = np.mean([frames[0].pixels(spec.view) for _, frames in clips], 0)
-        whole, boxed, flicker = [], [], np.zeros(2)
-        for episode, frames in clips:
-            shown = [episode.shown(spec, frame) for frame in frames]
-            true, made = (
-                np.stack([frame.pixels(spec.view) for frame in frames]),
-                np.stack(list(map(self._renderer.draw, shown))),
-            )
-            posed = map(self._boxes.posed, shown)
-            inside = np.stack([each.take(each.are_entities(spec)).mask(0, spec.view) for each in posed])
-            baseline = np.broadcast_to(mean_frame.astype(np.float32), true.shape)
-            whole.append([psnr(made, true), psnr(baseline, true)])
+        mean_frame = np.mean([clip[0].pixels() for clip in clips], 0, np.float32)
+        whole, boxed, by_frame, flicker = [], [], list[float](), np.zeros((2, TICKS_PER_UPDATE))
+        for clip in clips:
+            clip += clip[-1:] * (len(clip) % TICKS_PER_UPDATE)
+            shown, true = [frame.shown() for frame in clip], np.stack([frame.pixels() for frame in clip])
+            made, posed = self._render(View(), shown), map(self._boxes.posed, shown)
+            inside = np.stack([each.take(each.are_entities(layout.entity_groups)).mask(0, spec.view) for each in posed])
+            baseline = np.broadcast_to(mean_frame, true.shape)
+            whole.append([psnr(made, true), psnr(baseline, true), *self._baselines.scores(shown, true)])
+            by_frame += map(psnr, made, true)
             if inside.any():
                 boxed.append([psnr(made[inside], true[inside]), psnr(baseline[inside], true[inside])])
-            still = (true[1:] == true[:-1]).all(-1)
-            flicker += np.abs(made[1:][still].astype(int) - made[:-1][still]).sum() / 3, still.sum()
+            flicker += flicker_of(true, made, np.array(list(map(layout.corner, shown))))
             self.clips.append(Film(f"{whole[-1][0]:.1f} dB", true, made))
-        scores = dict(zip(("psnr", "psnr_mean_frame"), np.mean(whole, 0).tolist(), strict=True))
-        scores["psnr_entities"], scores["psnr_entities_mean_frame"] = (
-            np.mean(boxed, 0).tolist() if boxed else (None, None)
+        return picture_scores(whole, boxed, by_frame, flicker)
+
+    def _render(self, view: View, shown: Sequence[Any]) -> np.ndarray:
+        pairs = (shown[first : first + TICKS_PER_UPDATE] for first in range(0, len(shown), TICKS_PER_UPDATE))
+        return np.concatenate(
+            [self._renderer.render_updates([self._renderer.update_from(view, own)])[0] for own in pairs]
         )
-        return scores | {"flicker": share(*flicker), "flicker_between_updates": None, "clips": len(clips)}
 
     def _film(self, trajectory: Trajectory, stride: int) -> list[np.ndarray]:
-        episode, frames = SceneEpisode("", trajectory, ()), []
+        episode, frames, view = SceneEpisode("", trajectory, ()), [], View()
         for tick in range(0, min(len(trajectory), stride * _FILM_FRAMES), stride):
             rows = trajectory.rows_of(tick)
             if len(players := trajectory.id[rows][self._spec.schema.is_player[trajectory.kind[rows]]]):
-                frames.append(self._renderer.draw(episode.shown(self._spec, PackedFrame(tick, players[0], b""))))
+                frames.append(
+                    self._render(view, [episode.shown(self._spec, PackedFrame(tick, players[0], b""))] * 2)[0]
+                )
         return frames
 
     def _add_film(self, title: str, true: list[np.ndarray], learned: list[np.ndarray]) -> None:
@@ -188,19 +193,6 @@ class GameScorer:
             for each in (true, learned)
         )
         self.films.append(Film(title, *films))
-
-
-def _clips(episodes: Sequence[SceneEpisode]) -> Iterator[tuple[SceneEpisode, list[PackedFrame]]]:
-    """Runs of one player's frames on consecutive ticks."""
-    for episode in episodes:
-        clip: list[PackedFrame] = []
-        for frame in episode.frames:
-            if clip and (len(clip) == _CLIP or (clip[-1].tick + 1, clip[-1].player) != frame[:2]):
-                yield episode, clip
-                clip = []
-            clip.append(frame)
-        if clip:
-            yield episode, clip
 
 
 def judge(scores: Mapping[str, Mapping[str, Any]]) -> list[str]:

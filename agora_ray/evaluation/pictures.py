@@ -1,131 +1,195 @@
-"""Renders evaluation clips and scores their image quality: PSNR and flicker."""
+"""Renders evaluation clips and scores their image quality: PSNR, its baselines, and flicker."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 from agora_ray.bundle import Bundle
 from agora_ray.evaluation.evaluation_set import EvaluationClip, share
+from agora_ray.inference.backends import lay_over
+from agora_ray.inference.examples import pack_example, unpack_examples
 from agora_ray.inference.networks import load_network
-from agora_ray.inference.rendering import View, ViewRenderer
+from agora_ray.inference.renderers import AnyRenderer
+from agora_ray.inference.rendering import Pipeline
+from agora_ray.inference.view_cache import View
+from agora_ray.models.autoencoder import to_windows
+from agora_ray.models.window import Window
 from agora_ray.world.game import Game
-from agora_ray.world.prefix import COVER, ENTITY_TOKENS, FIELDS, FRAME, LOOK, TICKS_PER_UPDATE, TOKENS, WINDOW, X
-from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import NONE
-from agora_ray.world.tables import tables
+from agora_ray.world.state import BODIES, LASTING_PROPS
+from agora_ray.world.view import TICKS_PER_UPDATE, Camera, Poses
+
+ENTITY_SLOTS = BODIES + LASTING_PROPS  # The rest are effects and shots.
+_VISIBLE = 24  # Levels. What is fainter over black is no part of an entity's box.
+_MEANS = "psnr", "psnr_mean_frame", "psnr_codec", "psnr_sprites_only", "psnr_entities", "psnr_entities_mean_frame"
+PICTURE_KEYS = *_MEANS, "psnr_worst_frames", "flicker", "flicker_between_updates", "clips"
 
 
-class RenderedClips(NamedTuple):
-    truth: np.ndarray  # uint8 [clips, frames, H, W, 3]
+class RenderedClip(NamedTuple):
+    truth: np.ndarray  # uint8 [frames, height, width, 3]
     generated: np.ndarray
-    prefixes: np.ndarray  # [clips, frames, TOKENS, FIELDS]
-    origins: np.ndarray  # [clips, frames, 2]
-    environments: np.ndarray  # [clips]
-    covered: np.ndarray  # bool [clips, H, W]: what the game drew, and so what is scored.
+    things: list[Poses]  # By frame, in the pixels of the whole map.
+    origins: np.ndarray  # [frames, 2]
+    source: EvaluationClip
+    covered: np.ndarray  # bool [height, width]: what the game drew, and so what is scored.
+
+    @property
+    def environment(self) -> int:
+        return int(self.source.states.environment[self.source.clip.tick])
 
 
 def psnr(generated: np.ndarray, truth: np.ndarray) -> float:
-    return float(10 * np.log10(255**2 / max(np.square(generated.astype(np.float32) - truth).mean(), 1e-6)))
-
-
-def as_captured(windows: torch.Tensor) -> np.ndarray:
-    """Windows [N, H, W, 3] of any tier, at the size of true frames."""
-    if (scale := windows.shape[2] // WINDOW[0]) > 1:
-        windows = F.avg_pool2d(windows.movedim(3, 1).float(), scale).round().byte().movedim(1, 3)
-    return windows.cpu().numpy()
+    errors = np.subtract(generated, truth, dtype=np.float32)
+    return float(10 * np.log10(255**2 / max(np.square(errors, out=errors).mean(), 1e-6)))
 
 
 def overlap(first: np.ndarray, at: np.ndarray, second: np.ndarray, other_at: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The parts of two windows [H, W, ...], with origins `at` and `other_at`, that lie over the same ground."""
+    """The parts of two frames [H, W, ...], with origins `at` and `other_at`, that lie over the same ground."""
     corner = np.maximum(at, other_at)
-    width, height = np.maximum(np.minimum(at, other_at) + WINDOW - corner, 0)
+    width, height = np.maximum(np.minimum(at, other_at) + first.shape[1::-1] - corner, 0)
     places = ((first, corner - at), (second, corner - other_at))
-    return tuple(window[y : y + height, x : x + width] for window, (x, y) in places)
+    return tuple(frame[y : y + height, x : x + width] for frame, (x, y) in places)
 
 
-def score_flicker(rendered: RenderedClips) -> dict[str, float | None]:
-    """The mean change, in levels of 255, of the pixels that do not change in the true frames."""
-    change, count = np.zeros((2, TICKS_PER_UPDATE))  # By a frame's place in its update.
-    for truth, generated, _, origins, _, covered in zip(*rendered, strict=True):
-        for i in range(1, len(truth)):
-            true_last, true_now = overlap(truth[i - 1], origins[i - 1], truth[i], origins[i])
-            last, now = overlap(generated[i - 1], origins[i - 1], generated[i], origins[i])
-            drawn_in_both = np.logical_and(*overlap(covered, origins[i - 1], covered, origins[i]))
-            static = (true_last == true_now).all(-1) & drawn_in_both
-            change[i % TICKS_PER_UPDATE] += np.abs(last.astype(np.int16) - now)[static].sum() / 3
-            count[i % TICKS_PER_UPDATE] += static.sum()
-    return {"flicker": share(change.sum(), count.sum()), "flicker_between_updates": share(change[0], count[0])}
+def flicker_of(truth: np.ndarray, generated: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """[2, T]: the change of pixels that are static in the true frames, and their count, by place in an update."""
+    sums = np.zeros((2, TICKS_PER_UPDATE))
+    for i in range(1, len(truth)):
+        same = np.equal(*overlap(truth[i - 1], origins[i - 1], truth[i], origins[i]))
+        static = same[..., 0] & same[..., 1] & same[..., 2]
+        change = np.abs(np.subtract(*overlap(generated[i - 1], origins[i - 1], generated[i], origins[i]), dtype="i2"))
+        sums[:, i % TICKS_PER_UPDATE] += (
+            (change[..., 0] + change[..., 1] + change[..., 2])[static].sum() / 3,
+            static.sum(),
+        )
+    return sums
 
 
-def stream(bundle: Bundle, clips: Sequence[EvaluationClip], device: str) -> RenderedClips:
-    """Renders as the server does: each clip from a cold start, and then conditioned on its own generated history."""
-    renderer = ViewRenderer(bundle, device)
-    rows = []
-    for states, clip in clips:
-        view = View()
-        updates = (renderer.windows([(view, clip.ticks(states, i), clip.seat)]) for i in range(len(clip.origins)))
-        generated = np.concatenate([as_captured(windows[0]) for windows, _ in updates])
-        left, top, right, bottom = clip.covered
-        covered = np.zeros(WINDOW[::-1], bool)
-        covered[top:bottom, left:right] = True
-        generated[:, ~covered] = 0
-        prefixes = np.concatenate(clip.prefixes(renderer.tables, states))
-        origins = clip.origins.repeat(TICKS_PER_UPDATE, 0)
-        rows.append((np.concatenate(clip.frames), generated, prefixes, origins, states.environment[clip.tick], covered))
-    return RenderedClips(*map(np.stack, zip(*rows, strict=True)))
+def score_flicker(sums: np.ndarray) -> dict[str, float | None]:
+    """In levels of 255, from what `flicker_of` gives."""
+    return {"flicker": share(*sums.sum(1)), "flicker_between_updates": share(*sums[:, 0])}
 
 
-@torch.inference_mode()
-def score_pictures(bundle: Bundle, rendered: RenderedClips, game: Game | None) -> dict[str, float | None]:
-    assert isinstance(bundle.spec, WorldSpec)
-    autoencoder = load_network(bundle, "codec", torch.device("cpu"))
-    box_of = cache(partial(_entity_box, bundle.spec, game))
-
-    @cache
-    def mean_frame(environment: int) -> np.ndarray:
-        clips = rendered.environments == environment
-        return rendered.truth[clips].mean((0, 1), np.float32) / rendered.covered[clips].mean(0).clip(1e-9)[..., None]
-
-    whole, boxed = [], []
-    for true, generated, prefixes, _, environment, covered in zip(*rendered, strict=True):
-        baseline = np.broadcast_to(mean_frame(environment), true.shape)
-        latents = autoencoder.encode(torch.from_numpy(true).unflatten(0, (-1, TICKS_PER_UPDATE)))
-        reconstructed = as_captured(autoencoder.decoder(latents).flatten(0, 1))
-        part = ... if covered.all() else np.ix_(np.arange(len(true)), covered.any(1), covered.any(0))
-        whole.append([psnr(frames[part], true[part]) for frames in (generated, baseline, reconstructed)])
-        if (game or bundle.spec.traced) and (mask := _entity_mask(prefixes, box_of) & covered).any():
-            boxed.append([psnr(frames[mask], true[mask]) for frames in (generated, baseline)])
-    scores: dict[str, float | None] = {}
-    scores["psnr"], scores["psnr_mean_frame"], scores["psnr_codec"] = np.mean(whole, 0).tolist()
-    scores["psnr_entities"], scores["psnr_entities_mean_frame"] = np.mean(boxed, 0).tolist() if boxed else (None, None)
-    return scores | score_flicker(rendered) | {"clips": len(rendered.truth)}
+def stream(renderer: AnyRenderer, camera: Camera, source: EvaluationClip) -> RenderedClip:
+    """Renders as the server does: from a cold start, and then conditioned on its own generated history."""
+    (states, clip), view = source, View()
+    updates = [renderer.render([(view, clip.ticks(states, index), clip.seat)])[0] for index in range(clip.updates)]
+    rows = list(map(clip.row, range(clip.length)))
+    origins = np.array([camera.origin(states, row, clip.seat) for row in rows])
+    truth, generated = clip.frames(), np.concatenate(updates)
+    if (scale := generated.shape[1] // truth.shape[1]) > 1:  # The larger tiers of format 1.
+        generated = np.stack([np.asarray(Image.fromarray(frame).reduce(scale)) for frame in generated])
+    covered = _drawn_part(truth[0]) if camera.spec.traced else np.ones(truth.shape[1:3], bool)
+    return RenderedClip(truth, generated, [camera.things(states, row) for row in rows], origins, source, covered)
 
 
-def _entity_box(spec: WorldSpec, game: Game | None, *pose: int) -> np.ndarray:
-    """A tight box [2, 2], found by having the game draw the pose alone. A look's own box holds too much easy ground.
+def _drawn_part(frame: np.ndarray) -> np.ndarray:
+    """Format 1 put a black border around the frames of a small game with an adapter."""
+    covered = np.zeros(frame.shape[:2], bool)
+    left, top, right, bottom = Image.fromarray(frame).getbbox() or (0, 0, frame.shape[1], frame.shape[0])
+    covered[top:bottom, left:right] = True
+    return covered
 
-    A game with an adapter cannot do that, so it gets the sizes in its spec.
+
+class Baselines:
+    """What parts of the networks give for an update's true frames."""
+
+    def __init__(self, bundle: Bundle, pipeline: Pipeline) -> None:
+        self._pipeline, self._autoencoder = pipeline, load_network(bundle, "codec", pipeline.device)
+        self._gain_map = torch.tensor(bundle.parts["renderer"].tensors["gain_map"]).float()
+
+    @torch.inference_mode()
+    def scores(self, shown: Sequence[Any], truth: np.ndarray) -> tuple[float, float]:
+        """The PSNR through the autoencoder, and of the sprites under one gain map. NaN for what there is none of."""
+        pipeline, autoencoder, (height, width) = self._pipeline, self._autoencoder, truth.shape[1:3]
+        reconstructed, lit = [], []
+        for first in range(0, len(shown), TICKS_PER_UPDATE):
+            own = shown[first : first + TICKS_PER_UPDATE]
+            window = Window.around(list(map(pipeline.layout.corner, own)), pipeline.size)
+            sprites = pipeline.sprite_frames(own)
+            if not pipeline.sprites_only:
+                example = pack_example(window, autoencoder.stride, list(truth[first:][:TICKS_PER_UPDATE]), sprites)
+                latent = autoencoder.encode(unpack_examples([example], pipeline.device))
+                decoded = to_windows(autoencoder.decoder(latent), int(autoencoder.points[0]))[0]
+                reconstructed.append(lay_over(decoded, window, pipeline.size, sprites).cpu().numpy())
+            if sprites:
+                gain = self._gain_map[None, pipeline.layout.context(own[0])[1]]
+                gain = F.interpolate(gain, (height, width), mode="bilinear")[0].movedim(0, -1).contiguous()
+                lit.append(np.minimum(np.array(sprites) * gain.numpy() + 0.5, 255).astype(np.uint8))
+        codec, sprites_only = (psnr(np.concatenate(each), truth) if each else np.nan for each in (reconstructed, lit))
+        return codec, sprites_only
+
+
+class PictureScorer:
+    """It takes a clip at a time, since they would not all fit in memory."""
+
+    def __init__(
+        self, bundle: Bundle, renderer: AnyRenderer, camera: Camera, game: Game | None, clips: Iterable[EvaluationClip]
+    ) -> None:
+        self._pipeline = renderer if isinstance(renderer, Pipeline) else None
+        self._baselines = Baselines(bundle, self._pipeline) if self._pipeline else None
+        self._box_of = cache(lambda pose: _entity_box(camera, game, pose)) if game or camera.spec.traced else None
+        frames: dict[int, list[np.ndarray]] = {}
+        for states, clip in clips:
+            frames.setdefault(int(states.environment[clip.tick]), []).append(clip.frame(clip.length // 2))
+        self._mean_frames = {environment: np.mean(own, 0, np.float32) for environment, own in frames.items()}
+        self._whole, self._boxed, self._frames = list[list[float]](), list[list[float]](), list[float]()
+        self._flicker = np.zeros((2, TICKS_PER_UPDATE))
+
+    def add(self, rendered: RenderedClip) -> float:
+        """Returns its PSNR."""
+        (states, clip), covered, truth = rendered.source, rendered.covered, rendered.truth
+        rows, columns = (np.flatnonzero(covered.any(axis)) for axis in (1, 0))
+        part = np.s_[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        both = rendered.generated, np.broadcast_to(self._mean_frames[rendered.environment], truth.shape)
+        baselines = np.nan, np.nan
+        if self._pipeline and self._baselines:
+            shown = [self._pipeline.layout.show(states, clip.row(index), clip.seat) for index in range(clip.length)]
+            baselines = self._baselines.scores(shown, truth)
+        self._whole.append([*(psnr(frames[part], truth[part]) for frames in both), *baselines])
+        self._frames += map(psnr, rendered.generated[part], truth[part])
+        if self._box_of and (mask := _entity_mask(rendered, self._box_of) & covered).any():
+            self._boxed.append([psnr(frames[mask], truth[mask]) for frames in both])
+        self._flicker += flicker_of(truth[part], rendered.generated[part], rendered.origins)
+        return self._whole[-1][0]
+
+    def scores(self) -> dict[str, float | None]:
+        return picture_scores(self._whole, self._boxed, self._frames, self._flicker)
+
+
+def picture_scores(
+    whole: Sequence[Sequence[float]], boxed: Sequence[Sequence[float]], frames: Sequence[float], flicker: np.ndarray
+) -> dict[str, float | None]:
+    """From each clip's PSNR and baselines, over whole frames and in entities' boxes, and each frame's PSNR."""
+    means = np.concatenate([np.mean(whole, 0), np.mean(boxed or [[np.nan] * 2], 0)]).tolist()
+    scores = {key: None if np.isnan(mean) else mean for key, mean in zip(_MEANS, means, strict=True)}
+    return scores | {
+        "psnr_worst_frames": float(np.quantile(frames, 0.01)),
+        **score_flicker(flicker),
+        "clips": len(whole),
+    }
+
+
+def _entity_box(camera: Camera, game: Game | None, pose: int) -> np.ndarray:
+    """A tight box [2, 2] around the game's own picture. A look's box holds too much easy ground.
+
+    A game with an adapter cannot give that, so it gets the sizes in its spec, less their margin.
     """
     if game is None:
-        return tables(spec).look_box[:, pose[0]].reshape(2, 2) + np.array([[1], [-1]])  # Less its 1-pixel margin.
-    middle = np.array(WINDOW) // 2
-    prefix = np.zeros((2, TOKENS, FIELDS), np.int16)
-    prefix[..., [LOOK, COVER]] = NONE
-    prefix[1, ENTITY_TOKENS.start, [*range(LOOK, FRAME + 1), X, X + 1]] = (*pose, *middle)
-    empty, alone = game.draw(prefix).astype(int)
-    drawn = np.argwhere(np.abs(alone - empty).max(-1) > 24)[:, ::-1]
-    return np.array([drawn.min(0), drawn.max(0) + 1]) - middle if len(drawn) else np.zeros((2, 2), int)
+        return np.array([(1, 1), camera.size[pose] - 1]) - camera.anchor[pose]
+    drawn = np.argwhere(game.picture(pose)[..., :3].max(-1) > _VISIBLE)[:, ::-1]
+    return np.array([drawn.min(0), drawn.max(0) + 1]) - camera.anchor[pose] if len(drawn) else np.zeros((2, 2), int)
 
 
-def _entity_mask(prefixes: np.ndarray, box_of: Callable[..., np.ndarray]) -> np.ndarray:
-    """bool [frames, H, W], from prefixes [frames, TOKENS, FIELDS]."""
-    mask = np.zeros((len(prefixes), *WINDOW[::-1]), bool)
-    for frame, entities in enumerate(prefixes[:, ENTITY_TOKENS]):
-        for entity in entities[entities[:, LOOK] != NONE]:
-            (left, top), (right, bottom) = np.maximum(box_of(*entity[: FRAME + 1].tolist()) + entity[X:], 0)
-            mask[frame, top:bottom, left:right] = True
+def _entity_mask(rendered: RenderedClip, box_of: Callable[[int], np.ndarray]) -> np.ndarray:
+    """bool [frames, height, width]"""
+    mask = np.zeros(rendered.truth.shape[:3], bool)
+    for own, things, origin in zip(mask, rendered.things, rendered.origins, strict=True):
+        for pose, place in zip(*(each[things.source < ENTITY_SLOTS] for each in things[:2]), strict=True):
+            (left, top), (right, bottom) = np.maximum(box_of(int(pose)) + place - origin, 0)
+            own[top:bottom, left:right] = True
     return mask

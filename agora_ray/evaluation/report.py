@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -16,12 +16,13 @@ from agora_ray.errors import AgoraError
 from agora_ray.evaluation.descriptions import LISTS, explain
 from agora_ray.evaluation.drift import INVARIANTS
 from agora_ray.evaluation.games import Film
-from agora_ray.evaluation.pictures import RenderedClips, psnr
+from agora_ray.evaluation.views import CLIPS_SHOWN, KeptClip
 from agora_ray.files import in_the_way, write_errors, writing
 
 _PAGE_FILE, _CLIPS_FILE = "report.html", "clips.npz"
+_MEMBERS = ["truth.npy", "generated.npy", "covered.npy"]
+_MAX_LOSSLESS = 320 * 240  # Pixels in a frame. A lit clip of 640x480 would take over 20 MB as PNG.
 _HEAD = '<!doctype html><meta charset="utf-8"><title>agora eval</title>'
-_CLIPS_SHOWN = 4
 _STYLE = """body{font:16px system-ui;margin:2rem}td{padding:.1rem 1rem .1rem 0}
 td:first-child{width:15rem;font-family:monospace}td:nth-child(2){width:6.5rem;text-align:right}
 img{width:min(100%,1280px);image-rendering:pixelated}svg{width:min(100%,720px);font-size:12px}"""
@@ -45,28 +46,23 @@ def _is_ours(path: Path) -> bool:
             return file.read(len(_HEAD)) == _HEAD.encode()
     try:
         with zipfile.ZipFile(path) as archive:
-            return archive.namelist() == ["truth.npy", "generated.npy", "covered.npy"]
+            return archive.namelist() == _MEMBERS
     except zipfile.BadZipFile:
         return False
 
 
-def write_report(
-    folder: Path, title: str, scores: Mapping[str, Mapping[str, Any]], rendered: RenderedClips | None
-) -> None:
+def write_report(folder: Path, title: str, scores: Mapping[str, Mapping[str, Any]], kept: Sequence[KeptClip]) -> None:
     page = _page(title, scores)
     if scores.get("drift", {}).get("psnr_drift") is not None:
         page += _drift_section(scores["drift"]["by_minute"])
-    if rendered:
-        pairs = zip(rendered.generated, rendered.truth, rendered.covered, strict=True)
-        quality = [psnr(generated[:, drawn], true[:, drawn]) for generated, true, drawn in pairs]
-        worst = np.argsort(quality).tolist()[: min(_CLIPS_SHOWN, len(quality) // 2)]
-        others = [clip for clip in range(len(quality)) if clip not in worst]
-        for name, clips in (("First clips", others), ("Worst clips", worst)):
-            page.append(f"<h2>{name}: true on the left, generated on the right</h2>")
-            for clip in clips[:_CLIPS_SHOWN]:
-                source = _animation(np.concatenate([rendered.truth[clip], rendered.generated[clip]], 2))
-                page.append(f'<p>Clip {clip}: {quality[clip]:.1f} dB<br><img src="{source}" alt="clip {clip}">')
-    _save(folder, page, rendered and (rendered.truth, rendered.generated, rendered.covered))
+    worst = sorted(kept, key=lambda clip: clip.psnr)[: min(CLIPS_SHOWN, len(kept) // 2)]
+    others = [clip for clip in kept if clip.number not in {each.number for each in worst}]
+    for name, clips in (("First clips", others), ("Worst clips", worst)) if kept else ():
+        page.append(f"<h2>{name}: true on the left, generated on the right</h2>")
+        for number, psnr, truth, generated, _ in clips[:CLIPS_SHOWN]:
+            source = _animation(np.concatenate([truth, generated], 2), lossless=truth[0, ..., 0].size <= _MAX_LOSSLESS)
+            page.append(f'<p>Clip {number}: {psnr:.1f} dB<br><img src="{source}" alt="clip {number}">')
+    _save(folder, page, list(zip(*kept, strict=True))[2:])
 
 
 def write_game_report(
@@ -79,7 +75,7 @@ def write_game_report(
 ) -> None:
     page = _page(title, scores)
     page[2:2] = [f"<pre>{escape(chr(10).join(verdict))}</pre>"]
-    for heading, shown in (("Each game running freely", films), ("Recorded states", clips[:_CLIPS_SHOWN])):
+    for heading, shown in (("Each game running freely", films), ("Recorded states", clips[:CLIPS_SHOWN])):
         page += [f"<h2>{heading}: real on the left, learned on the right</h2>"] * bool(shown)
         for name, true, learned in shown:
             page.append(
@@ -97,8 +93,7 @@ def write_game_report(
                 "</table>",
             ]
     longest = [clip for clip in clips if len(clip.true) == max(len(each.true) for each in clips)]
-    true, learned = (np.array([clip[side] for clip in longest]) for side in (1, 2))
-    _save(folder, page, (true, learned, np.ones((len(true), *true.shape[2:4]), bool)) if clips else None)
+    _save(folder, page, list(zip(*((*clip[1:], np.ones(clip.true.shape[1:3], bool)) for clip in longest), strict=True)))
 
 
 def _page(title: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -110,15 +105,26 @@ def _page(title: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return page
 
 
-def _save(folder: Path, page: Sequence[str], arrays: Sequence[np.ndarray] | None) -> None:
+def _save(folder: Path, page: Sequence[str], columns: Sequence[Sequence[np.ndarray]]) -> None:
     prepare_folder(folder)
     # Both files are written before either is renamed, so that a full disk leaves the earlier pair.
     with writing(folder / _PAGE_FILE) as file:
         file.write("\n".join(page).encode(errors="replace"))
         file.flush()
-        if arrays:
+        if columns:
             with writing(folder / _CLIPS_FILE) as clips:
-                np.savez(clips, truth=arrays[0], generated=arrays[1], covered=arrays[2])
+                _write_clips(clips, columns)
+
+
+def _write_clips(file: BinaryIO, columns: Sequence[Sequence[np.ndarray]]) -> None:
+    """As `numpy.savez` would, but without stacking them, which would double the memory that they take."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, clips in zip(_MEMBERS, columns, strict=True):
+            header = {"descr": clips[0].dtype.str, "fortran_order": False, "shape": (len(clips), *clips[0].shape)}
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                for clip in clips:
+                    member.write(clip.tobytes())
 
 
 def _drift_section(by_minute: Mapping[str, Sequence[float]]) -> Iterator[str]:
@@ -131,11 +137,12 @@ def _drift_section(by_minute: Mapping[str, Sequence[float]]) -> Iterator[str]:
     yield from _chart({key: by_minute[key] for key in INVARIANTS})
 
 
-def _animation(frames: np.ndarray) -> str:
+def _animation(frames: np.ndarray, lossless: bool = True) -> str:
     first, *rest = map(Image.fromarray, frames)
-    file = io.BytesIO()
-    first.save(file, "PNG", save_all=True, append_images=rest, duration=100)
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    file, kind = io.BytesIO(), "png" if lossless else "webp"
+    options = {"compress_level": 1} if lossless else {"quality": 90, "method": 0}
+    first.save(file, kind, save_all=True, append_images=rest, duration=100, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _chart(curves: Mapping[str, Sequence[float]]) -> Iterator[str]:

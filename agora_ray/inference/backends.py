@@ -1,86 +1,65 @@
-"""The two ways to run the renderer and the decoder. Each takes ownership of the networks that it is given."""
+"""Runs the transformer and the decoder for one update in torch, and lays what they give over the sprites."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from agora_ray.inference.cuda import CudaGraph
-from agora_ray.inference.view_cache import View
-from agora_ray.models.autoencoder import Decoder
-from agora_ray.models.history import KEPT, entry
-from agora_ray.models.latent import BASE, CELLS, SPREAD, pack
-from agora_ray.models.renderer import Renderer
-from agora_ray.models.tokens import PrefixBatch
-from agora_ray.world.prefix import TICKS_PER_UPDATE, TOKENS
+from agora_ray.models.autoencoder import Autoencoder, combine, to_windows
+from agora_ray.models.device import fast_dtype
+from agora_ray.models.history import entry
+from agora_ray.models.tokens import TOKENS, Prefix, PrefixBatch
+from agora_ray.models.transformer import Transformer
+from agora_ray.models.window import CELLS, Window
+
+
+class UpdateNetwork(nn.Module):
+    """It never reads a value back from the device, so a CUDA graph can hold it."""
+
+    def __init__(self, transformer: Transformer, autoencoder: Autoencoder, steps: int) -> None:
+        super().__init__()
+        self.transformer, self.decoder = transformer, autoencoder.decoder
+        self.steps, self.across = steps, int(autoencoder.points[0])
+
+    def forward(self, history: Tensor, noise: Tensor, *prefix: Tensor) -> tuple[Tensor, Tensor]:
+        """The decoded windows [B, T, channels, H, W], at the decoder's points, and the next history."""
+        given = self.transformer.condition(PrefixBatch(*prefix), history)
+        latent = self.transformer.sample(given, noise, self.steps)
+        decoded = self.decoder(latent, history[..., : self.decoder.memory, :])
+        return to_windows(decoded, self.across), torch.cat([entry(latent)[..., None, :], history[..., :-1, :]], -2)
 
 
 class TorchBackend:
-    """Renders views in batches. Every tensor's shape depends only on the batch size."""
+    """With `graphs` it runs in the GPU's fast precision, and every shape depends only on the size of the batch."""
 
-    batch = 8
+    def __init__(self, network: UpdateNetwork, device: torch.device, graphs: bool) -> None:
+        self._network, self._device, self._multiple = network, device, TOKENS if graphs else 1
+        self.dtype = fast_dtype(device) if graphs else torch.float32
+        self._run: Callable[..., Sequence[Tensor]] = CudaGraph(self._run_eagerly) if graphs else network
 
-    def __init__(self, renderer: Renderer, decoder: Decoder, dtype: torch.dtype, graphs: bool) -> None:
-        for module in (*(child for child in renderer.children() if child is not renderer.stamps), decoder):
-            module.to(dtype)
-        self.renderer, self.decoder, self.dtype = renderer, decoder, dtype
-        device = renderer.noisy.weight.device
-        # The same noise on every update, so that what the prefix leaves open does not flicker.
-        self._noise = torch.randn(*CELLS, SPREAD, generator=torch.Generator().manual_seed(0), device="cpu").to(device)
-        self._empty_history = torch.zeros(*CELLS, renderer.config.history, KEPT, device=device)
-        self._sample: Callable[..., Tensor] = CudaGraph(self.sample) if graphs else self.sample
-        self._decode: Callable[..., Tensor] = CudaGraph(decoder) if graphs else decoder
+    @torch.inference_mode()
+    def generate(
+        self, histories: Sequence[Tensor], noises: Sequence[np.ndarray], prefixes: Sequence[Prefix]
+    ) -> list[Tensor]:
+        noise = torch.as_tensor(np.stack(noises), device=self._device)
+        outputs = self._run(
+            torch.stack(list(histories)), noise, *PrefixBatch.of(prefixes, self._device, self._multiple)
+        )
+        return [outputs[0], outputs[1].clone()]  # The next call may overwrite them.
 
-    def generate(self, views: Sequence[View], prefix: np.ndarray, canvas: Tensor) -> Tensor:
-        """From prefixes [B, T, TOKENS, FIELDS] and canvases [B, T, H, W, C] to latents, which join the histories."""
-        history = torch.stack([self._history(view) for view in views])
-        latents = self._sample(canvas, history, *self.renderer.tokens.pack(prefix, TOKENS))
-        grown = torch.cat([entry(latents[..., None, :BASE]), history[..., :-1, :]], -2)
-        for view, updated in zip(views, grown, strict=True):
-            view.history = updated
-        return latents
-
-    def decode(self, views: Sequence[View], latents: Tensor) -> Tensor:
-        """[B, h, w, LATENT] to uint8 [B, T, H, W, 3]. After `generate`, so each history starts with its latent."""
-        past = torch.stack([self._history(view)[..., 1 : 1 + self.decoder.memory, :] for view in views])
-        return self._decode(latents, past)
-
-    def _history(self, view: View) -> Tensor:
-        return self._empty_history if view.history is None else view.history
-
-    def sample(self, canvas: Tensor, history: Tensor, *tokens: Tensor) -> Tensor:
-        """Like the decoder, it never reads a value back from the device, so a CUDA graph can hold it."""
-        given = self.renderer.condition(canvas, PrefixBatch(*tokens), history)
-        return pack(self.renderer.sample(self._noise.expand(len(canvas), -1, -1, -1), given))
+    def _run_eagerly(self, *inputs: Tensor) -> Sequence[Tensor]:
+        # A graph must not keep autocast's cached weights, which are freed when this ends.
+        with torch.autocast("cuda", self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
+            return self._network(*inputs)
 
 
-class FusedBackend:
-    """For one solver step on a CPU. It takes a view at a time, which then stays in the processor's cache."""
-
-    batch, dtype = 1, torch.float32
-
-    def __init__(self, renderer: Renderer, decoder: Decoder) -> None:
-        # A GPU machine needs no ONNX Runtime.
-        from agora_ray.inference.fused_decoder import FusedDecoder
-        from agora_ray.inference.fused_renderer import fuse_renderer
-
-        self._tokens = renderer.tokens
-        self._sample, self.decoder = fuse_renderer(renderer), FusedDecoder(decoder)
-        self._empty_history = torch.zeros(*CELLS, renderer.config.history, KEPT)
-
-    def generate(self, views: Sequence[View], prefix: np.ndarray, canvas: Tensor) -> Tensor:
-        (view,) = views
-        poses, place, motion, _ = (array[0] for array in self._tokens.arrays(prefix))
-        history = self._empty_history if view.history is None else view.history
-        latents, grown = self._sample(canvas.numpy()[0], history.numpy(), poses, place, motion)
-        view.history = torch.from_numpy(grown)
-        return torch.from_numpy(latents)
-
-    def decode(self, views: Sequence[View], latents: Tensor) -> Tensor:
-        (view,) = views
-        cell = 2 * self.decoder.side
-        view.stills = view.stills or self.decoder.new_stills()
-        windows = np.empty((1, TICKS_PER_UPDATE, CELLS[0] * cell, CELLS[1] * cell, 3), np.uint8)
-        self.decoder(latents.numpy().reshape(CELLS[0] * CELLS[1], -1), view.origin, view.stills, windows[0])
-        return torch.from_numpy(windows)
+def lay_over(decoded: Tensor, window: Window, size: tuple[int, int], sprites: Sequence[np.ndarray] | None) -> Tensor:
+    """One view's frames, uint8 [T, height, width, 3], on the device of its decoded window [T, channels, H, W]."""
+    enlarged = F.interpolate(decoded, (CELLS * window.cell)[::-1].tolist(), mode="bilinear")
+    corners = zip(enlarged, window.views.tolist(), strict=True)
+    views = torch.stack([each[:, y : y + size[1], x : x + size[0]] for each, (x, y) in corners]).movedim(1, -1)
+    under = torch.from_numpy(np.array(sprites)).to(views.device) / 255 if sprites else views
+    return (255 * combine(under, views, -1)).round().clamp(0, 255).to(torch.uint8).contiguous()

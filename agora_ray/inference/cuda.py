@@ -1,23 +1,23 @@
 """Captures and replays CUDA graphs, and copies to the host through pinned memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-_Captured = tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]  # A graph, its static inputs and its output.
+_Captured = tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]  # A graph, its static inputs and its outputs.
 
 
 class CudaGraph:
     """Runs a function of tensors from a CUDA graph, one for each set of shapes. A call overwrites earlier results."""
 
-    def __init__(self, function: Callable[..., Tensor]) -> None:
+    def __init__(self, function: Callable[..., Sequence[Tensor]]) -> None:
         self._function, self._pool = function, torch.cuda.graph_pool_handle()
         self._graphs: dict[tuple[torch.Size, ...], _Captured] = {}
         self._stream: torch.cuda.Stream | None = None  # Graphs share their pool's memory only if they share a stream.
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         shapes = tuple(each.shape for each in inputs)
         with torch.cuda.device(inputs[0].device):
             if shapes not in self._graphs:

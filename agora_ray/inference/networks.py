@@ -1,16 +1,14 @@
 """Converts between a bundle's parts and torch modules."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import nn
 
 from agora_ray.bundle import Bundle, Part
-from agora_ray.bundle.folder import part_names
 from agora_ray.errors import AgoraError
 from agora_ray.models.autoencoder import Autoencoder, AutoencoderConfig
 from agora_ray.models.dynamics.model import Dynamics
@@ -18,49 +16,46 @@ from agora_ray.models.dynamics.network import DynamicsConfig
 from agora_ray.models.policy import PolicyConfig, PolicyNetwork
 from agora_ray.models.renderer import Renderer, RendererConfig
 from agora_ray.models.simulation import Simulation, SimulationConfig
-from agora_ray.models.sprite_layer.layout import SpriteConfig
-from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.models.tiers import Tier
+from agora_ray.models.window import cell_size
 from agora_ray.validation import build
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.spec import WorldSpec
+from agora_ray.world.view import Viewport
 
-_ATLAS, _SCALES = "stamps.atlas", "stamps.atlas_steps"  # The learned sprites, and their quantization scales.
-_GROUP = 32  # Cells that share a scale.
-_NETWORKS: dict[str, tuple[type, Callable[[Any, WorldSpec], nn.Module]]] = {
-    "simulation": (SimulationConfig, Simulation),
-    "codec": (AutoencoderConfig, lambda config, spec: Autoencoder(config)),
-    "renderer": (RendererConfig, Renderer),
-}
-_POLICY = PolicyConfig, PolicyNetwork  # For every other part.
+_SPRITES = "sprites."
 
 
-def random_networks(tier: Tier, spec: WorldSpec) -> dict[str, Any]:
-    networks = {}
-    for name in part_names(spec):
-        _, make = _NETWORKS.get(name, _POLICY)
-        networks[name] = make(getattr(tier, name) if name in _NETWORKS else tier.policy, spec)
-    return networks
+def random_networks(tier: Tier, spec: WorldSpec, viewport: Viewport) -> dict[str, Any]:
+    world: dict[str, Any] = {"simulation": Simulation(tier.simulation, spec)}
+    world |= {role: PolicyNetwork(tier.policy, spec) for role in spec.roles}
+    return world | picture_networks(tier, Renderer(RendererConfig(tier.transformer, tier.with_sprites, viewport), spec))
 
 
-def load_network(bundle: Bundle, name: str, device: torch.device) -> Any:
-    part = bundle.parts[name]
-    config_class, make = _NETWORKS.get(name, _POLICY)
+def picture_networks(tier: Tier, renderer: Renderer) -> dict[str, Any]:
+    """The renderer, and an untrained autoencoder for it."""
+    return {"codec": Autoencoder(tier.codec, cell_size(renderer.layout.view), tier.with_sprites), "renderer": renderer}
+
+
+def load_network(bundle: Bundle, name: str, device: torch.device, frozen: bool = False) -> Any:
+    """`frozen` is as in `Sprites.unpack`."""
+    part, spec = bundle.parts[name], bundle.spec
+    network: nn.Module
     try:
-        if isinstance(bundle.spec, EntitySpec):
-            if name == "renderer":
-                return Sprites.from_tensors(build(SpriteConfig, part.config, "config"), bundle.spec, part.tensors).to(
-                    device
-                )
-            return Dynamics.from_tensors(
-                build(DynamicsConfig, part.config, "config"), bundle.spec.schema, part.tensors
-            ).to(device)
-        network = make(build(config_class, part.config, "config"), bundle.spec)
-        tensors = {key: torch.tensor(tensor) for key, tensor in part.tensors.items()}
-        if _ATLAS in tensors:
-            scales = tensors.pop(_SCALES).float().repeat_interleave(_GROUP, 1)
-            tensors[_ATLAS] = tensors[_ATLAS] * scales[:, : tensors[_ATLAS].shape[1]]
-        network.load_state_dict(tensors)
+        if name == "renderer":
+            network = Renderer(build(RendererConfig, part.config, "config"), spec)
+        elif name == "codec":
+            renderer = build(RendererConfig, bundle.parts["renderer"].config, "the renderer's config")
+            config = build(AutoencoderConfig, part.config, "config")
+            network = Autoencoder(config, cell_size(bundle.viewport.size), renderer.with_sprites)
+        elif isinstance(spec, EntitySpec):
+            sizes = build(DynamicsConfig, part.config, "config")
+            return Dynamics.from_tensors(sizes, spec.schema, part.tensors).to(device)
+        elif name == "simulation":
+            network = Simulation(build(SimulationConfig, part.config, "config"), spec)
+        else:
+            network = PolicyNetwork(build(PolicyConfig, part.config, "config"), spec)
+        load_weights(network, part.tensors, frozen)
     except (AgoraError, RuntimeError, ValueError, TypeError, LookupError) as error:
         cause = " ".join(str(error).split())[:300]
         message = f"cannot load the bundle {bundle.path}: its {name} does not fit its config ({cause})"
@@ -68,23 +63,32 @@ def load_network(bundle: Bundle, name: str, device: torch.device) -> Any:
     return network.to(device)
 
 
-def to_part(network: Any) -> Part:
-    """In float16, except for the learned sprites, which are most of a bundle and do as well in 8 bits."""
-    if isinstance(network, Sprites):
-        return Part(dataclasses.asdict(network.config), network.packed())
+def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
+    """Its state, with any sprites packed as bytes."""
     state = network.state_dict()
+    weights = {key: each.cpu().contiguous().numpy() for key, each in state.items() if not key.startswith(_SPRITES)}
+    if isinstance(network, Renderer) and network.sprites:
+        weights |= {_SPRITES + key: each for key, each in network.sprites.packed().items()}
+    return weights
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, np.ndarray], frozen: bool = False) -> None:
+    """The inverse of `weights_of`."""
+    state = {key: torch.tensor(each) for key, each in weights.items() if not key.startswith(_SPRITES)}
+    if isinstance(network, Renderer) and network.sprites:
+        network.sprites.unpack({key.removeprefix(_SPRITES): each for key, each in weights.items()}, frozen)
+    missing, unexpected = network.load_state_dict(state, strict=False)
+    if wrong := [key for key in (*missing, *unexpected) if not key.startswith(_SPRITES)]:
+        raise ValueError(f"it lacks or has no use for {', '.join(wrong)}")
+
+
+def to_part(network: Any) -> Part:
+    weights = weights_of(network)
     if isinstance(network, Dynamics):  # Its thresholds are a pixel sharp, which float16 would blur.
-        weights = {key: tensor.cpu().numpy() for key, tensor in state.items()}
         return Part(dataclasses.asdict(network.config), weights | network.fitted())
-    tensors = {key: tensor.half().cpu().numpy() for key, tensor in state.items()}
-    if _ATLAS in state:
-        tensors[_ATLAS], tensors[_SCALES] = _quantize(state[_ATLAS])
-    return Part(dataclasses.asdict(network.config), tensors)
+    return Part(dataclasses.asdict(network.config), rounded(weights))
 
 
-def _quantize(atlas: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Symmetric int8 quantization of [C, cells], with a scale for each group of cells."""
-    groups = F.pad(atlas, (0, -atlas.shape[1] % _GROUP)).unflatten(1, (-1, _GROUP))
-    scales = (groups.abs().amax(2) / 127).clamp(min=1e-4).half()
-    counts = (groups / scales[..., None]).round().clamp(-127, 127).flatten(1)[:, : atlas.shape[1]]
-    return counts.to(torch.int8).cpu().numpy(), scales.cpu().numpy()
+def rounded(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """As a part stores them: in float16, but for the sprites."""
+    return {key: each if key.startswith(_SPRITES) else each.astype(np.float16) for key, each in weights.items()}

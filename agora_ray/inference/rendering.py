@@ -1,104 +1,151 @@
-"""Renders views: tokenizes two ticks of a world, composites sprites, samples a latent and decodes two frames."""
+"""Renders views: composites their sprites, samples a latent from their tokens, and lays its decoding over them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from agora_ray.bundle import Bundle
 from agora_ray.errors import AgoraError
-from agora_ray.inference.backends import FusedBackend, TorchBackend
+from agora_ray.inference.backends import TorchBackend, UpdateNetwork, lay_over
 from agora_ray.inference.colour import to_yuv420
+from agora_ray.inference.compositor import Compositor
 from agora_ray.inference.cuda import to_host
 from agora_ray.inference.networks import load_network
 from agora_ray.inference.view_cache import Job, View
 from agora_ray.models.autoencoder import Autoencoder
-from agora_ray.models.device import fast_dtype, find_device
+from agora_ray.models.device import find_device
+from agora_ray.models.history import KEPT
+from agora_ray.models.noise import noise_field
 from agora_ray.models.renderer import Renderer
-from agora_ray.models.sprites import FrozenSprites
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, WINDOW, Camera, build_prefix, follow
-from agora_ray.world.state import State
+from agora_ray.models.tokens import Prefix, tokenize
+from agora_ray.models.window import COLUMNS, ROWS, Window
+from agora_ray.world.view import TICKS_PER_UPDATE
+from agora_ray.world.worlds import empty_state
+
+if TYPE_CHECKING:
+    from agora_ray.inference.cpu_backend import CpuBackend
+
+
+class ViewUpdate(NamedTuple):
+    view: View
+    shown: Sequence[Any]  # What each of the two frames is drawn from.
+    window: Window
 
 
 class Pipeline:
-    """Takes ownership of two networks. Untuned, it runs eagerly in float32, keeps empty tokens and caches nothing."""
+    """Takes ownership of two networks. Untuned, it runs eagerly in float32, with numpy and torch alone."""
 
-    def __init__(self, renderer: Renderer, autoencoder: Autoencoder, tuned: bool = True) -> None:
-        self.renderer, self.decoder = renderer, autoencoder.decoder
-        self.tables = renderer.stamps.tables
-        self.spec = self.tables.spec
-        self.device = renderer.noisy.weight.device
-        self.scale = autoencoder.config.scale
-        self.size = VIEW[0] * self.scale, VIEW[1] * self.scale
-        on_cpu = self.device.type == "cpu"
-        if autoencoder.config.memory >= renderer.config.history:
-            raise AgoraError("the codec's memory must be shorter than the renderer's history")
-        self._sprites = FrozenSprites(renderer.stamps) if tuned and on_cpu else renderer.stamps
-        self.backend: FusedBackend | TorchBackend
-        if tuned and on_cpu and renderer.config.steps == 1 and not autoencoder.config.memory:
-            self.backend = FusedBackend(renderer, autoencoder.decoder)
-        else:
-            dtype = fast_dtype(self.device) if tuned else torch.float32
-            self.backend = TorchBackend(renderer, autoencoder.decoder, dtype, graphs=tuned and not on_cpu)
+    def __init__(
+        self, renderer: Renderer, autoencoder: Autoencoder, tuned: bool = True, steps: int | None = None
+    ) -> None:
+        self.spec, self.layout, self.size = renderer.spec, renderer.layout, renderer.layout.view
+        self.device, self._config, self._sprites = (
+            renderer.gain_map.device,
+            renderer.transformer.config,
+            renderer.sprites,
+        )
+        if autoencoder.config.memory > self._config.history:
+            raise AgoraError("the codec's memory must not be longer than the renderer's history")
+        self.sprites_only = bool(renderer.sprites) and autoencoder.decoder.is_idle
+        self.network = UpdateNetwork(renderer.transformer, autoencoder, steps or self._config.steps)
+        on_gpu = tuned and self.device.type == "cuda"
+        self.backend = TorchBackend(self.network, self.device, graphs=on_gpu)
+        self.batch, self.dtype = 8 if on_gpu else 1, self.backend.dtype
+        self._no_history = torch.zeros(ROWS, COLUMNS, self._config.history, KEPT, device=self.device)
+        self.cpu: CpuBackend | None = None
+        if tuned and not on_gpu and renderer.sprites:
+            from agora_ray.inference import cpu_backend, fused_network
+
+            if self.sprites_only or fused_network.can_fuse(self.network):
+                self.cpu = cpu_backend.CpuBackend(renderer.sprites, None if self.sprites_only else self.network)
 
     def warm(self) -> None:
         """Pays the first call's costs before a player has to, for every size of batch."""
-        ticks = State.empty(self.tables.spec, TICKS_PER_UPDATE)
-        for count in range(self.backend.batch, 0, -1):
-            self.render_for_encoder([(View(), ticks, 0) for _ in range(count)])
+        ticks = empty_state(self.spec, TICKS_PER_UPDATE)
+        for count in range(self.batch, 0, -1):
+            self.render_for_encoder([(View(), ticks, 0) for _ in range(count)], half=bool(self.cpu))
 
     def render(self, jobs: Sequence[Job]) -> list[np.ndarray]:
         """For each view, uint8 RGB [T, height, width, 3]."""
-        return [
-            np.stack(camera.crop(window, self.scale))
-            for windows, cameras in self._batches(jobs)
-            for window, camera in zip(to_host(windows), cameras, strict=True)
-        ]
+        return self.render_updates([self.update_of(*job) for job in jobs])
+
+    def render_updates(self, updates: Sequence[ViewUpdate]) -> list[np.ndarray]:
+        return list(map(np.stack, self._frames(updates, half=False, planes=False)))
 
     def render_for_encoder(self, jobs: Sequence[Job], half: bool = False) -> list[Sequence[np.ndarray]]:
-        """Each view's pictures for a video encoder. A GPU gives YUV planes, which halves the copy to the host."""
-        clips: list[Sequence[np.ndarray]] = []
-        for windows, cameras in self._batches(jobs):
-            if self.device.type == "cpu":
-                clips += (
-                    camera.crop(window, self.scale) for window, camera in zip(windows.numpy(), cameras, strict=True)
-                )
-            else:
-                clips += map(list, to_host(self.planes(windows, cameras)))
-        return clips
+        """Each view's YUV planes: at `half` size, if that is asked for and saves time."""
+        return list(self._frames([self.update_of(*job) for job in jobs], half, planes=True))
 
-    def planes(self, windows: Tensor, cameras: Sequence[Camera]) -> Tensor:
-        views = [torch.stack(camera.crop(window, self.scale)) for window, camera in zip(windows, cameras, strict=True)]
-        return to_yuv420(torch.stack(views))
+    def update_of(self, view: View, ticks: Any, target: Any) -> ViewUpdate:
+        view.follow(ticks, target)
+        return self.update_from(view, [self.layout.show(ticks, row, target) for row in range(TICKS_PER_UPDATE)])
 
-    @torch.inference_mode()
-    def windows(self, jobs: Sequence[Job]) -> tuple[Tensor, list[Camera]]:
-        """For one batch, the whole windows [B, T, H, W, 3]. The next call may overwrite them."""
-        views = [view for view, _, _ in jobs]
-        prefix, cameras = self.tokenize(jobs)
-        latents = self.backend.generate(views, prefix, self.composite(prefix))
-        return self.backend.decode(views, latents), cameras
+    def update_from(self, view: View, shown: Sequence[Any]) -> ViewUpdate:
+        return ViewUpdate(view, shown, Window.around(list(map(self.layout.corner, shown)), self.size))
 
-    def tokenize(self, jobs: Sequence[Job]) -> tuple[np.ndarray, list[Camera]]:
-        prefixes, cameras = [], []
-        for view, ticks, target in jobs:
-            cameras.append(follow(self.tables, ticks, target))
-            view.move(ticks, target, cameras[-1].origin)
-            prefixes.append(build_prefix(self.tables, ticks, target, view.origin))
-        return np.stack(prefixes), cameras
+    def tokenize(self, update: ViewUpdate) -> Prefix:
+        return tokenize(self.layout, update.shown, update.window, floors=not self._sprites)
 
-    def composite(self, prefix: np.ndarray) -> Tensor:
-        return self._sprites(prefix, WINDOW)
+    def composite(self, update: ViewUpdate) -> list[np.ndarray]:
+        """In the form that `combine` takes."""
+        if self.cpu:
+            return list(map(self.cpu.composite, update.shown))
+        return list(map(self._compositor.draw, update.shown)) if self._compositor else []
 
-    def _batches(self, jobs: Sequence[Job]) -> Iterator[tuple[Tensor, list[Camera]]]:
-        size = self.backend.batch
-        return (self.windows(jobs[first : first + size]) for first in range(0, len(jobs), size))
+    def sprite_frames(self, shown: Sequence[Any]) -> list[np.ndarray]:
+        """The sprites alone, as uint8 RGB, or none if they are off."""
+        update = self.update_from(View(), shown)
+        return self.combine(None, update.window, self.composite(update))
+
+    def generate(self, updates: Sequence[ViewUpdate], prefixes: Sequence[Prefix]) -> Sequence[Any]:
+        """A batch's decoded windows, which the next call may overwrite. Its latents join the views' histories."""
+        histories, noises = [], []
+        for view, shown, window in updates:
+            view.move(window.origin)
+            histories.append(self._no_history if view.history is None else view.history)
+            noises.append(noise_field(shown[-1].seed, shown[-1].clock, window.origin, self._config.noise_grain))
+        if self.cpu:
+            points, history = self.cpu.generate(histories[0].numpy(), noises[0], prefixes[0])
+            updates[0].view.history = torch.from_numpy(history)
+            return [points]
+        decoded, grown = self.backend.generate(histories, noises, prefixes)
+        for update, own in zip(updates, grown, strict=True):
+            update.view.history = own
+        return list(decoded)
+
+    def combine(
+        self, decoded: Any, window: Window, sprites: list[np.ndarray], half: bool = False, planes: bool = False
+    ) -> list[np.ndarray]:
+        if self.cpu:
+            return self.cpu.finish(sprites, decoded, window, half, planes)
+        frames = (
+            torch.as_tensor(np.array(sprites)) if decoded is None else lay_over(decoded, window, self.size, sprites)
+        )
+        return list(to_host(to_yuv420(frames) if planes else frames))  # Planes halve the copy from a GPU.
+
+    @cached_property
+    def _compositor(self) -> Compositor | None:
+        return Compositor(self._sprites) if self._sprites else None
+
+    def _frames(self, updates: Sequence[ViewUpdate], half: bool, planes: bool) -> Iterator[list[np.ndarray]]:
+        for first in range(0, len(updates), self.batch):
+            batch = updates[first : first + self.batch]
+            decoded = (
+                [None] * len(batch) if self.sprites_only else self.generate(batch, list(map(self.tokenize, batch)))
+            )
+            for own, update in zip(decoded, batch, strict=True):
+                yield self.combine(own, update.window, self.composite(update), half, planes)
 
 
 class ViewRenderer(Pipeline):
     """Renders with a bundle's networks."""
 
-    def __init__(self, bundle: Bundle, device: str = "cpu", tuned: bool = True) -> None:
+    def __init__(self, bundle: Bundle, device: str = "cpu", tuned: bool = True, steps: int | None = None) -> None:
         where = find_device(device)
-        super().__init__(load_network(bundle, "renderer", where), load_network(bundle, "codec", where), tuned)
+        self.viewport = bundle.viewport
+        super().__init__(
+            load_network(bundle, "renderer", where, frozen=True), load_network(bundle, "codec", where), tuned, steps
+        )

@@ -14,8 +14,8 @@ from agora_ray.world.engine import Engine
 from agora_ray.world.entities.engine import EntityEngine
 from agora_ray.world.entities.rules import EntityRules
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.rules import Rules
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState, join_states, rules_of
 
 

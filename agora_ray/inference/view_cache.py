@@ -3,20 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from agora_ray.models.history import scrolled
-from agora_ray.world.prefix import CELL, TICKS_PER_UPDATE, CameraTarget
-from agora_ray.world.state import State
+from agora_ray.world.view import TICKS_PER_UPDATE, CameraTarget
 from agora_ray.world.worlds import AnyState
 
-if TYPE_CHECKING:
-    from agora_ray.inference.fused_decoder import Stills
-
-_JUMP = 3  # A window that moves more cells than this in one update loses its history.
+MAX_JUMP = 3  # A window that moves more cells than this in one update loses its history.
 _CACHED_VIEWS = 128  # Scripts give no notice of their end, so the least recently used views are evicted.
 
 
@@ -25,17 +21,18 @@ class View:
     """Its history is dropped on a death, a respawn or a jump of the camera."""
 
     followed: tuple[int, bool] | None = None  # The id of the body followed, and whether it is alive.
-    origin: np.ndarray = field(default_factory=lambda: np.zeros(2, int))
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(2, int))  # Of its window.
     history: Tensor | None = None
-    stills: "Stills | None" = None
 
-    def move(self, ticks: State, target: CameraTarget, origin: np.ndarray) -> None:
+    def follow(self, ticks: AnyState, target: CameraTarget) -> None:
         followed = None if isinstance(target, complex) else (int(ticks.id[-1, target]), bool(ticks.present[-1, target]))
-        shift = (origin - self.origin) // CELL
+        if followed != self.followed:
+            self.followed, self.history = followed, None
+
+    def move(self, origin: np.ndarray) -> None:
+        shift, self.origin = origin - self.origin, origin
         if self.history is not None:
-            kept = followed == self.followed and np.abs(shift).max() <= _JUMP
-            self.history = scrolled(self.history, *shift.tolist()) if kept else None
-        self.followed, self.origin = followed, origin
+            self.history = scrolled(self.history, *shift.tolist()) if np.abs(shift).max() <= MAX_JUMP else None
 
 
 Job = tuple[View, Any, CameraTarget]  # A view to render, its two ticks, and what its camera follows.

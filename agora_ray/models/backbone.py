@@ -9,23 +9,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from agora_ray.errors import AgoraError
-from agora_ray.models.latent import to_blocks
+from agora_ray.models.window import COLUMNS, ROWS
 
 # By width. A bundle gives only that, so it cannot choose what is downloaded.
 BACKBONES = {384: "facebook/dinov2-small", 768: "facebook/dinov2-base", 1024: "facebook/dinov2-large"}
+PATCHES = 2  # To each side of a cell.
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, with which it was trained.
 
 
 @torch.no_grad()
-def features(frames: Tensor, side: int, width: int) -> Tensor:
-    """uint8 [B, T, H, W, 3] to [B, h, w, BLOCKS, T * width]. Frames are resized so that a block is one patch."""
-    model = _load(os.environ.get("AGORA_DINOV2") or BACKBONES[width], width, frames.device)
-    rows, columns = frames.shape[2] // side, frames.shape[3] // side
-    patch = model.config.patch_size
-    images = frames.flatten(0, 1) / 255
-    images = ((images - images.new_tensor(_MEAN)) / images.new_tensor(_STD)).permute(0, 3, 1, 2)
-    tokens = model(F.interpolate(images, (rows * patch, columns * patch), mode="bilinear")).last_hidden_state
-    return to_blocks(tokens[:, -rows * columns :].reshape(*frames.shape[:2], rows, columns, width), 1)
+def features(windows: Tensor, width: int) -> Tensor:
+    """[B, T, 3, H, W], from 0 to 1, to [B, T, width, h, w]. They are resized so that a cell is whole patches."""
+    model = _load(os.environ.get("AGORA_DINOV2") or BACKBONES[width], width, windows.device)
+    rows, columns, patch = PATCHES * ROWS, PATCHES * COLUMNS, model.config.patch_size
+    mean, deviation = (windows.new_tensor(each)[:, None, None] for each in (_MEAN, _STD))
+    images = F.interpolate((windows.flatten(0, 1) - mean) / deviation, (rows * patch, columns * patch), mode="bilinear")
+    tokens = model(images).last_hidden_state[:, -rows * columns :]
+    return tokens.mT.reshape(*windows.shape[:2], width, rows, columns)
 
 
 @cache

@@ -1,21 +1,21 @@
 """Keeps a view's earlier latents, and attends to them causally.
 
 A history [..., h, w, A, KEPT] holds A updates, newest first, moved so that each cell lies over the same ground as it
-does now. An entry is the cell's base and then a 1, or all zeros where nothing is known.
+does now. An entry is the cell's latent and then a 1, or all zeros where nothing is known.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.models.latent import BASE
 from agora_ray.models.layers import normed
+from agora_ray.models.window import LATENT
 
-KEPT = BASE + 1
+KEPT = LATENT + 1
 
 
-def entry(base: Tensor) -> Tensor:
-    return F.pad(base, (0, 1), value=1)
+def entry(latent: Tensor) -> Tensor:
+    return F.pad(latent, (0, 1), value=1)
 
 
 def scrolled(cells: Tensor, x: int, y: int) -> Tensor:
@@ -44,8 +44,9 @@ class Temporal(nn.Module):
 
     def forward(self, x: Tensor, history: Tensor) -> Tensor:
         """Tokens [B, N, C] and their history [B, N, A, KEPT]."""
-        query, past = self.query(normed(x)).unflatten(-1, (1, -1, KEPT)).float(), history[..., None, :]
-        score = (query * past).sum(-1) * KEPT**-0.5 + self.recency
-        weight = score.clamp(max=30).exp() * past[..., -1]
-        weight = weight / (1 + weight.sum(2, keepdim=True))
-        return x + self.out((weight[..., None] * past).sum(2).flatten(2).to(x.dtype))
+        query = self.query(normed(x)).unflatten(-1, (-1, KEPT))
+        history = history.to(query.dtype)
+        score = (query @ history.transpose(-1, -2)).float() * KEPT**-0.5 + self.recency.T
+        weight = score.clamp(max=30).exp() * history[..., None, :, -1]
+        weight = weight / (1 + weight.sum(-1, keepdim=True))
+        return x + self.out((weight.to(query.dtype) @ history).flatten(2))

@@ -44,5 +44,14 @@ class Gated(nn.Module):
         return x + self.out(F.silu(self.gate(y)) * self.value(y))
 
 
-def gated_layers(width: int, count: int) -> list[Gated]:
-    return [Gated(width, width) for _ in range(count)]
+class ConvBlock(nn.Module):
+    """A residual depthwise convolution over cells [B, h, w, C], and then a gated layer, as in ConvNeXt."""
+
+    def __init__(self, width: int, inner: int, kernel: int = 3) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(width, width, kernel, padding=kernel // 2, groups=width, bias=False)
+        self.conv.weight.data.mul_(0.3)
+        self.mlp = Gated(width, inner)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.mlp(x + self.conv(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))

@@ -92,6 +92,5 @@ class GatewayReport(NamedTuple):
 
 class RendererReport(NamedTuple):
     view_seconds: float  # The measured time to render and encode one update of one view, at full size.
-    view: tuple[int, int] | None  # The video's full width and height.
     half_views: int = 0  # Views that somebody gets at half size, for either cause.
     downscaling: bool = False  # Whether all of them are at half size because it cannot keep up.

@@ -4,26 +4,26 @@ from typing import Any
 
 from agora_ray.server.session.game_hud import describe_game
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.spec import PLAYER, WorldSpec
+from agora_ray.world.view import Viewport
 from agora_ray.world.worlds import AnySpec
 
 
-def describe_world(spec: AnySpec, view: tuple[int, int], public_url: str | None) -> dict[str, Any]:
+def describe_world(spec: AnySpec, viewport: Viewport, public_url: str | None) -> dict[str, Any]:
     """The answer to `GET /v1/world`."""
     return {
         "name": spec.name,
         "buttons": list(spec.buttons),
         "environments": list(spec.environments),
-        "view": list(spec.view if isinstance(spec, EntitySpec) else view),
+        "view": list(viewport.size),
         "seats": spec.seats,
         "tick_rate": spec.tick_rate,
         "step_ticks": spec.step_ticks,
         "public_url": public_url,
-    } | (describe_game(spec) if isinstance(spec, EntitySpec) else _describe_rules(spec, view))
+    } | (describe_game(spec) if isinstance(spec, EntitySpec) else _describe_rules(spec, viewport))
 
 
-def _describe_rules(spec: WorldSpec, view: tuple[int, int]) -> dict[str, Any]:
+def _describe_rules(spec: WorldSpec, viewport: Viewport) -> dict[str, Any]:
     shot_ranges = {shot.name: shot.speed * shot.life for shot in spec.shots}
     releases = [(rule.subject, effect) for rule in spec.rules if rule.on == "release" for effect in rule.effects]
 
@@ -57,7 +57,7 @@ def _describe_rules(spec: WorldSpec, view: tuple[int, int]) -> dict[str, Any]:
         "map": {
             "size": spec.map_size,
             "grid": spec.grid,
-            "projection": [[pixels * view[0] / VIEW[0] for pixels in axis] for axis in spec.projection],
+            "projection": [[pixels * viewport.zoom for pixels in axis] for axis in spec.projection],
             "tiles": [{"name": tile.name, "colour": tile.colour, "half": tile.half} for tile in spec.tiles],
         },
         "camera": spec.camera and list(spec.camera),

@@ -1,14 +1,19 @@
 """Saves a run: its checkpoint, which docs/formats.md describes, and its playable bundle."""
 
+import filecmp
+import hashlib
 import json
 import os
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from torch import nn
@@ -19,16 +24,16 @@ from agora_ray.bundle.folder import LEVELS, MANIFEST, ORIGIN, file_of
 from agora_ray.checksums import Tensors, checksum, is_intact, pack_tensors, with_checksum
 from agora_ray.data.captures.folder import MANIFEST as CAPTURES_MANIFEST
 from agora_ray.errors import AgoraError
-from agora_ray.files import pack_manifest, read_manifest, write_file
-from agora_ray.folders import replacing_together
-from agora_ray.inference.networks import to_part
+from agora_ray.files import pack_manifest, read_manifest, write_errors, write_file
+from agora_ray.folders import finish_pending, locked, replacing_together
+from agora_ray.inference.networks import to_part, weights_of
 from agora_ray.training.recipes import Stage
 from agora_ray.validation import build
-from agora_ray.world.worlds import FORMATS, AnyLevels, AnySpec, pack_levels
+from agora_ray.world.worlds import FORMAT, FORMATS, AnyLevels, AnySpec, pack_levels
 
 CHECKPOINT = "checkpoint.safetensors"
-FORMAT = "1"
-ORIGINALS = "originals"  # The folder for copies of parts that the user swapped in.
+ORIGINALS = "originals"  # The folder for copies of parts that the user swapped in, and of files of format 1.
+PICTURE_PARTS = "codec", "renderer"
 
 
 class Target(NamedTuple):
@@ -53,6 +58,7 @@ class Checkpoint:
     tensors: Tensors  # Named live.PART.KEY and average.PART.KEY.
     progress: Progress
     levels: str  # The checksum of the captures' levels. Version 0.1.0 kept none.
+    format: int = FORMAT
 
     def weights(self, prefix: str) -> Tensors:
         return {key.removeprefix(prefix): tensor for key, tensor in self.tensors.items() if key.startswith(prefix)}
@@ -66,14 +72,18 @@ class TrainingState:
     bundle: Bundle | None  # The one in the folder.
     checkpoint_levels: str  # The checksum of the levels that the last run trained with.
     replaced: tuple[str, ...]  # The folder's parts that someone else may have put there.
+    outdated: tuple[str, ...] = ()  # The folder's files of format 1, which the first save replaces.
+    notice: str = ""  # Tells the user which parts start anew, if format 1 left any without weights.
 
 
 def _write_checkpoint(path: Path, checkpoint: Checkpoint, spec: AnySpec) -> None:
     """Writes straight to the file, since a copy in memory may take gigabytes."""
     progress = vars(checkpoint.progress) | {"finished": sorted(checkpoint.progress.finished)}
-    metadata = {"format": FORMAT, "spec": spec.id, "progress": json.dumps(progress), "levels": checkpoint.levels}
+    metadata = {"format": str(FORMAT), "spec": spec.id, "progress": json.dumps(progress), "levels": checkpoint.levels}
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    tensors = {key: np.asarray(tensor, order="C") for key, tensor in checkpoint.tensors.items()}
     try:
-        save_file(dict(checkpoint.tensors), path, with_checksum(checkpoint.tensors, metadata))
+        save_file(tensors, path, with_checksum(tensors, metadata))
     except SafetensorError as error:  # safetensors gives the system's error only as text.
         if found := re.search(r"os error (\d+)", str(error)):
             raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
@@ -84,15 +94,15 @@ def read_checkpoint(path: Path, spec: AnySpec) -> Checkpoint:
     try:
         with safe_open(path, "np") as file:
             metadata = file.metadata() or {}
-            for key, wanted in (("format", FORMAT), ("spec", spec.id)):
-                if metadata.get(key) != wanted:
-                    raise ValueError(f"it has {key} {metadata.get(key)}, and this run needs {key} {wanted}")
+            for key, wanted in (("format", list(map(str, FORMATS))), ("spec", [spec.id])):
+                if metadata.get(key) not in wanted:
+                    raise ValueError(f"it has {key} {metadata.get(key)}, and this run needs {key} {wanted[-1]}")
             tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         if not is_intact(tensors, metadata):
             raise ValueError("it is damaged, and fails its checksum")
         stored = build(dict, json.loads(metadata["progress"]), "progress")
         progress = Progress(dict(stored["spent"]), Counter(stored["updates"]), set(stored["finished"]))
-        return Checkpoint(tensors, progress, metadata.get("levels", ""))
+        return Checkpoint(tensors, progress, metadata.get("levels", ""), int(metadata["format"]))
     except (AgoraError, SafetensorError, OSError, KeyError, ValueError, TypeError) as error:
         raise cannot_resume(path, error) from error
 
@@ -100,6 +110,28 @@ def read_checkpoint(path: Path, spec: AnySpec) -> Checkpoint:
 def cannot_resume(path: Path, error: Exception) -> AgoraError:
     cause = str(error).splitlines()[0]
     return AgoraError(f"cannot resume from {path} ({cause}): move it away or delete it to go on from the bundle alone")
+
+
+def _copy_to_originals(folder: Path, names: Sequence[str]) -> Path:
+    """As one, into a folder that holds no other files of those names. A run that was killed picks the same again."""
+    if MANIFEST in names:
+        stem = bundle_format.load_bundle(folder).id
+    else:
+        with (folder / CHECKPOINT).open("rb") as file:
+            stem = f"checkpoint-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+
+    def is_free(target: Path) -> bool:
+        finish_pending(target)
+        taken = [name for name in names if os.path.lexists(target / name)]
+        return filecmp.cmpfiles(folder, target, taken, shallow=False)[0] == taken
+
+    choices = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    with write_errors(folder / ORIGINALS):
+        target = next(filter(is_free, (folder / ORIGINALS / choice for choice in choices)))
+    with locked(target), replacing_together(target) as draft:
+        for name in names:
+            shutil.copyfile(folder / name, draft / name)
+    return target
 
 
 class Saver:
@@ -114,8 +146,19 @@ class Saver:
 
     def begin(self, stages: Sequence[Stage], note: Callable[[str], None]) -> None:
         """The first save, which makes the folder a playable bundle."""
-        if not self._begun:
-            self._commit(self._resumed_files(note) if self._state.bundle else self._new_files(stages))
+        if self._begun:
+            return
+        state = self._state
+        if state.notice:
+            note(state.notice)
+        if state.outdated:
+            # They stay in place until one commit replaces them, so a kill leaves either the old run or the new.
+            note(f"the files of format 1 in {self._out} move to {_copy_to_originals(self._out, state.outdated)}")
+        resumes = state.bundle and state.bundle.format == FORMAT
+        self._commit(self._resumed_files(note) if resumes else self._new_files(stages))
+        with write_errors(self._out):
+            for name in state.outdated - self._versions.keys():  # The policies of a game that is now learned whole.
+                (self._out / name).unlink(missing_ok=True)
         self._begun = True
 
     def save(self, stages: Sequence[Stage], changed: Collection[str]) -> None:
@@ -126,10 +169,18 @@ class Saver:
         average = self._state.networks.get_submodule("average")
         parts = {name: to_part(network) for name, network in average.named_children()}
         files = {file_of(name): self._pack(name, stages) for name in parts}
-        files[file_of(LEVELS)] = pack_tensors(self._levels)
-        bundle_format.check_free(self._out, files)
+        if not self._state.bundle or self._takes_new_levels(self._state.bundle):
+            files[file_of(LEVELS)] = pack_tensors(self._levels)
+        bundle_format.check_free(self._out, {name: files[name] for name in files if name not in self._state.outdated})
         manifest = bundle_format.describe_bundle(self._tier, self._target.game, self._target.spec, parts)
-        return files | {MANIFEST: pack_manifest(manifest | {ORIGIN: self._state.origin})}
+        origin = {ORIGIN: self._state.origin} if self._state.origin else {}
+        return files | {MANIFEST: pack_manifest(manifest | origin)}
+
+    def _takes_new_levels(self, bundle: Bundle) -> bool:
+        """New captures bring their levels, unless the user swapped the bundle's, or captures share its folder."""
+        last = self._state.checkpoint_levels
+        unchanged = checksum(pack_levels(bundle.levels), {}) == last
+        return unchanged and not (self._out / CAPTURES_MANIFEST).exists() and last != checksum(self._levels, {})
 
     def _resumed_files(self, note: Callable[[str], None]) -> dict[str, bytes]:
         state, files = self._state, {}
@@ -140,10 +191,7 @@ class Saver:
             if not os.path.lexists(backup):
                 write_file(backup, (self._out / file_of(name)).read_bytes())
             note(f"going on from the {file_of(name)} that is in {self._out}, of which {backup} is a copy")
-        # New captures bring their levels, unless the user swapped the bundle's, or captures share its folder.
-        unchanged = checksum(pack_levels(state.bundle.levels), {}) == state.checkpoint_levels
-        shared = (self._out / CAPTURES_MANIFEST).exists()
-        if unchanged and not shared and state.checkpoint_levels != checksum(self._levels, {}):
+        if self._takes_new_levels(state.bundle):
             files[file_of(LEVELS)] = pack_tensors(self._levels)
         manifest = read_manifest(self._out / MANIFEST, *FORMATS)
         if state.origin not in (None, manifest.get(ORIGIN)):
@@ -156,7 +204,12 @@ class Saver:
         return bundle_format.pack_part(replace(part, stages=tuple(had)))
 
     def _commit(self, files: dict[str, bytes]) -> None:
-        tensors = {key: value.cpu().contiguous().numpy() for key, value in self._state.networks.state_dict().items()}
+        tensors = {
+            f"{kind}.{name}.{key}": weight
+            for kind, networks in self._state.networks.items()
+            for name, network in networks.named_children()
+            for key, weight in weights_of(network).items()
+        }
         checkpoint = Checkpoint(tensors, self._state.progress, checksum(self._levels, {}))
         written = CHECKPOINT, *files
         with replacing_together(self._out) as draft:

@@ -16,19 +16,20 @@ import typer
 
 from agora_ray.bundle import Bundle
 from agora_ray.data.captures.episode import Episode, read_episode
-from agora_ray.data.captures.folder import AnyCaptures, create_captures, open_captures
+from agora_ray.data.captures.folder import AnyCaptures, Captures, create_captures, open_captures
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.dynamics import score_steps
 from agora_ray.evaluation.evaluation_set import moving_clips, new_episodes
-from agora_ray.evaluation.pictures import score_pictures, stream
+from agora_ray.evaluation.views import score_views
 from agora_ray.games import load_game
+from agora_ray.inference.rendering import ViewRenderer
 from agora_ray.inference.runtime import prepare_process
 from agora_ray.inference.simulator import Simulator
 from agora_ray.models.tiers import TIERS
 from agora_ray.training.trainer import Trainer
 from agora_ray.world.game import Game
 
-Without = StrEnum("Without", ["nothing", "history_dropout", "stamps", "blocks"])
+Without = StrEnum("Without", ["nothing", "attention", "history", "stamps"])
 _note = partial(print, file=sys.stderr)
 app = typer.Typer(add_completion=False)
 
@@ -42,21 +43,24 @@ def ablations(
     episodes: int = 30,
     only: Annotated[list[Without] | None, typer.Option(help="For sharing the runs among processes.")] = None,
 ) -> None:
-    """Trains the codec and renderer from scratch for STEPS: whole, and then without each of three things."""
+    """Trains the codec and renderer from scratch for STEPS: whole, and then without each of three things.
+
+    Without attention, wider convolutions take its place.
+    """
     prepare_process()
-    source = load_game(game)
+    source = _game_of(open_captures(captures), game)
     unseen = new_episodes(source, 0, episodes)
     sizes = TIERS["cpu"]
-    bare = replace(sizes, renderer=replace(sizes.renderer, blocks=0, temporal=()))
+    convolutions = replace(sizes.transformer, heads=0, blocks=6, kernel=5)
+    variants = {
+        "nothing": sizes,
+        "attention": replace(sizes, transformer=convolutions),
+        "history": replace(sizes, transformer=replace(sizes.transformer, temporal=())),
+        "stamps": replace(sizes, with_sprites=False),
+    }
     scores = {}
     for without in only or Without:
-        trainer = Trainer(captures, out / f"without_{without}", sizes=bare if without == "blocks" else sizes)
-        if without == "history_dropout":
-            trainer.context.history_dropout = 0
-        if without == "stamps":  # Their stage's time goes to the others.
-            trainer.stages = [stage for stage in trainer.stages if stage.name != "stamps"]
-            for networks in (trainer.networks, trainer.average):
-                networks.get_parameter("renderer.stamps.atlas").requires_grad_(False).zero_()
+        trainer = Trainer(captures, out / f"without_{without}", sizes=variants[without])
         bundle = trainer.train(steps, ("codec", "renderer"), _note, in_steps=True)
         scores[f"without_{without}"] = _score_frames(bundle, source, unseen)
     print(json.dumps(scores))
@@ -66,16 +70,15 @@ def ablations(
 def transfer(captures: Path, out: Path, steps: int = 4000, game: str = "cinderkeep", episodes: int = 30) -> None:
     """Trains for STEPS without the last environment, and then for a fifth of that on it alone."""
     prepare_process()
-    source, recorded = load_game(game), open_captures(captures)
-    if recorded.spec != source.spec:
-        raise AgoraError(f"{captures} holds captures of {recorded.spec.name}: name their game with --game")
+    recorded = open_captures(captures)
+    source = _game_of(recorded, game)
     held_out = len(source.spec.environments) - 1
 
     def split_of(episode: Episode) -> str:
         there = episode.states.environment == held_out
         return "held_out" if there.all() else "both" if there.any() else "seen"
 
-    splits = {path: split_of(read_episode(path, source.spec, frames=False)) for path in recorded.episodes()}
+    splits = {path: split_of(read_episode(path, source.spec)) for path in recorded.episodes()}
     folders = {
         name: _subset(recorded, source, out / name, [path for path in splits if splits[path] == name])
         for name in ("seen", "held_out")
@@ -92,8 +95,18 @@ def transfer(captures: Path, out: Path, steps: int = 4000, game: str = "cinderke
     print(json.dumps({when: {name: scored(bundle, name) for name in folders} for when, bundle in bundles.items()}))
 
 
+def _game_of(captures: AnyCaptures, name: str) -> Game:
+    game = load_game(name)
+    if not isinstance(captures, Captures) or captures.spec != game.spec:
+        raise AgoraError(f"{captures.path} holds captures of {captures.spec.name}: name their game with --game")
+    if captures.viewport != game.viewport:
+        raise AgoraError(f"{captures.path} holds frames of another size than {name} draws now: record it anew")
+    return game
+
+
 def _score_frames(bundle: Bundle, game: Game, episodes: list[Episode]) -> dict[str, Any]:
-    return score_pictures(bundle, stream(bundle, list(moving_clips(game, episodes, 0)), "auto"), game)
+    clips = list(moving_clips(game, episodes, 0))
+    return score_views(bundle, ViewRenderer(bundle, "auto"), game, clips, (), ["renderer"])[0]["renderer"]
 
 
 def _subset(captures: AnyCaptures, game: Game, folder: Path, episodes: list[Path]) -> Path:

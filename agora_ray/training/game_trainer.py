@@ -1,9 +1,10 @@
 """Trains a game that has an adapter or files. Its stages take turns, and the one that scores worst gets the most."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -12,13 +13,16 @@ import torch
 
 from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.data.captures.folder import SceneCaptures, is_held_out
+from agora_ray.data.captures.footage import scene_footage
 from agora_ray.data.transitions.dataset import TransitionDataset, build_dataset
 from agora_ray.data.transitions.statistics import fit_spec, measure, pick_starts
 from agora_ray.errors import AgoraError
 from agora_ray.folders import locked
+from agora_ray.inference.networks import picture_networks
 from agora_ray.models.device import find_device
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.renderer import Renderer, RendererConfig
 from agora_ray.models.tiers import tier_named
 from agora_ray.training.checkpoint import Saver, Target
 from agora_ray.training.distributed.process_group import SINGLE_PROCESS, ProcessGroup
@@ -30,6 +34,7 @@ from agora_ray.training.dynamics.objective import (
     impute_last_steps,
 )
 from agora_ray.training.dynamics.stage import PhaseStage
+from agora_ray.training.lighting_stage import LightingStage
 from agora_ray.training.resume import earlier_game, load_state
 from agora_ray.training.schedule import Schedule
 from agora_ray.training.sprite_layer.initial import untrained_sprites
@@ -38,8 +43,9 @@ from agora_ray.training.sprite_layer.stage import SpriteStage
 if TYPE_CHECKING:
     from agora_ray.training.logger import TrainingLogger
 
-SPRITES = "sprites"
-_PARTS = {**{phase.name.lower(): "simulation" for phase in Phase}, SPRITES: "renderer"}  # By stage.
+SPRITES, JOINT = "sprites", "joint"
+_PARTS = {phase.name.lower(): {"simulation"} for phase in Phase} | {SPRITES: {"renderer"}, JOINT: {"renderer", "codec"}}
+_JOINT_SHARE = 0.4  # Of a run, in a game that has light.
 _FIRST_STEPS, _TURN_STEPS = 50, 200
 _SAVE_SECONDS = 120
 
@@ -85,16 +91,21 @@ class GameTrainer:
         self.episodes = captures.load(note)
         self.held_out = is_held_out(len(self.episodes))
         self._schema, self._trajectories = captures.schema, [each.trajectory for each in self.episodes]
-        earlier, start = earlier_game(out, start, captures.spec, note, group)
+        earlier = earlier_game(out, start, captures.spec)
         self._statistics: Statistics = measure(self._schema, self._trajectories)
         self.spec = earlier or fit_spec(self._schema, self._trajectories, self._statistics)
 
         def untrained() -> dict[str, Any]:
             torch.manual_seed(0)
+            # Sprites do nearly all of such a game's picture, so every tier has the small transformer.
+            sizes, sprites = tier_named("cpu"), untrained_sprites(self.spec, self.episodes)
+            config = RendererConfig(sizes.transformer, sprites=cast(Any, sprites.layout).config)
+            pictures = picture_networks(sizes, Renderer(config, self.spec, sprites))
+            torch.manual_seed(0)
             dynamics = fit_dynamics(
                 tier_named(tier).dynamics, self._schema, self._statistics, self._dataset, ~self.held_out
             )
-            return {"simulation": dynamics, "renderer": untrained_sprites(self.spec, self.episodes)}
+            return {"simulation": dynamics} | pictures
 
         state = load_state(out, start, self.spec, tier, untrained, ())
         state.networks.to(self.device)
@@ -112,32 +123,43 @@ class GameTrainer:
     def train(self, total: float, only: Collection[str], in_steps: bool = False) -> Bundle:
         """Until the stages have had `total` seconds or steps, or none improves. With `only`, no other part changes."""
         used = self.progress.updates if in_steps else self.progress.spent
-        names = [name for name, part in _PARTS.items() if not only or part in only]
+        names = [name for name, parts in _PARTS.items() if not only or parts <= {*only}]
         self.group.broadcast(0, self.device)  # Every worker must read the folder before the leader writes to it.
         with locked(self.out) if self.group.is_leader else nullcontext(), _without_subnormals():
             if self.group.is_leader:
                 self._saver.begin((), self._note)
-            if sum(used.get(name, 0) for name in names) < total:
-                stages = {name: stage for name in names if (stage := self._stage(name))}
-                self._take_turns(stages, total, lambda: sum(used.get(name, 0) for name in names), in_steps)
+            first = [name for name in names if name != JOINT]
+
+            def budget() -> float:
+                """The sprites find out on the way whether the game has light. Its stage then comes after all others."""
+                return total * (1 - _JOINT_SHARE * (JOINT in names and bool(self.best["renderer"].sprites.lit)))
+
+            def had(stages: Collection[str]) -> float:
+                return sum(used.get(name, 0) for name in stages)
+
+            if had(first) < budget() and had(names) < total:
+                self._take_turns(first, budget, partial(had, first), in_steps)
+            if budget() < total and had(names) < total:
+                self._take_turns([JOINT], lambda: total - had(first), partial(had, [JOINT]), in_steps)
         self.group.broadcast(0, self.device)  # Waits for the leader's last save.
         return load_bundle(self.out)
 
     def _take_turns(
-        self, stages: dict[str, GameStage], total: float, used: Callable[[], float], in_steps: bool
+        self, names: list[str], total: Callable[[], float], used: Callable[[], float], in_steps: bool
     ) -> None:
+        stages = {name: stage for name in names if (stage := self._stage(name))}
         schedule, progress = Schedule(), self.progress
-        turn = int(np.clip(total / (4 * len(stages) + 1) * (1 if in_steps else 60), 1, _TURN_STEPS))
+        turn = int(np.clip(total() / (4 * len(stages) + 1) * (1 if in_steps else 60), 1, _TURN_STEPS))
         for entered, stage in stages.items():
             schedule.enter(entered, stage.error(stage.best), progress.updates[entered])
         changed: set[str] = set()
         next_save = time.monotonic() + _SAVE_SECONDS
-        while used() < total and (name := schedule.choose()):
+        while used() < total() and (name := schedule.choose()):
             began, stage = time.monotonic(), stages[name]
             steps = min(turn, max(progress.updates[name] // 3, _FIRST_STEPS))  # What is random is overfitted soon.
-            steps = int(min(steps, total - used())) if in_steps else steps
+            steps = int(min(steps, math.ceil(total() - used()))) if in_steps else steps
             stage.take_turn(
-                steps, schedule.rate(name) * min(1.3 * (1 - used() / total) + 0.02, 1), progress.updates[name]
+                steps, schedule.rate(name) * min(1.3 * (1 - used() / total()) + 0.02, 1), progress.updates[name]
             )
             progress.updates[name] += steps
             # Devices and clocks differ, and all workers must take the same turns, so they go by the leader's.
@@ -155,22 +177,23 @@ class GameTrainer:
             if self.logger:
                 self.logger.write(name, progress.updates[name], {"held_out_error": error}, None)
             if self.group.broadcast(time.monotonic() > next_save, self.device):
-                self._save(stages, schedule, changed, used() / total)
+                self._save(stages, schedule, changed, used() / total())
                 next_save = time.monotonic() + _SAVE_SECONDS
-        self._save(stages, schedule, changed, min(used() / total, 1))
-        if used() < total:
+        self._save(stages, schedule, changed, min(used() / total(), 1))
+        if used() < total():
             self._note("no stage improves any more, so training stops early: more episodes would help most")
 
     def _save(self, stages: dict[str, GameStage], schedule: Schedule, changed: set[str], done: float) -> None:
         if self.group.is_leader:
             for name in changed:
                 stages[name].finish()
-            parts = {_PARTS[name] for name in changed}
+            parts = {part for name in changed for part in _PARTS[name]}
             if "simulation" in parts:
                 fit_actions(self.best["simulation"], self._dataset)
             self._saver.save((), parts)
-            if self.logger and SPRITES in changed:
-                self.logger.write_scenes(self.progress.updates[SPRITES], self.best["renderer"], self.episodes)
+            if self.logger and "renderer" in parts:
+                steps = self.progress.updates[SPRITES] + self.progress.updates[JOINT]
+                self.logger.write(SPRITES, steps, {}, self.best)
             errors = ", ".join(
                 f"{name} {each.error:.3f} after {self.progress.updates[name]}"
                 for name, each in schedule.standings.items()
@@ -188,10 +211,15 @@ class GameTrainer:
     def _stage(self, name: str) -> GameStage | None:
         """None if the game leaves it nothing to learn."""
         seed = [self.progress.updates[name], list(_PARTS).index(name)]
-        if name == SPRITES:
-            return SpriteStage(
-                self.live["renderer"], self.best["renderer"], self.episodes, self.held_out, self.group, seed
+        if name in (SPRITES, JOINT):
+            training, held_out = (
+                [clip for index in np.flatnonzero(own) for clip in scene_footage(self.spec, self.episodes[index])]
+                for own in (~self.held_out, self.held_out)
             )
+            clips = training or held_out, held_out or training
+            if name == JOINT:
+                return LightingStage(self.live, self.best, clips, self.group, seed)
+            return SpriteStage(self.live["renderer"], self.best["renderer"], clips, seed[0])
         phase = Phase[name.upper()]
         if phase == Phase.MOTION and self.progress.updates[name]:
             self._impute()

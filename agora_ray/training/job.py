@@ -50,7 +50,8 @@ class Job:
         episodes = held_out[:_JUDGED] or game_trainer.episodes
         del game_trainer
         if group.is_leader:
-            scores = GameScorer(bundle, lambda line: None).against_runs(episodes, ("renderer", "simulation", "play"))
+            dynamics = ("simulation", "play") if not self.only or "simulation" in self.only else ()
+            scores = GameScorer(bundle, lambda line: None).against_runs(episodes, ("renderer", *dynamics))
             note(f"Against {len(episodes)} {'held-out' if held_out else 'training'} episodes:")
-            for line in judge(scores):
+            for line in judge(scores) or [f"Its pictures score {scores['renderer']['psnr']:.1f} dB."]:
                 note(line)

@@ -1,4 +1,4 @@
-"""Muon for weight matrices and Adam for the rest. In short runs that is worth about 1 dB over Adam alone."""
+"""Muon for weight matrices and Adam for the rest. Short runs get further than with Adam alone."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-
-from agora_ray.models.lattice import Lattice
-from agora_ray.models.sprites import LearnedSprites
 
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 0.02
@@ -19,7 +16,6 @@ class LearningRates(NamedTuple):
 
     muon: float = 0.008  # With 0, AdamW takes the matrices too.
     adam: float = 0.004
-    tables: float = 0.04  # For the sprites' atlas and the lattice, of which a batch touches little.
 
 
 def _orthogonalised(updates: Tensor, dtype: torch.dtype) -> Tensor:
@@ -38,21 +34,17 @@ class Optimizer:
     def __init__(self, modules: Iterable[nn.Module], rates: LearningRates, dtype: torch.dtype) -> None:
         self.rates, self.dtype = rates, dtype
         matrices: list[Tensor] = []
-        tables: list[Tensor] = []
         rest: list[Tensor] = []
         for module in (each for root in modules for each in root.modules()):
             for weight in module.parameters(recurse=False):
                 if isinstance(module, nn.Linear) and weight.ndim > 1 and min(weight.shape) >= 32:
                     matrices.append(weight)
-                elif isinstance(module, Lattice) or (isinstance(module, LearnedSprites) and weight is module.atlas):
-                    tables.append(weight)
                 else:
                     rest.append(weight)
         self.momenta = {weight: torch.zeros_like(weight) for weight in matrices if rates.muon}
         groups = [
             {"params": rest, "peak": rates.adam},
             {"params": [] if rates.muon else matrices, "peak": rates.adam, "weight_decay": _WEIGHT_DECAY},
-            {"params": tables, "peak": rates.tables, "eps": 1e-9},
         ]
         self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
 

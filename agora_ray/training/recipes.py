@@ -1,15 +1,20 @@
 """Which stages a run has, in what order, and what share of its time each gets."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
-from agora_ray.training.objectives.autoencoder import AutoencoderObjective
+from agora_ray.models.tiers import Tier
+from agora_ray.training.datasets.footage import episode_loaders, long_episodes, resample_segments
 from agora_ray.training.objectives.base import Objective, TrainingContext
-from agora_ray.training.objectives.renderer import JointObjective, RendererObjective, SpriteObjective, WindowObjective
+from agora_ray.training.objectives.renderer import AutoencoderObjective, FlowObjective, JointObjective
 from agora_ray.training.objectives.simulation import PolicyObjective, SimulationObjective
 from agora_ray.training.optimizer import LearningRates
 from agora_ray.world.spec import WorldSpec
+
+STAMPS = "stamps"
+JOINT_RATES = LearningRates(0.016, 0.006)
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,7 @@ class Stage:
 
     name: str
     parts: tuple[str, ...]  # What it changes.
-    objective: Callable[[TrainingContext], Objective]
+    objective: Callable[[TrainingContext], Objective] | None  # The sprites are fitted without one.
     share: float
     rates: LearningRates = field(default_factory=LearningRates)
     once: bool = False  # Pretraining: running it again would undo what later stages built on it.
@@ -27,36 +32,43 @@ class Stage:
     average_span: float = 0.02  # The moving average of the weights looks back over this share of its steps.
 
 
-def recipe(spec: WorldSpec, tier: str = "cpu") -> list[Stage]:
+def _on_frames(objective: Any, context: TrainingContext, phase: int | None = None) -> Objective:
+    """With a `phase` of the curriculum, on the episodes that have a clip as long as the history."""
+    live, shipped, paths = context.networks, context.average["renderer"], context.captures.filmed
+    if phase is not None:
+        paths = resample_segments(
+            long_episodes(context.captures, shipped.transformer.config.history), phase, context.rng
+        )
+    episodes = episode_loaders(context.captures, shipped.layout, paths)
+    return objective(episodes, shipped, live["renderer"].transformer, live["codec"], context.rng)
+
+
+def recipe(spec: WorldSpec, tier: str, sizes: Tier) -> list[Stage]:
     policy_share = 0.03 / max(len(spec.roles), 1)
     world = [
         Stage("simulation", ("simulation",), SimulationObjective, 0.08),
         *(Stage(role, (role,), partial(PolicyObjective, role=role), policy_share) for role in spec.roles),
     ]
-    sprites = Stage("stamps", ("renderer",), SpriteObjective, 0.10, once=True)
-    if tier != "cpu":
-        flow = partial(
-            Stage,
-            parts=("renderer",),
-            share=0.3,
-            rates=LearningRates(0, 1e-4),
-            accumulation=128 // WindowObjective.WINDOWS,
-            max_steps=60_000,
-            average_span=0.25,
-        )
-        return [
-            *world,
-            Stage("codec", ("codec",), AutoencoderObjective, 0.19, LearningRates(0, 3e-4), once=True),
-            sprites,
-            flow("flow 1", objective=partial(WindowObjective, phase=0), once=True),
-            flow("flow 2", objective=partial(WindowObjective, phase=1)),
-        ]
+    sprites = [Stage(STAMPS, ("renderer",), None, 0.16)] * sizes.with_sprites
+    codec = partial(Stage, "codec", ("codec",), partial(_on_frames, AutoencoderObjective), once=True)
+    if tier == "cpu":
+        joint = Stage("joint", ("renderer", "codec"), partial(_on_frames, JointObjective), 0.72, JOINT_RATES)
+        return [*world, *sprites, codec(0.01, JOINT_RATES), joint]
+    flow = partial(
+        Stage,
+        parts=("renderer",),
+        share=0.3,
+        rates=LearningRates(0, 1e-4),
+        accumulation=128 // FlowObjective.UPDATES,
+        max_steps=60_000,
+        average_span=0.25,
+    )
     return [
         *world,
-        Stage("codec", ("codec",), AutoencoderObjective, 0.06, LearningRates(muon=0.032), once=True),
-        sprites,
-        Stage("renderer", ("renderer",), RendererObjective, 0.03, LearningRates(muon=0.032), once=True),
-        Stage("joint", ("renderer", "codec"), JointObjective, 0.70, LearningRates(0.016, 0.002, 0.015)),
+        *(replace(each, share=0.1, once=True) for each in sprites),
+        codec(0.19, LearningRates(0, 3e-4)),
+        flow("flow 1", objective=partial(_on_frames, FlowObjective, phase=0), once=True),
+        flow("flow 2", objective=partial(_on_frames, FlowObjective, phase=1)),
     ]
 
 

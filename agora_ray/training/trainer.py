@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -21,11 +21,14 @@ from agora_ray.folders import locked
 from agora_ray.models.device import fast_dtype, find_device
 from agora_ray.models.tiers import Tier, tier_named
 from agora_ray.training.checkpoint import Saver, Target
+from agora_ray.training.datasets.footage import sprite_frames
 from agora_ray.training.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from agora_ray.training.objectives.base import TrainingContext
 from agora_ray.training.optimizer import Optimizer
-from agora_ray.training.recipes import Stage, budgets, recipe
+from agora_ray.training.recipes import STAMPS, Stage, budgets, recipe
 from agora_ray.training.resume import load_state, seeded_networks
+from agora_ray.training.sprite_layer.light import fit_gain_map
+from agora_ray.training.sprite_layer.stage import SpriteSteps
 from agora_ray.training.step import TrainStep
 
 if TYPE_CHECKING:
@@ -55,17 +58,18 @@ class Trainer:
         self.captures = opened
         _ = self.captures.filmed  # Refuses captures without frames before any time is spent.
         self.out, self.device, self.group = out, find_device(device), group
-        self.stages = recipe(self.captures.spec, tier)
+        sizes = sizes or tier_named(tier)
+        self.stages = recipe(self.captures.spec, tier, sizes)
         self.logger: TrainingLogger | None = None
 
-        untrained = partial(seeded_networks, sizes or tier_named(tier), self.captures.spec)
-        state = load_state(out, start, self.captures.spec, tier, untrained, self.stages)
+        untrained = partial(seeded_networks, sizes, self.captures.spec, self.captures.viewport)
+        state = load_state(out, start, self.captures.spec, tier, untrained, self.stages, self.captures.viewport)
         self._saver = Saver(out, Target(self.captures.game, self.captures.spec, self.captures.levels), tier, state)
         self.progress = state.progress
         state.networks.to(self.device)
         self.networks = cast(nn.ModuleDict, state.networks["live"])
         self.average = cast(nn.ModuleDict, state.networks["average"]).requires_grad_(False)
-        self.context = TrainingContext(self.captures, dict(self.networks), self.device)
+        self.context = TrainingContext(self.captures, dict(self.networks), dict(self.average), self.device)
 
     def train(self, total: float, only: Collection[str], note: Callable[[str], None], in_steps: bool = False) -> Bundle:
         """Trains until the stages have had `total` seconds or steps. With `only`, no other part is changed."""
@@ -82,6 +86,8 @@ class Trainer:
             for stage in stages:
                 if left.pop(stage.name, 0) > 0.01 and self.progress.updates[stage.name] != stage.max_steps:
                     self._run_stage(stage, allowed[stage.name], sum(left.values()), in_steps, note)
+                    if any(left.values()):
+                        gc.collect()  # Its objective may hold a gigabyte of frames in a reference cycle.
         self.group.broadcast(0, self.device)  # Waits for the leader's last save.
         return load_bundle(self.out)
 
@@ -93,14 +99,7 @@ class Trainer:
         self, stage: Stage, budget: float, later_budget: float, in_steps: bool, note: Callable[[str], None]
     ) -> None:
         name, progress, used = stage.name, self.progress, self._used(in_steps)
-        gc.collect()  # The last stage's objective holds a gigabyte of frames in a reference cycle.
-        step = TrainStep(
-            lambda rng: stage.objective(replace(self.context, rng=rng)),
-            lambda modules: Optimizer(modules, stage.rates, fast_dtype(self.device)),
-            self.group,
-            self._seed(stage),
-            stage.accumulation,
-        )
+        step = self._step_of(stage)
         began = time.monotonic() - progress.spent.get(name, 0.0)
         next_save = progress.spent.get(name, 0.0) + _SAVE_SECONDS
         done = used.get(name, 0) / budget
@@ -113,7 +112,7 @@ class Trainer:
             # Clocks differ, and all workers must take the same steps, so they go by the leader's.
             seconds = progress.spent[name] = self.group.broadcast(time.monotonic() - began, self.device)
             done = 1 if progress.updates[name] == stage.max_steps else min(used[name] / budget, 1)
-            if steps % _AVERAGE_EVERY == 0 or done == 1:
+            if stage.objective and (steps % _AVERAGE_EVERY == 0 or done == 1):
                 self._update_average(stage)
             if done < 1 and seconds < next_save:
                 continue
@@ -124,6 +123,9 @@ class Trainer:
                 raise AgoraError(f"the {name} stage diverged; run again to resume from the last checkpoint")
             if done == 1:
                 progress.finished.add(name)
+                if isinstance(step, SpriteSteps):
+                    step.fill_unseen()
+                    fit_gain_map(self.context.average["renderer"], step.filmed)
                 if not in_steps:  # If the last step overran, the later stages must not pay for it.
                     progress.spent[name] = budget
             if self.group.is_leader:
@@ -139,14 +141,33 @@ class Trainer:
             save_seconds = self.group.broadcast(time.monotonic() - save_began, self.device)
             next_save = seconds + max(_SAVE_SECONDS, 20 * save_seconds)
 
+    def _step_of(self, stage: Stage) -> TrainStep | SpriteSteps:
+        if not (objective := stage.objective):
+            live, shipped = (each["renderer"].sprites for each in (self.context.networks, self.context.average))
+            frames, done = sprite_frames(self.captures, live.layout), self.progress.updates[STAMPS]
+            return SpriteSteps(live, shipped, frames, done, settled=STAMPS in self.progress.finished or done > 0)
+        return TrainStep(
+            lambda rng: objective(replace(self.context, rng=rng)),
+            lambda modules: Optimizer(modules, stage.rates, fast_dtype(self.device)),
+            self.group,
+            self._seed(stage),
+            stage.accumulation,
+        )
+
     def _seed(self, stage: Stage) -> list[int]:
         """It depends on the weights, so that a run from a trained bundle does not repeat that bundle's batches."""
-        weight = next(self.networks[stage.parts[0]].parameters()).detach().cpu().numpy()
+        weight = next(_trained(self.networks[stage.parts[0]]).parameters()).detach().cpu().numpy()
         return [self.progress.updates[stage.name], self.stages.index(stage), zlib.crc32(weight.tobytes())]
 
     @torch.no_grad()
     def _update_average(self, stage: Stage) -> None:
         horizon = min(stage.average_span * self.progress.updates[stage.name], _LONGEST_AVERAGE)
         for part in stage.parts:
-            for mean, live in zip(self.average[part].parameters(), self.networks[part].parameters(), strict=True):
+            means, lives = (_trained(each[part]).parameters() for each in (self.average, self.networks))
+            for mean, live in zip(means, lives, strict=True):
                 mean.lerp_(live, min(_AVERAGE_EVERY / horizon, 1))
+
+
+def _trained(network: Any) -> nn.Module:
+    """What gradients train of a part."""
+    return getattr(network, "transformer", network)

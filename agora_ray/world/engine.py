@@ -7,9 +7,9 @@ import numpy as np
 
 from agora_ray.world.observation import Decision, Observation, deciding, sense
 from agora_ray.world.outcome import Outcome
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import State
+from agora_ray.world.view import TICKS_PER_UPDATE
 
 Physics = Callable[[State], Outcome]
 Policy = Callable[[Observation], Decision]

@@ -12,6 +12,7 @@ from agora_ray.world.outcome import Outcome
 from agora_ray.world.rules import Rules
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import State
+from agora_ray.world.view import CameraTarget, Viewport
 
 _GOLDEN_RATIO = 0.6180339887498949
 
@@ -20,6 +21,7 @@ class Game(Protocol):
     """A source game. Its rules are in its spec, and these are the parts that the networks learn to replace."""
 
     spec: WorldSpec
+    viewport: Viewport
     segments: Mapping[str, float]  # The kinds of episode to record, with their shares. The first is ordinary play.
     # The segments' weights in each of the larger tiers' two flow stages. Only built-in games are asked.
     curriculum: Sequence[Mapping[str, float]]
@@ -35,8 +37,11 @@ class Game(Protocol):
 
     def physics(self, state: State) -> Outcome: ...
 
-    def draw(self, prefix: np.ndarray) -> np.ndarray:
-        """Windows, uint8 [T, H, W, 3], from tokens [T, TOKENS, FIELDS]."""
+    def draw(self, states: State, row: int, target: CameraTarget) -> np.ndarray:
+        """One view of one of the states, uint8 [height, width, 3]."""
+
+    def picture(self, pose: int) -> np.ndarray:
+        """A pose alone, as RGBA in its box. Only `agora eval` asks, to find tight boxes around entities."""
 
 
 class Split(IntEnum):

@@ -13,6 +13,8 @@ class Purpose(IntEnum):
     VARIANT = 4
     PLAY = 5
     DYNAMICS = 6
+    FLICKER = 7
+    LATENT = 8
 
 
 def draw(purpose: Purpose, *keys: ArrayLike) -> np.ndarray:

@@ -11,14 +11,13 @@ from agora_ray.world.entities import scenes as entity_scenes
 from agora_ray.world.entities.schema import HEALTH
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.entities.state import EntityState
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import NONE, SEATS, UNIT, State, to_tiles
 from agora_ray.world.tables import tables
+from agora_ray.world.view import CHEST, FORMAT_1_VIEWPORT, Viewport
 from agora_ray.world.worlds import AnySpec, AnyState
 
 _STEERING = {4: "four", 8: "eight"}
-_CHEST = 14  # Pixels above a body's feet, on which a rule world's view is centred.
 
 
 class EntityTable(NamedTuple):
@@ -38,15 +37,18 @@ def entity_table(spec: AnySpec, state: AnyState) -> EntityTable:
 
 
 @cache
-def game_of(spec: AnySpec) -> adapter.Spec:
-    """A world with rule tables is in tiles, and at the size of its view."""
+def game_of(spec: AnySpec, viewport: Viewport = FORMAT_1_VIEWPORT) -> adapter.Spec:
+    """A world with rule tables is in tiles, and at the size of the viewport."""
     if isinstance(spec, EntitySpec):
         return spec.game
     looks = {look.name: look for look in spec.looks}
 
+    def zoomed(pair: tuple[int, int]) -> tuple[int, int]:
+        return round(pair[0] * viewport.zoom), round(pair[1] * viewport.zoom)
+
     def kind_of(name: str, look: str, role: str, **more: object) -> adapter.Kind:
         box = looks[look]
-        return adapter.Kind(name, box.size, role, anchor=box.anchor, facings=box.facings, **more)  # type: ignore[arg-type]
+        return adapter.Kind(name, zoomed(box.size), role, anchor=zoomed(box.anchor), facings=box.facings, **more)  # type: ignore[arg-type]
 
     kinds = []
     for kind in spec.kinds:
@@ -59,20 +61,22 @@ def game_of(spec: AnySpec) -> adapter.Spec:
     first = spec.tiles[0]
     tiles = tuple(
         adapter.Tile(
-            tile.name, size=looks[tile.cover].size if tile.cover and not tile.period else None, colour=tile.colour
+            tile.name,
+            size=zoomed(looks[tile.cover].size) if tile.cover and not tile.period else None,
+            colour=tile.colour,
         )
         for tile in spec.tiles
     )
     return adapter.Spec(
         spec.name,
-        VIEW,
+        viewport.size,
         tuple(kinds),
         spec.step_rate,
         spec.buttons,
         tiles=() if first.painted else tiles,
         bounds=spec.bounds,
         camera=spec.camera,
-        projection=spec.projection,
+        projection=(zoomed(spec.projection[0]), zoomed(spec.projection[1])),
         day=first.period * looks[first.cover].frames // spec.step_ticks if first.cover and first.period else 0,
     )
 
@@ -87,7 +91,7 @@ def scene_of(spec: AnySpec, state: AnyState) -> adapter.Scene:
 
 
 def _rule_scene(spec: WorldSpec, state: State) -> adapter.Scene:
-    lift = np.array([0, -_CHEST]) @ tables(spec).unprojection
+    lift = np.array([0, -CHEST]) @ tables(spec).unprojection
     entities, cameras = [], dict[Hashable, adapter.Point]()
     for slot in np.flatnonzero(state.present[0]).tolist():
         key, place = int(state.id[0, slot]), complex(to_tiles(state.position[0, slot]))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import SEATS
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec, AnyState
 
 _CONTROLS = ("move", "aim", "buttons")

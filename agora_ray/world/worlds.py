@@ -25,17 +25,19 @@ AnySpec: TypeAlias = WorldSpec | EntitySpec
 AnyState: TypeAlias = State | EntityState
 AnyRules: TypeAlias = Rules | EntityRules
 AnyLevels: TypeAlias = Sequence[rule_levels.Level] | Starts
-FORMATS = (1, 2)  # Of the files that hold a spec. The number says which kind.
+FORMATS = (1, 2)  # Of the files that hold a spec.
+FORMAT = FORMATS[-1]
 
 
 def spec_entries(spec: AnySpec) -> dict[str, Any]:
-    """What a file's manifest says of its world."""
+    """What a file's manifest says of its world, with the oldest format that can hold it."""
     return {"format": 2 if isinstance(spec, EntitySpec) else 1, "spec": dataclasses.asdict(spec)}
 
 
 def read_spec(manifest: Mapping[str, Any]) -> AnySpec:
-    shape: Any = EntitySpec if manifest["format"] == 2 else WorldSpec
-    return build(shape, manifest.get("spec"), "spec")
+    entries = build(dict, manifest.get("spec"), "spec")
+    shape: Any = EntitySpec if manifest["format"] == FORMAT and "game" in entries else WorldSpec
+    return build(shape, entries, "spec")
 
 
 def rules_of(spec: AnySpec, levels: Any) -> AnyRules:

@@ -20,11 +20,11 @@ from playwright.sync_api import Browser, expect, sync_playwright
 
 from agora_ray.games.cinderkeep.routes import waypoint
 from agora_ray.games.cinderkeep.spec import SPEC
-from agora_ray.world.prefix import VIEW
 from tests.browser.conftest import FLAGS
 from tests.browser.fingers import Fingers
 from tests.browser.tab import PATIENCE_MS, Tab
 from tests.servers import AGORA, PATIENT, serving
+from tests.worlds import CAMERA, VIEW
 
 pytestmark = [
     pytest.mark.accept,
@@ -82,7 +82,7 @@ class Desk:
 
     def act(self, state: dict[str, Any], step: complex, foe: dict[str, Any] | None) -> None:
         keys = {"Space", "KeyQ", "KeyE"} if foe else set()
-        way = np.array([step.real, step.imag]) @ SPEC.projection
+        way = np.array([step.real, step.imag]) @ CAMERA.projection
         if step and "health" in state["goal"]:
             self._page.mouse.click(*self._in_window(state["you"]["screen"] + way))
         elif step:
@@ -131,7 +131,7 @@ def decide(state: dict[str, Any], tiles: np.ndarray) -> tuple[complex, dict[str,
         return 0j, None
 
     def apart(body: dict[str, Any]) -> float:
-        return float(np.linalg.norm(np.subtract(body["screen"], you["screen"]) @ np.linalg.inv(SPEC.projection)))
+        return float(np.linalg.norm(np.subtract(body["screen"], you["screen"]) @ np.linalg.inv(CAMERA.projection)))
 
     here, foes = complex(*you["position"]), [body for body in state["entities"] if not body["friendly"]]
     arrived = "health" in goal and goal["distance"] < KEEP_FROM_BOSS

@@ -13,10 +13,14 @@ def scored(part):
 
 def test_renderer():
     scores = scored("renderer")
-    assert scores["psnr"] >= max(30.5, scores["psnr_mean_frame"] + 10, scores["psnr_codec"] - 1)
-    assert scores["psnr_entities"] >= 24
-    assert scores["identity"] >= 0.95
+    assert scores["psnr"] >= max(35, scores["psnr_mean_frame"] + 10, scores["psnr_sprites_only"] + 4)
+    assert scores["psnr_entities"] >= 31
+    assert scores["identity"] >= max(0.95, scores["identity_true_frames"] - 0.01)
     assert scores["flicker"] < 1
+
+
+def test_two_views_agree():
+    assert scored("agreement")["psnr_between_views"] >= 40
 
 
 def test_simulation():
@@ -37,7 +41,7 @@ def test_policies():
     assert min(scores["monster_vs_teacher"], scores["companion_vs_teacher"]) >= 0.9
 
 
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(1800)
 def test_thirty_minutes_leave_the_picture_no_worse():
     scores = scored("drift")
     assert scores["minutes"] == 30

@@ -8,13 +8,14 @@ import numpy as np
 from playwright.sync_api import expect
 
 from agora_ray.games.cinderkeep import physics
+from agora_ray.games.cinderkeep.game import VIEWPORT
 from agora_ray.server.protocol import parse_input
 from agora_ray.server.session.hud import LARGE_MAP, MAP_SLICE, describe_view
 from agora_ray.server.world_description import describe_world
 from agora_ray.world.engine import Engine, Physics
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import BODIES, State
+from agora_ray.world.view import Viewport, camera_for
 from tests.browser.tab import Tab
 
 SCRIPT = Path(__file__).with_name("rehearsal.js").read_text().rstrip().removesuffix(";")
@@ -31,12 +32,13 @@ class Rehearsal:
         name: str = "Ada",
         watching: bool = False,
         physics: Physics = physics.resolve,
-        view: tuple[int, int] = VIEW,
+        viewport: Viewport = VIEWPORT,
     ) -> None:
         self.tab, (self.rules, self.state), self.names = tab, world, {0: name}
         self.editor, self._engine = self.rules.editor(self.state), Engine(self.rules, physics, {})
         spec, self.ack = self.rules.spec, 0
-        tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, view, None)))
+        self._camera = camera_for(spec, viewport)
+        tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, viewport, None)))
         tab.page.goto(url)
         expect(tab.page.locator("#lobby")).to_be_visible()
         tab.page.evaluate(SCRIPT, watching)
@@ -60,12 +62,13 @@ class Rehearsal:
         raise AssertionError(f"still walking after {most} updates")
 
     def pixel(self, point: complex, above: float = 0) -> tuple[float, float]:
-        """Where a point on the ground is in the window, or one that is some of the view's pixels above it."""
+        """Where a point on the ground is in the window, or one that is some of the spec's pixels above it."""
         you, box = self.tab.state["you"], self.tab.page.locator("video").bounding_box()
-        x, y = np.subtract((point.real, point.imag), you["position"]) @ self.rules.spec.projection + you["screen"]
-        return box["x"] + x * box["width"] / VIEW[0], box["y"] + (y - above) * box["width"] / VIEW[0]
+        x, y = np.subtract((point.real, point.imag), you["position"]) @ self._camera.projection + you["screen"]
+        scale = box["width"] / self._camera.viewport.size[0]
+        return box["x"] + x * scale, box["y"] + (y - above * self._camera.viewport.zoom) * scale
 
     def _update(self) -> dict[str, Any]:
         ticks = self._engine.update(self.state, np.ones((1, BODIES), bool))
         stamps = {"rtp": 3000 * int(self.state.tick[0]), "ack": self.ack}
-        return describe_view(self.rules.tables, ticks, 0, self.names) | stamps
+        return describe_view(self._camera, ticks, 0, self.names) | stamps

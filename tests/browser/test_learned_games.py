@@ -8,8 +8,8 @@ from agora_ray.server.world_description import describe_world
 from agora_ray.world.entities.engine import PAUSE_SECONDS
 from agora_ray.world.entities.schema import HEALTH
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.state import NONE
+from agora_ray.world.view import Viewport
 from tests.browser.rehearsal import SCRIPT
 from tests.browser.tab import Tab
 from tests.staged_games import COIN_AT, StagedGame, cave, court
@@ -24,7 +24,7 @@ class GameRehearsal(StagedGame):
     def __init__(self, tab: Tab, url: str, spec: EntitySpec, watching: bool = False) -> None:
         super().__init__(spec, players=spec.seats)
         self.tab, self.names = tab, dict(enumerate(["Ada", "Bob"][: spec.seats]))
-        tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, VIEW, None)))
+        tab.page.route("**/v1/world", lambda route: route.fulfill(json=describe_world(spec, Viewport(spec.view), None)))
         tab.page.goto(url)
         expect(tab.page.locator("#lobby")).to_be_visible()
         self.offers_a_room = tab.page.locator("#room").is_visible()

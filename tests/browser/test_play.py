@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from agora_ray.games.cinderkeep.spec import SPEC
 from tests.browser.tab import Sight, Tab
+from tests.worlds import CAMERA
 
 KEYS = {"KeyD": (1, 0), "ArrowLeft": (-1, 0), "KeyS": (0, 1), "ArrowUp": (0, -1)}
 MARKUP = "<img src=x onerror=alert(1)>🐉"
@@ -18,7 +19,7 @@ RIGHT_TO_LEFT = "שלום! 👩‍👩‍👧"
 
 def travelled(before: Sight, after: Sight) -> np.ndarray:
     """How far the state says that the viewer went, in pixels."""
-    return np.subtract(after.state["you"]["position"], before.state["you"]["position"]) @ np.array(SPEC.projection)
+    return np.subtract(after.state["you"]["position"], before.state["you"]["position"]) @ CAMERA.projection
 
 
 def scrolled(before: Sight, after: Sight) -> np.ndarray:
@@ -41,7 +42,7 @@ def box(sight: Sight, body: dict, half_width: int, share_of_height: float) -> np
 
 def covered(sight: Sight, but: int | None = None) -> np.ndarray:
     """The pixels that bodies may have changed."""
-    boxes = [box(sight, body, 14, 1) for body in sight.state["entities"] if body["slot"] != but]
+    boxes = [box(sight, body, 21, 1) for body in sight.state["entities"] if body["slot"] != but]
     return np.any([np.zeros(sight.pixels.shape[:2], bool), *boxes], 0)
 
 
@@ -53,7 +54,7 @@ def test_a_key_moves_the_character_and_scrolls_the_picture(tab: Tab, link: str) 
         tab.walk(key, 0.3)
         after = tab.look()
         way = travelled(before, after)
-        if not 12 < np.linalg.norm(way) < 80:  # Something was in the way, or the pictures share too little.
+        if not 18 < np.linalg.norm(way) < 150:  # Something was in the way, or the pictures share too little.
             continue
         assert way @ direction > 0.25 * np.linalg.norm(way)
         assert np.abs(after.pixels - before.pixels).mean() > 1
@@ -157,7 +158,7 @@ def test_leaving_frees_the_seat_and_the_lobby_remembers(tab: Tab, link: str, ser
     ticket = tab.join(link, "Grace", SPEC.playable[1])
     assert tab.state["you"]["kind"] == SPEC.playable[1]
     video = tab.page.locator("video").bounding_box()
-    assert (video["height"], video["width"] / video["height"]) == pytest.approx((440, 296 / 216), rel=0.01)
+    assert (video["height"], video["width"] / video["height"]) == pytest.approx((440, 640 / 480), rel=0.01)
 
     with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
         tab.click("Leave")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from agora_ray.world.view import Viewport
 from tests.browser.rehearsal import Rehearsal
 from tests.browser.tab import Tab
 from tests.worlds import AGENT, START, arena
@@ -54,9 +55,9 @@ def test_death_respawn_victory_and_the_portal_are_each_told(tab: Tab, server) ->
     expect(shown("#goal-name")).to_have_text("Enter the portal")
     expect(shown("#beacon")).to_be_visible()
     expect(shown("#pointer")).to_be_hidden()
-    stage.editor.place(0, BOSS[1] - 5)
+    stage.editor.place(0, BOSS[1] - 7)
     stage.show()
-    expect(shown("#pointer:visible")).to_have_text("portal · 5")
+    expect(shown("#pointer:visible")).to_have_text("portal · 7")
     stage.editor.place(0, BOSS[1])
     stage.show()
     expect(shown("#banner")).to_contain_text("cryptYour party went through the portal")
@@ -147,7 +148,7 @@ def test_a_gpu_enlarges_an_edge_more_crisply_than_the_browser(tab: Tab, server) 
       WebGL2RenderingContext.prototype.getParameter = function (name) {
         return name === 0x9246 ? "A real one" : getParameter.call(this, name);
       };""")
-    stage = Rehearsal(tab, server.url, arena(), view=(296, 216))  # Small enough to count as pixel art.
+    stage = Rehearsal(tab, server.url, arena(), viewport=Viewport((296, 216)))  # Small enough to count as pixel art.
     if not tab.page.evaluate("document.createElement('canvas').getContext('webgl2') !== null"):
         pytest.skip("this browser has no WebGL 2")
     columns = tab.page.evaluate("""async () => {

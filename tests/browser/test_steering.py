@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect
 
+from agora_ray.world.view import Viewport
 from tests.browser.rehearsal import Rehearsal
 from tests.browser.tab import Tab
 from tests.quarry import ROCK, RUBBLE
@@ -30,7 +31,7 @@ FIRST_FRAME = """async () => {
 
 def rehearse(tab: Tab, url: str, spec, start: complex) -> Rehearsal:
     rules, state = yard(spec, start)
-    return Rehearsal(tab, url, (rules, state), physics=partial(walking, rules.tables))
+    return Rehearsal(tab, url, (rules, state), physics=partial(walking, rules.tables), viewport=Viewport((296, 216)))
 
 
 def test_a_tank_under_a_fixed_camera_is_driven_by_keys_and_a_click_only_strikes(tab: Tab, server) -> None:

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agora_ray.bundle import SHIPPED, load_bundle
+from tests.bundles import quarry_bundle
 from tests.commands import answer, complaint
 from tests.disks import full_disk
 
@@ -18,8 +18,8 @@ class Hub(BaseHTTPRequestHandler):
         repository, _, rest = self.path.lstrip("/").partition("/resolve/")
         revision, _, name = rest.partition("/")
         self.server.asked.append((revision, name))
-        found = repository == "ash/keep" and (SHIPPED / name).is_file()
-        data = (SHIPPED / name).read_bytes() if found else b""
+        found = repository == "ash/keep" and (self.server.bundle.path / name).is_file()
+        data = (self.server.bundle.path / name).read_bytes() if found else b""
         self.send_response(200 if found else 404)
         headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(data).hexdigest()}
         headers = headers if found else {"X-Error-Code": "RepoNotFound"}
@@ -33,9 +33,9 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def hub(tmp_path, tmp_path_factory, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.asked = []
+        server.asked, server.bundle = [], quarry_bundle(tmp_path_factory.mktemp("bundle"))
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_CACHE": tmp_path, "no_proxy": "*"}
         for key, value in (settings | {"HF_HOME": tmp_path}).items():
             monkeypatch.setenv(key, str(value))
@@ -45,12 +45,12 @@ def hub(tmp_path, monkeypatch):
 
 
 def test_a_bundle_comes_whole_from_one_commit_and_then_from_the_cache(hub, monkeypatch):
-    assert answer("bundle", "hf:ash/keep@v1")["id"] == load_bundle().id
+    assert answer("bundle", "hf:ash/keep@v1")["id"] == hub.bundle.id
     assert {revision for revision, name in hub.asked if name.endswith(".safetensors")} == {COMMIT}
     assert ("v1", "bundle.json") in hub.asked
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     hub.asked.clear()
-    assert (answer("bundle", "hf://ash/keep@v1")["id"], hub.asked) == (load_bundle().id, [])
+    assert (answer("bundle", "hf://ash/keep@v1")["id"], hub.asked) == (hub.bundle.id, [])
 
 
 @pytest.mark.parametrize("name", ["hf:ash/other", "hf:not a name"])
@@ -60,6 +60,6 @@ def test_a_wrong_name_is_named(hub, name):
 
 @pytest.mark.accept
 def test_a_full_cache_is_named_and_the_download_goes_on(hub):
-    with full_disk(1_000_000):
+    with full_disk(20_000):
         assert "Make room in Hugging Face's cache" in complaint("bundle", "hf:ash/keep")
-    assert answer("bundle", "hf:ash/keep")["id"] == load_bundle().id
+    assert answer("bundle", "hf:ash/keep")["id"] == hub.bundle.id

@@ -51,7 +51,7 @@ def test_a_bad_argument_gets_one_line_and_status_2(run, tmp_path, command, words
 
 def test_a_part_is_checked_against_the_captures_game(run, tmp_path):
     format_1(tmp_path)
-    check_one_line(run(*TRAIN, "--only", "wings"), 2, "'wings' is not a part: choose from simulation, renderer")
+    check_one_line(run(*TRAIN, "--only", "wings"), 2, "'wings' is not a part: choose from simulation, codec, renderer")
 
 
 @pytest.mark.parametrize(

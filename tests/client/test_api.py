@@ -12,10 +12,10 @@ from PIL import Image
 
 import agora_ray
 from agora_ray import AgoraError
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.state import AGENTS, SEATS
 from tests.client.scenes import FIGHT, history
 from tests.servers import eventually
+from tests.worlds import VIEW
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +178,7 @@ def test_a_bad_direction_is_named(cluster, vector):
 def test_the_readme_s_script_prints_its_result_and_nothing_else():
     script = (Path(__file__).parents[2] / "README.md").read_text().split("```python")[1].split("```")[0]
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("(2, 216, 296, 3)\n", "")
+    assert (done.stdout, done.stderr) == ("(2, 480, 640, 3)\n", "")
 
 
 def test_a_folder_that_is_no_bundle_is_named(tmp_path):

@@ -9,22 +9,26 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from agora_ray import AgoraError, Snapshot
 from agora_ray.bundle import SHIPPED, Part, load_bundle, save_bundle
 from agora_ray.bundle.archive import pack_bundle, unpack_bundle
-from tests.commands import QUARRY
+from agora_ray.checksums import CHECKSUM
 from tests.data.importer.engines import agora
 from tests.disks import contents, kills, zero_second_half
 
-TRAIN_IMAGES = "train", "captures", "--only", "codec", "--only", "renderer", "--no-logs", "--steps", 719, "--out"
-TRAIN_MONSTER = "train", "captures", "--only", "monster", "--no-logs", "--steps", 1, "--from", "bundle", "--out"
+TRAIN_IMAGES = "train", "captures", "--only", "codec", "--only", "renderer", "--no-logs", "--steps", 5, "--out"
+TRAIN_PEST = "train", "captures", "--only", "pest", "--no-logs", "--steps", 1, "--from", "bundle", "--out"
 
 
 def save_halved(bundle, path):
+    def halved(tensor):
+        return tensor / 2 if tensor.dtype == np.float16 else tensor
+
     parts = {
-        name: Part(part.config, {key: (tensor / 2).astype(tensor.dtype) for key, tensor in part.tensors.items()})
+        name: Part(part.config, {key: halved(tensor) for key, tensor in part.tensors.items()})
         for name, part in bundle.parts.items()
     }
     save_bundle(path, bundle.tier, bundle.game, bundle.spec, bundle.levels, parts)
@@ -58,7 +62,9 @@ def test_a_killed_save_loads_from_a_folder_that_cannot_be_written(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "command", [pytest.param(TRAIN_MONSTER, marks=pytest.mark.accept), ("record", "files", "--out")]
+    "command",
+    [pytest.param(TRAIN_PEST, marks=pytest.mark.accept), ("record", "files", "--out")],
+    ids=["train", "record"],
 )
 def test_a_command_that_was_killed_as_it_began_runs_again(command):
     with kills(Path("out")) as folders:
@@ -93,14 +99,9 @@ def test_a_stranger_s_bundle_cannot_make_loading_move_the_user_s_files():
     assert contents(Path("captures")).keys() == before.keys() - {"levels.safetensors"}
 
 
-@pytest.mark.parametrize("name", ["simulation", "monster", "codec", "renderer", "levels"])
-@pytest.mark.parametrize("shipped", [True, False], ids=["shipped", "trained"])
-def test_a_part_whose_second_half_is_zeros_is_refused(shipped, name):
-    if shipped:
-        shutil.copytree(SHIPPED, "out")
-    else:
-        agora(*TRAIN_MONSTER, "out")
-    bundle = load_bundle("out")
+@pytest.mark.parametrize("name", ["simulation", "pest", "codec", "renderer", "levels"])
+def test_a_part_whose_second_half_is_zeros_is_refused(name):
+    bundle = load_bundle(shutil.copytree("bundle", "out"))
     zero_second_half(Path(f"out/{name}.safetensors"))
     with pytest.raises(AgoraError, match=f"{name}.safetensors is damaged"):
         load_bundle("out")
@@ -108,14 +109,21 @@ def test_a_part_whose_second_half_is_zeros_is_refused(shipped, name):
         unpack_bundle(pack_bundle(bundle))
 
 
+def test_every_file_of_the_shipped_bundle_has_a_checksum():
+    paths = list(SHIPPED.glob("*.safetensors"))
+    assert len(paths) == 6
+    for path in paths:
+        with safe_open(path, "np") as file:
+            assert CHECKSUM in file.metadata()
+
+
 def test_a_damaged_checkpoint_and_damaged_captures_are_refused():
-    agora(*TRAIN_MONSTER, "out")
+    agora(*TRAIN_PEST, "out")
     zero_second_half(Path("out/checkpoint.safetensors"))
     with pytest.raises(AgoraError, match=r"cannot resume .* damaged"):
-        agora(*TRAIN_MONSTER, "out")
+        agora(*TRAIN_PEST, "out")
     agora("record", "files", "--out", "imported")
-    agora("record", QUARRY, "--out", "quarry", "--episodes", 1)
-    for path in (*Path("imported/episodes").iterdir(), Path("quarry/levels.safetensors")):
+    for path in (*Path("imported/episodes").iterdir(), Path("captures/levels.safetensors")):
         zero_second_half(path)
         with pytest.raises(AgoraError, match=f"{path.name} is damaged"):
             agora("train", path.parts[0], "--out", "other", "--steps", 1)
@@ -123,12 +131,12 @@ def test_a_damaged_checkpoint_and_damaged_captures_are_refused():
 
 def test_a_part_from_another_bundle_or_from_plain_safetensors_loads():
     save_halved(load_bundle("bundle"), Path("halved"))
-    agora(*TRAIN_MONSTER, "out")
+    agora(*TRAIN_PEST, "out")
     shutil.copy("halved/codec.safetensors", "out")
-    zeros = {key: np.zeros_like(tensor) for key, tensor in load_file("out/monster.safetensors").items()}
-    save_file(zeros, "out/monster.safetensors", {"format": "pt"})
+    zeros = {key: np.zeros_like(tensor) for key, tensor in load_file("out/pest.safetensors").items()}
+    save_file(zeros, "out/pest.safetensors", {"format": "pt"})
     parts = load_bundle("out").parts
-    assert not any(tensor.any() for tensor in parts["monster"].tensors.values())
+    assert not any(tensor.any() for tensor in parts["pest"].tensors.values())
     assert all(
         (parts["codec"].tensors[key] == each).all() for key, each in load_file("halved/codec.safetensors").items()
     )
@@ -136,8 +144,9 @@ def test_a_part_from_another_bundle_or_from_plain_safetensors_loads():
 
 def test_a_checksum_changes_no_id():
     old = load_bundle("bundle")
-    save_bundle(Path("again"), old.tier, old.game, old.spec, old.levels, old.parts)
-    assert load_bundle("again").id == old.id
+    for path in Path("bundle").glob("*.safetensors"):
+        save_file(load_file(path), path)
+    assert load_bundle("bundle").id == old.id
 
 
 def test_an_archive_that_lacks_a_part_names_it():
@@ -149,7 +158,7 @@ def test_an_archive_that_lacks_a_part_names_it():
 
 @pytest.mark.parametrize(
     "save",
-    [lambda: Snapshot.load("snapshot.zip").save("out"), lambda: agora(*TRAIN_MONSTER, "out")],
+    [lambda: Snapshot.load("snapshot.zip").save("out"), lambda: agora(*TRAIN_PEST, "out")],
     ids=["a file", "a bundle"],
 )
 def test_data_reaches_the_disk_before_its_name_does(save, monkeypatch):

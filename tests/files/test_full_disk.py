@@ -20,13 +20,16 @@ pytestmark = pytest.mark.filterwarnings(
     "error::pytest.PytestUnraisableExceptionWarning", "error::pytest.PytestUnhandledThreadExceptionWarning"
 )
 
-TRAIN = "train", "captures", "--only", "monster", "--steps", 26, "--out"
+TRAIN = "train", "captures", "--only", "pest", "--steps", 2, "--out"
 EVAL = "eval", "--bundle", "bundle", "--captures", "captures", "--only", "renderer", "--episodes", 1, "--save", "out"
 
 
 @pytest.mark.parametrize(
     "command",
-    [(*TRAIN, "bundle"), ("record", commands.QUARRY, "--episodes", 1, "--out", "out")],
+    [
+        (*TRAIN, "bundle"),
+        ("record", commands.QUARRY, "--episodes", 1, "--out", "out"),
+    ],
     ids=["train", "record"],
 )
 def test_the_command_ends_in_one_line(command):
@@ -39,8 +42,8 @@ def test_the_command_ends_in_one_line(command):
 @pytest.mark.parametrize(
     ("command", "limit"),
     [
-        ((*TRAIN, "bundle"), 500_000),
-        ((*TRAIN, "out", "--from", "bundle"), 500_000),
+        ((*TRAIN, "bundle"), 100_000),
+        ((*TRAIN, "out", "--from", "bundle"), 100_000),
         (("record", commands.QUARRY, "--episodes", 1, "--out", "out"), 4000),
         (("record", commands.QUARRY, "--episodes", 1, "--out", "out"), 50_000),
         (("record", "files", "--out", "out"), 50_000),
@@ -71,7 +74,7 @@ def test_eval_prints_its_scores_and_keeps_the_earlier_report():
 def test_the_logs_fail_in_the_caller():
     logger = TrainingLogger(Path("logs"), open_captures(Path("captures")))
     with full_disk(60), pytest.raises(AgoraError, match="Make room"):
-        logger.write("monster", 1, {"move": 1.0, "aim": 2.0}, None)
+        logger.write("pest", 1, {"move": 1.0, "aim": 2.0}, None)
     assert contents(Path("logs")) == {}
 
 

@@ -13,15 +13,16 @@ from safetensors.numpy import load_file, save_file
 
 from agora_ray import AgoraError, Snapshot
 from agora_ray.data.captures.boxes import draw_boxes
-from agora_ray.data.captures.folder import open_captures
+from agora_ray.data.captures.folder import LEVELS_PER_ENVIRONMENT, open_captures
 from agora_ray.training import experiments
 from agora_ray.training.trainer import Trainer
 from tests.commands import QUARRY, SNOWFIGHT
 from tests.data.importer.engines import ROOT, agora
 from tests.disks import contents
+from tests.formats.released import format_1
 
 EVAL = "eval", "--bundle", "bundle", "--captures", "captures", "--only", "renderer", "--episodes", 1, "--save"
-TRAIN = "train", "captures", "--from", "bundle", "--only", "monster", "--steps", 1, "--out"
+TRAIN = "train", "captures", "--from", "bundle", "--only", "pest", "--steps", 1, "--out"
 
 
 def users_file(name):
@@ -50,7 +51,7 @@ def test_record_leaves_a_bundle_alone(game):
     ("command", "name"),
     [
         (TRAIN, "codec.safetensors"),
-        (TRAIN, "monster.safetensors"),
+        (TRAIN, "pest.safetensors"),
         (TRAIN, "levels.safetensors"),
         (TRAIN, "checkpoint.safetensors"),
         (TRAIN, "bundle.json"),
@@ -80,7 +81,7 @@ def test_a_command_runs_twice_beside_other_files(command):
 def test_a_bundle_can_be_trained_into_its_captures_folder():
     agora(*TRAIN, "captures")
     assert agora("bundle", "captures")["tier"] == "cpu"
-    assert len(open_captures(Path("captures")).levels) == 12
+    assert len(open_captures(Path("captures")).levels) == LEVELS_PER_ENVIRONMENT
 
 
 def test_importing_a_run_again_keeps_a_copy_of_its_episode():
@@ -131,14 +132,14 @@ def test_saving_replaces_a_named_file_but_not_a_pipe():
 
 def test_a_part_that_is_replaced_during_a_run_is_kept():
     trainer = Trainer(Path("captures"), Path("bundle"))
-    doubled = {key: 2 * tensor for key, tensor in load_file("bundle/monster.safetensors").items()}
+    doubled = {key: 2 * tensor for key, tensor in load_file("bundle/pest.safetensors").items()}
 
     def swap(note):
-        save_file(doubled, "bundle/monster.safetensors")
+        save_file(doubled, "bundle/pest.safetensors")
 
-    with pytest.raises(AgoraError, match=r"monster\.safetensors was replaced during this run"):
-        trainer.train(240, ["simulation", "monster"], swap, in_steps=True)
-    assert all(np.array_equal(doubled[key], tensor) for key, tensor in load_file("bundle/monster.safetensors").items())
+    with pytest.raises(AgoraError, match=r"pest\.safetensors was replaced during this run"):
+        trainer.train(6, ["simulation", "pest"], swap, in_steps=True)
+    assert all(np.array_equal(doubled[key], tensor) for key, tensor in load_file("bundle/pest.safetensors").items())
 
 
 def test_a_second_run_cannot_write_the_same_folder():
@@ -146,19 +147,18 @@ def test_a_second_run_cannot_write_the_same_folder():
 
     def start_another(note):
         with pytest.raises(AgoraError, match="another command is writing") as refusal:
-            Trainer(Path("captures"), Path("bundle")).train(30, ["monster"], print, in_steps=True)
+            Trainer(Path("captures"), Path("bundle")).train(3, ["pest"], print, in_steps=True)
         refusals.append(refusal)
 
-    Trainer(Path("captures"), Path("bundle")).train(26, ["monster"], start_another, in_steps=True)
+    Trainer(Path("captures"), Path("bundle")).train(2, ["pest"], start_another, in_steps=True)
     assert len(refusals) == 1
 
 
 def test_an_experiment_leaves_other_captures_alone():
-    agora("record", QUARRY, "--out", "quarry", "--episodes", 1)
-    shutil.copytree("captures", "out/seen")
+    shutil.copytree(format_1(Path("released")) / "captures", "out/seen")
     before = contents(Path("out"))
     with pytest.raises(AgoraError, match="another spec"):
-        experiments.transfer(Path("quarry"), Path("out"), 1, QUARRY)
+        experiments.transfer(Path("captures"), Path("out"), 1, QUARRY)
     assert contents(Path("out")) == before
 
 

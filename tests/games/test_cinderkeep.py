@@ -1,4 +1,5 @@
 import os
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -8,12 +9,13 @@ from PIL import Image
 
 from agora_ray.errors import AgoraError
 from agora_ray.games import load_game
+from agora_ray.games.cinderkeep.lighting import Lighting
 from agora_ray.games.cinderkeep.routes import UNREACHED, steps_to
 from agora_ray.games.cinderkeep.spec import SPEC
 from agora_ray.world.game import Split, make_levels, schedule, source_engine, stage_episodes
-from agora_ray.world.prefix import build_prefix, follow
-from agora_ray.world.state import NONE
-from tests.worlds import T, arena, run, where
+from agora_ray.world.state import NONE, State, to_tiles
+from agora_ray.world.worlds import state_from_bytes
+from tests.worlds import CAMERA, START, arena, run, where
 
 GAME = load_game("cinderkeep")
 GOLDEN = Path(__file__).parent / "golden"
@@ -21,17 +23,47 @@ GOLDEN = Path(__file__).parent / "golden"
 
 @pytest.mark.parametrize("number", range(3))
 def test_the_art_is_what_the_weights_were_trained_on(number):
-    """The prefixes are stored too, so only the drawing is pinned. After retraining, run with REPIN=1."""
-    tokens, picture = GOLDEN / f"{number}.npy", GOLDEN / f"{number}.png"
+    """The states are stored too, so only the drawing is pinned. After retraining, run with REPIN=1."""
+    stored, picture = GOLDEN / f"{number}.state", GOLDEN / f"{number}.png"
     if os.environ.get("REPIN"):
         rules, state, segments = stage_episodes(GAME, Split.EVALUATION, 5, {number: ("combat", number)})
         for _ in range(110):
             GAME.play(state, segments)
             source_engine(GAME, rules).tick(state)
-        np.save(tokens, build_prefix(T, state, 0, follow(T, state, 0).origin))
-        Image.fromarray(GAME.draw(np.load(tokens))[0]).save(picture, optimize=True)
+        stored.write_bytes(zlib.compress(state.to_bytes(), 9))
+    drawn = Image.fromarray(GAME.draw(state_from_bytes(SPEC, zlib.decompress(stored.read_bytes())), 0, 0))
+    drawn = drawn.reduce(2, (16, 16, 624, 464))
+    if os.environ.get("REPIN"):
+        drawn.save(picture, optimize=True)
     # Processors round differently, which can move the odd pixel across an edge.
-    assert (np.abs(GAME.draw(np.load(tokens))[0].astype(int) - np.array(Image.open(picture))) > 2).mean() < 2e-4
+    assert (np.abs(np.array(drawn, int) - np.array(Image.open(picture))) > 2).mean() < 2e-4
+
+
+def lit(state: State, origin: np.ndarray) -> np.ndarray:
+    """A plain grey view."""
+    return Lighting(CAMERA).apply(np.full((480, 640, 3), 160, np.uint8), state, 0, origin).astype(int)
+
+
+@pytest.mark.parametrize(("x", "y"), [(1, 0), (37, 22), (250, 171), (420, 300)])
+def test_two_views_of_the_same_spot_get_the_same_light(x, y):
+    """In the last, the hero and a brazier shine in from outside the view."""
+    _, state = arena([("wisp", START + 2)], {(7, 11): "brazier", (8, 13): "wall", (10, 12): "lava"})
+    origin = CAMERA.origin(state, 0, 0)
+    ours, theirs = lit(state, origin)[y:, x:], lit(state, origin + np.array([x, y]))[: 480 - y, : 640 - x]
+    assert np.ptp(ours[..., 0]) > 20
+    assert np.abs(ours - theirs).max() <= 1
+
+
+def test_a_wall_shades_what_is_behind_it():
+    def light_at(point, tiles):
+        _, state = arena(tiles=tiles)
+        origin = CAMERA.origin(state, 0, 0)
+        x, y = CAMERA.project(to_tiles(state.position[0, 0]) + point) - origin
+        return lit(state, origin)[y - 14, x, 0]
+
+    wall = {(7, y): "wall" for y in range(11, 14)}
+    assert light_at(2.2, wall) < 0.8 * light_at(2.2, {})
+    assert light_at(-2.2, wall) == light_at(-2.2, {})
 
 
 def test_every_level_can_be_walked_from_the_start_to_each_post():

@@ -7,16 +7,17 @@ import pytest
 import torch
 
 from agora_ray.bundle import load_bundle
-from agora_ray.evaluation.pictures import psnr
-from agora_ray.games.cinderkeep.game import Cinderkeep
-from agora_ray.inference.backends import FusedBackend, TorchBackend
+from agora_ray.evaluation.pictures import overlap, psnr
+from agora_ray.games.cinderkeep.game import VIEWPORT, Cinderkeep
+from agora_ray.inference.backends import UpdateNetwork
 from agora_ray.inference.colour import to_yuv420
 from agora_ray.inference.networks import random_networks
-from agora_ray.inference.rendering import Pipeline, View, ViewRenderer
-from agora_ray.models.latent import BASE
+from agora_ray.inference.rendering import Pipeline, ViewRenderer
+from agora_ray.inference.view_cache import View
 from agora_ray.models.tiers import TIERS
-from agora_ray.world.prefix import TOKENS, build_prefix, follow
+from agora_ray.models.tokens import TOKENS, PrefixBatch
 from agora_ray.world.state import UNIT
+from agora_ray.world.view import Viewport
 from tests.worlds import T, fight
 
 
@@ -24,29 +25,21 @@ def updates(count):
     return [fight()[2 * index : 2 * index + 2].copy() for index in range(count)]
 
 
-def streamed(view_renderer, seats):
+def streamed(view_renderer, seats, count=4):
     views = {seat: View() for seat in seats}
-    jobs = ([(view, ticks, seat) for seat, view in views.items()] for ticks in updates(5))
+    jobs = ([(view, ticks, seat) for seat, view in views.items()] for ticks in updates(count))
     return np.array([view_renderer.render(batch) for batch in jobs])
 
 
-def untrained_networks(**sizes):
-    """Untrained, so that every input matters to them."""
+def untrained_networks(with_sprites=True, **sizes):
+    """Random, so that every input matters to them."""
     torch.manual_seed(0)
-    networks = random_networks(replace(TIERS["cpu"], renderer=replace(TIERS["cpu"].renderer, **sizes)), T.spec)
-    networks["renderer"].stamps.atlas.data.normal_()
-    for layer in networks["renderer"].temporal.values():
-        layer.recency.data.normal_()
+    tier = replace(TIERS["cpu"], transformer=replace(TIERS["cpu"].transformer, **sizes), with_sprites=with_sprites)
+    networks = random_networks(tier, T.spec, Viewport((160, 120), 0.25))
+    for picture in networks["renderer"].sprites.pictures if with_sprites else ():
+        picture[:3].uniform_(0, 0.7), picture[3].fill_(0.7)
+    networks["codec"].decoder.write.weight.data.normal_(0, 0.1)
     return networks["renderer"], networks["codec"]
-
-
-@torch.inference_mode()
-def last_latent(pipeline, count):
-    view = View()
-    for ticks in updates(4)[-count:]:
-        prefix, _ = pipeline.tokenize([(view, ticks, 0)])
-        latents = pipeline.backend.generate([view], prefix, pipeline.composite(prefix))
-    return latents
 
 
 @pytest.fixture(scope="module")
@@ -54,78 +47,88 @@ def view_renderer():
     return ViewRenderer(load_bundle())
 
 
-def test_the_shipped_weights_draw_what_the_game_would(view_renderer):
-    ticks = updates(1)[0]
-    camera = follow(T, ticks, 0)
+def test_the_shipped_weights_draw_what_the_game_would_and_the_sprites_alone_do_not(view_renderer):
+    """In a crowd, which scores below the average clip. tests/accept checks that."""
+    (ticks,), game = updates(1), Cinderkeep()
     (frames,) = view_renderer.render([(View(), ticks, 0)])
-    assert frames.shape == (2, 216, 296, 3)
-    # A crowd scores well below the average clip, which tests/accept checks.
-    truth = np.stack(camera.crop(Cinderkeep().draw(build_prefix(T, ticks, 0, camera.origin))))
-    assert psnr(frames, truth) > psnr(truth.mean((0, 1, 2)), truth) + 7
+    truth = np.stack([game.draw(ticks, row, 0) for row in range(2)])
+    sprites = np.array(view_renderer.sprite_frames(view_renderer.update_of(View(), ticks, 0).shown))
+    assert frames.shape == (2, 480, 640, 3)
+    assert psnr(frames, truth) > 32
+    assert psnr(sprites * (truth.mean() / sprites.mean()), truth) < 27
 
 
-def test_the_tuned_path_is_as_near_to_the_truth_as_the_plain_one(view_renderer):
-    """A last packet can go to another block, so the two are alike and not the same."""
-    cameras = [(ticks, follow(T, ticks, 0)) for ticks in updates(5)]
-    truth = [[camera.crop(Cinderkeep().draw(build_prefix(T, ticks, 0, camera.origin)))] for ticks, camera in cameras]
-    tuned, plain = streamed(view_renderer, [0]), streamed(ViewRenderer(load_bundle(), tuned=False), [0])
-    assert psnr(tuned, plain) > 42
-    assert psnr(tuned, np.array(truth)) > psnr(plain, np.array(truth)) - 0.1
+def test_the_tuned_path_draws_what_the_plain_one_does(view_renderer):
+    assert psnr(streamed(view_renderer, [0]), streamed(ViewRenderer(load_bundle(), tuned=False), [0])) > 48
 
 
-@pytest.mark.parametrize("sizes", [{}, {"heads": 3, "history": 4, "blocks": 3, "temporal": (0, 2)}, {"steps": 3}])
-def test_in_one_precision_tuning_changes_no_latent(monkeypatch, sizes):
-    monkeypatch.setattr("agora_ray.inference.rendering.fast_dtype", lambda device: torch.float32)
-    tuned, plain = (Pipeline(*untrained_networks(**sizes), tuned) for tuned in (True, False))
-    assert isinstance(tuned.backend, FusedBackend) == ("steps" not in sizes)
-    torch.testing.assert_close(last_latent(tuned, 4), last_latent(plain, 4), atol=1e-4, rtol=0)
-    assert (last_latent(plain, 1) - last_latent(plain, 4))[..., :BASE].abs().max() > 1e-2
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"steps": 1},
+        {"steps": 4, "heads": 2, "history": 4},
+        {"flow_blocks": 1, "spatial": (2,)},
+        {"with_sprites": False},
+    ],
+)
+def test_so_it_does_at_other_sizes_in_which_the_history_matters(sizes):
+    tuned, plain = (streamed(Pipeline(*untrained_networks(**sizes), tuned), [0]) for tuned in (True, False))
+    assert psnr(tuned, plain) > 45
+    (cold,) = Pipeline(*untrained_networks(**sizes), tuned=False).render([(View(), updates(4)[-1], 0)])
+    assert psnr(cold, plain[-1, 0]) < 70
 
 
-def test_reused_cells_look_as_they_would_if_drawn_anew(view_renderer):
-    view, drawn = View(), view_renderer.backend.decoder.drawn
-    with torch.inference_mode():
-        for ticks in updates(len(fight()) // 2):
-            drawn.clear()
-            prefix, _ = view_renderer.tokenize([(view, ticks, 0)])
-            latents = view_renderer.backend.generate([view], prefix, view_renderer.composite(prefix))
-            reused = view_renderer.backend.decode([view], latents)
-            assert psnr(reused.numpy(), view_renderer.decoder(latents).numpy()) > 50
-    assert 0 < drawn["cells"] < 200
+def test_one_solver_step_gives_the_mean_and_the_served_number_samples(view_renderer):
+    def of_seeds(renderer):
+        first, second = updates(1) + updates(1)
+        second.seed[:] += 1
+        return renderer.render([(View(), first, 0), (View(), second, 0)])
+
+    assert np.array_equal(*of_seeds(ViewRenderer(load_bundle(), steps=1)))
+    assert 35 < psnr(*of_seeds(view_renderer)) < 65
+
+
+def test_two_players_see_the_same_spot_alike(view_renderer):
+    (ticks,) = updates(1)
+    frames = view_renderer.render([(View(), ticks, seat) for seat in (0, 1)])
+    corners = [view_renderer.layout.show(ticks, 1, seat).corner for seat in (0, 1)]
+    assert psnr(*frames) < 25
+    assert psnr(*overlap(frames[0][1], corners[0], frames[1][1], corners[1])) > 40
 
 
 def test_views_that_take_turns_or_share_a_batch_get_what_they_would_alone(view_renderer):
-    together = streamed(view_renderer, [0, 1, 2])
-    assert (together[:, 1] == streamed(view_renderer, [1])[:, 0]).all()
-    assert psnr(together[:, 0], together[:, 1]) < 25
-    plain = ViewRenderer(load_bundle(), tuned=False)
-    assert psnr(streamed(plain, [0, 1, 2])[:, 1], streamed(plain, [1])[:, 0]) > 45
+    assert (streamed(view_renderer, [0, 1, 2], 2)[:, 1] == streamed(view_renderer, [1], 2)[:, 0]).all()
+    renderer, autoencoder = untrained_networks()
+    batched = Pipeline(renderer, autoencoder, tuned=False)
+    alone = streamed(batched, [1])[:, 0]
+    batched.batch = 8
+    assert psnr(streamed(batched, [0, 1, 2])[:, 1], alone) > 55
 
 
-def test_what_a_cuda_graph_holds_reads_no_value_and_has_fixed_shapes():
+def test_what_a_cuda_graph_holds_reads_no_value_and_has_fixed_shapes(view_renderer):
     """On the meta device there are no values, so code that needs one fails."""
-    with torch.device("meta"):
-        networks = random_networks(TIERS["reference"], T.spec)
-    renderer, meta = networks["renderer"], torch.device("meta")
-    backend = TorchBackend(renderer, networks["codec"].decoder, torch.bfloat16, graphs=False)
-    prefix = np.stack([build_prefix(T, updates(1)[0], seat, np.zeros(2, int)) for seat in range(4)])
-    views, canvas = [View() for _ in prefix], torch.empty(4, 2, 120, 160, renderer.config.stamp_channels, device=meta)
-    assert renderer.tokens.pack(prefix, TOKENS).real.shape == (4, TOKENS)
-    assert backend.decode(views, backend.generate(views, prefix, canvas)).shape == (4, 2, 480, 640, 3)
+    prefixes = [view_renderer.tokenize(view_renderer.update_of(View(), updates(1)[0], seat)) for seat in range(4)]
+    with torch.device("meta") as meta:
+        networks = random_networks(TIERS["reference"], T.spec, VIEWPORT)
+        network = UpdateNetwork(networks["renderer"].transformer, networks["codec"], 5)
+        prefix, history = PrefixBatch.of(prefixes, meta, TOKENS), torch.empty(4, 15, 20, 20, 33)
+        decoded, grown = network(history, torch.empty(4, 15, 20, 32), *prefix)
+    assert (prefix.rows.shape[1], decoded.shape, grown.shape) == (TOKENS, (4, 2, 3, 540, 720), history.shape)
 
 
-def test_rgb_and_the_encoders_planes_show_the_same_views(view_renderer):
+def test_the_encoder_gets_the_same_views_at_full_size_or_half(view_renderer):
     def jobs():
         return [(View(), updates(1)[0], 1)]
 
     (frames,) = view_renderer.render(jobs())
-    assert (view_renderer.render_for_encoder(jobs())[0] == frames).all()
-    assert torch.equal(view_renderer.planes(*view_renderer.windows(jobs()))[0], to_yuv420(torch.from_numpy(frames)))
+    full, halved = (np.array(view_renderer.render_for_encoder(jobs(), half)[0]) for half in (False, True))
+    assert np.abs(full.astype(int) - to_yuv420(torch.from_numpy(frames)).numpy()).max() <= 1
+    assert psnr(halved, to_yuv420(torch.from_numpy(frames.reshape(2, 240, 2, 320, 2, 3).mean((2, 4)))).numpy()) > 42
 
 
 def test_onnx_runtime_is_kept_from_reporting_home(tmp_path):
     """Left alone, it makes a device id and a queue of events in the user's cache folder."""
-    code = "import agora_ray.bundle as b, agora_ray.inference.rendering as p; p.ViewRenderer(b.load_bundle()).warm()"
+    code = "from agora_ray.inference.onnx_graph import Graph; g = Graph(); g.compile(g('Neg', g.input(1)))"
     subprocess.run([sys.executable, "-c", code], env={"HOME": str(tmp_path)}, check=True)
     assert list(tmp_path.iterdir()) == []
 

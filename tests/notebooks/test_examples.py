@@ -10,6 +10,7 @@ import pytest
 
 from tests.notebooks.kernels import run_example, shown
 
+pytestmark = pytest.mark.accept
 TRAINING = "MINUTES, EPISODES = 15, 100"
 SCORES = "scores.to_dict('index')"
 
@@ -30,7 +31,6 @@ def test_first_steps(tmp_path):
     assert (tmp_path / "ambush.mp4").stat().st_size > 10_000
 
 
-@pytest.mark.accept
 def test_sixteen_futures(tmp_path):
     notebook = run_example("sixteen_futures", tmp_path, last="len(outcomes), len(outcomes.drop_duplicates())")
     assert result(notebook)[0] == 16
@@ -38,7 +38,6 @@ def test_sixteen_futures(tmp_path):
     assert len(videos(notebook)) == 2
 
 
-@pytest.mark.accept
 def test_bot_beside_a_person(tmp_path):
     notebook = run_example("bot_beside_a_person", tmp_path, last="link, listed[0]['players']")
     link, players = result(notebook)
@@ -46,13 +45,11 @@ def test_bot_beside_a_person(tmp_path):
     assert (players, len(videos(notebook))) == ({0: "Squire"}, 1)
 
 
-@pytest.mark.accept
 def test_train_an_agent_briefly(tmp_path):
     notebook = run_example("train_an_agent", tmp_path, (TRAINING, "MINUTES, EPISODES = 0.02, 2"), last=SCORES)
     assert len(result(notebook)) == 4
 
 
-@pytest.mark.accept
 @pytest.mark.timeout(3000)
 def test_an_agent_trained_in_the_learned_world_beats_a_random_one_in_the_source_game(tmp_path, capsys):
     last = f"{SCORES}, model.num_timesteps"

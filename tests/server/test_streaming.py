@@ -14,9 +14,9 @@ from agora_ray.client.loadtest.aiortc_internals import offer_only
 from agora_ray.client.loadtest.player import HeadlessPlayer
 from agora_ray.games.cinderkeep.spec import SPEC
 from agora_ray.server.media.downscaling import half_size
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.state import AGENTS
 from tests.servers import bearer, eventually
+from tests.worlds import VIEW
 
 SDP = {"Content-Type": "application/sdp"}
 

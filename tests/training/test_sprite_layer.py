@@ -7,12 +7,14 @@ import pytest
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec, Tile
 from agora_ray.data.adapters import AdapterGame, Filming
+from agora_ray.data.captures.footage import scene_footage
 from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
 from agora_ray.data.controllers import ways_to_compare
 from agora_ray.data.transitions.statistics import fit_spec, measure
 from agora_ray.evaluation.pictures import psnr
-from agora_ray.inference.scene_renderer import SceneRenderer
-from agora_ray.training.distributed.process_group import SINGLE_PROCESS
+from agora_ray.inference.compositor import Compositor
+from agora_ray.models.renderer import Renderer, RendererConfig
+from agora_ray.models.tiers import TIERS
 from agora_ray.training.sprite_layer.initial import untrained_sprites
 from agora_ray.training.sprite_layer.stage import SpriteStage
 from agora_ray.world.game import Split
@@ -83,10 +85,12 @@ def filmed(game, seeds):
 def fitted(game, count, steps):
     episodes, schema = filmed(game, range(count)), AdapterGame(game).schema
     trajectories = [each.trajectory for each in episodes]
-    live = untrained_sprites(fit_spec(schema, trajectories, measure(schema, trajectories)), episodes)
-    stage = SpriteStage(live, copy.deepcopy(live), episodes, np.zeros(count, bool), SINGLE_PROCESS, [0])
+    spec = fit_spec(schema, trajectories, measure(schema, trajectories))
+    live = Renderer(RendererConfig(TIERS["cpu"].transformer), spec, untrained_sprites(spec, episodes))
+    clips = [clip for each in episodes for clip in scene_footage(spec, each)]
+    stage = SpriteStage(live, copy.deepcopy(live), (clips, clips), 0)
     for done in range(0, steps, 100):
-        stage.take_turn(100, min(1.6 * (1 - done / steps), 1), done)
+        stage.take_turn(100, 1, done)
     return stage.candidate
 
 
@@ -98,7 +102,7 @@ def sprites():
 @pytest.fixture(scope="module")
 def frames(sprites):
     """True and learned ones of new episodes without sparks, and where the walker is."""
-    renderer, spec = SceneRenderer(sprites), sprites.layout.spec
+    renderer, spec = Compositor(sprites), sprites.layout.spec
     pairs = [
         (each.shown(spec, frame), frame) for each in filmed(Parade(False), range(100, 105)) for frame in each.frames
     ]
@@ -111,9 +115,9 @@ def frames(sprites):
 
 
 def test_the_parallax_and_the_rounding_are_found(sprites):
-    (hills,) = (each for each in sprites.config.backdrops if any(each.travel))
-    assert (hills.parallax[0], hills.rounding[0], sprites.config.rounding[0]) == (0.25, 0, 0)
-    walker = sprites.config.kinds[1]
+    (hills,) = (each for each in sprites.layout.config.backdrops if any(each.travel))
+    assert (hills.parallax[0], hills.rounding[0], sprites.layout.config.rounding[0]) == (0.25, 0, 0)
+    walker = sprites.layout.config.kinds[1]
     assert (walker.rounding[0], walker.on_screen) == (0, True)
 
 
@@ -148,7 +152,7 @@ class Road:
 
 def test_a_road_scrolls_by_itself_for_longer_than_any_episode():
     game, sprites = Road(), fitted(Road(), 14, 200)
-    assert [(each.speed, each.period) for each in sprites.config.backdrops] == [((0, 0), 0), ((3, 0), 150)]
+    assert [(each.speed, each.period) for each in sprites.layout.config.backdrops] == [((0, 0), 0), ((3, 0), 150)]
     (episode,) = filmed(game, [0])
     game.tick, shown = 1001, episode.shown(sprites.layout.spec, episode.frames[0])
-    assert psnr(SceneRenderer(sprites).draw(shown._replace(clock=1001)), game.frame(0)) > 33
+    assert psnr(Compositor(sprites).draw(shown._replace(clock=1001)), game.frame(0)) > 33

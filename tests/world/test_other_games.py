@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from agora_ray.world.engine import Engine
 from agora_ray.world.levels import Level
 from agora_ray.world.outcome import Outcome, intended_step, pairs
-from agora_ray.world.prefix import follow
 from agora_ray.world.rules import Rules
 from agora_ray.world.spec import Ability
 from agora_ray.world.state import AGENTS, NONE, SEATS, State, to_tiles
+from agora_ray.world.view import Viewport, camera_for
 from tests.quarry import FLOOR, SIZE, SPEC
 from tests.worlds import idle
 
@@ -102,5 +102,5 @@ def test_with_two_ticks_to_a_step_an_update_shows_one_step_twice():
 def test_a_fixed_camera_stays_while_its_player_walks():
     engine, state = world({"speed": 0.5}, camera=(3, 4))
     state.move[0, 0] = 1
-    cameras = [follow(engine.rules.tables, engine.update(state), 0) for _ in range(2)]
-    assert {tuple(corner) for each in cameras for corner in each.origin + each.crops} == {(96 - 148, 128 - 108)}
+    camera, updates = camera_for(engine.rules.spec, Viewport((200, 120), 2)), [engine.update(state) for _ in range(2)]
+    assert {tuple(camera.origin(ticks, row, 0)) for ticks in updates for row in (0, 1)} == {(192 - 100, 256 - 60)}

@@ -18,7 +18,7 @@ from agora_ray.client.policies import SlotActions
 from agora_ray.client.recording import Snapshot
 from agora_ray.client.stepping import SteppedDriver
 from agora_ray.errors import AgoraError
-from agora_ray.world.prefix import TICKS_PER_UPDATE
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import join_states
 
 if TYPE_CHECKING:

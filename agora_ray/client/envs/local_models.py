@@ -9,15 +9,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL import Image
 
 from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.client.driver import Models
 from agora_ray.errors import AgoraError
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.game import source_engine
-from agora_ray.world.prefix import TICKS_PER_UPDATE, CameraTarget, build_prefix, follow
 from agora_ray.world.spec import WorldSpec as RuleSpec
 from agora_ray.world.steering import SteeredRollout
+from agora_ray.world.view import CameraTarget
 from agora_ray.world.worlds import AnyState, join_states, rules_of
 
 if TYPE_CHECKING:
@@ -95,16 +96,18 @@ def source_models(game: Any, bundle: Bundle | None) -> Models:
 
 class SourceGame(_LocalModels):
     def __init__(self, bundle: Bundle, game: Any) -> None:
-        self._game = game
+        self._game, self._viewport = game, bundle.viewport
         if game.spec != bundle.spec:
             raise AgoraError(f"{game.spec.name} is not the game of this bundle, which is of {bundle.spec.name}")
         rules: Any = rules_of(bundle.spec, bundle.levels)
         super().__init__(game.spec.name, source_engine(game, rules))
 
     def render(self, history_key: str, ticks: AnyState, targets: Sequence[CameraTarget]) -> list[np.ndarray]:
-        updates = [ticks[first : first + TICKS_PER_UPDATE] for first in range(0, len(ticks), TICKS_PER_UPDATE)]
-        return [np.concatenate([self._view(update, target) for update in updates]) for target in targets]
+        return [np.stack([self._frame(ticks, row, target) for row in range(len(ticks))]) for target in targets]
 
-    def _view(self, ticks: Any, target: CameraTarget) -> list[np.ndarray]:
-        camera = follow(self.rules.tables, ticks, target)
-        return camera.crop(self._game.draw(build_prefix(self.rules.tables, ticks, target, camera.origin)))
+    def _frame(self, ticks: AnyState, row: int, target: CameraTarget) -> np.ndarray:
+        """As much of the game's view as the bundle's shows, at that one's size."""
+        wanted, drawn = self._viewport, self._game.viewport
+        margin = np.maximum(np.subtract(drawn.size, np.multiply(wanted.size, drawn.zoom / wanted.zoom)) / 2, 0)
+        picture = Image.fromarray(self._game.draw(ticks, row, target))
+        return np.asarray(picture.resize(wanted.size, Image.Resampling.BOX, (*margin, *(drawn.size - margin))))

@@ -17,9 +17,9 @@ from agora_ray.world.entities.schema import ANGLE
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.entities.trajectory import TrajectoryWriter, filled
 from agora_ray.world.game import Split
-from agora_ray.world.prefix import CameraTarget
 from agora_ray.world.state import SEATS
 from agora_ray.world.steering import SteeredRollout
+from agora_ray.world.view import CameraTarget
 from agora_ray.world.worlds import AnyRules, AnyState, join_states
 
 _PROBES = 4  # Episodes from which a game's sizes are taken, if no bundle gives them.

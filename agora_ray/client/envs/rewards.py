@@ -8,8 +8,8 @@ from agora_ray.client.results import Step, read_step
 from agora_ray.errors import AgoraError
 from agora_ray.world.entities.schema import ATTRIBUTES
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import SEATS
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec, AnyState
 
 Reward = Callable[[Step, int], float]

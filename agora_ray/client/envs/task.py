@@ -19,8 +19,8 @@ from agora_ray.client.recording import Snapshot
 from agora_ray.errors import AgoraError
 from agora_ray.world.directing import check_body, create_world
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import SEATS
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState, join_states
 
 if TYPE_CHECKING:

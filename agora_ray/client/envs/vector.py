@@ -14,8 +14,8 @@ from agora_ray.client.envs.rewards import ended
 from agora_ray.client.observation import observe
 from agora_ray.client.stepping import steering_for
 from agora_ray.errors import AgoraError
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.steering import idle
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import join_states
 
 MAX_ENVS = 4096

@@ -3,43 +3,51 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from agora_ray.errors import AgoraError
 from agora_ray.files import write_file
+from agora_ray.inference.format_1.windows import VIEW, follow
 from agora_ray.world.outcome import Outcome
-from agora_ray.world.prefix import TICKS_PER_UPDATE, WINDOW, build_prefix
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import State
-from agora_ray.world.tables import Tables
+from agora_ray.world.tables import tables
+from agora_ray.world.view import TICKS_PER_UPDATE
 
-WHOLE_WINDOW = (0, 0, *WINDOW)
+_FRAMES = "frames/"
+_JPEG_QUALITY = 95  # PNG would take three times the room, and ten times as long to write.
+_DAMAGE = OSError, ValueError, LookupError, EOFError, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError
 
 
 @dataclass(frozen=True)
 class RecordedClip:
-    """Consecutive updates of one seat's view."""
+    """Consecutive frames of one seat's view, a whole number of updates."""
 
     tick: int  # The row of the episode's states that the first frame shows.
     seat: int
-    origins: np.ndarray  # [updates, 2]
-    frames: np.ndarray  # uint8 [updates, T, H, W, 3]
+    length: int
+    frame: Callable[[int], np.ndarray]  # Reads or draws one, uint8 [height, width, 3].
     step_ticks: int = 1  # For how many frames each row of the states is shown.
-    covered: tuple[int, ...] = WHOLE_WINDOW  # The box of the windows that the game drew. The rest is black.
+
+    @property
+    def updates(self) -> int:
+        return self.length // TICKS_PER_UPDATE
+
+    def row(self, frame: int) -> int:
+        return self.tick + frame // self.step_ticks
 
     def ticks(self, states: State, update: int) -> State:
-        frames = update * TICKS_PER_UPDATE + np.arange(TICKS_PER_UPDATE)
-        return State.join([states[row] for row in (self.tick + frames // self.step_ticks).tolist()])
+        return states[np.array([self.row(update * TICKS_PER_UPDATE + index) for index in range(TICKS_PER_UPDATE)])]
 
-    def prefixes(self, tables: Tables, states: State) -> np.ndarray:
-        """[updates, T, TOKENS, FIELDS]"""
-        origins = enumerate(self.origins)
-        return np.stack([build_prefix(tables, self.ticks(states, i), self.seat, origin) for i, origin in origins])
+    def frames(self) -> np.ndarray:
+        return np.stack([self.frame(index) for index in range(self.length)])
 
 
 @dataclass(frozen=True)
@@ -56,36 +64,68 @@ def write_episode(path: Path, episode: Episode) -> None:
     arrays = {"segment": np.array(episode.segment)}
     arrays |= {f"state/{name}": getattr(episode.states, name) for name in State.__annotations__}
     arrays |= {f"outcome/{name}": column for name, column in episode.outcomes._asdict().items()}
-    arrays["clips"] = np.array([(clip.tick, clip.seat) for clip in episode.clips], np.int32).reshape(-1, 2)
-    for index, clip in enumerate(episode.clips):
-        # Pixel rows go outermost, so that deflate's 32 KB window reaches the same row of the previous frame.
-        arrays |= {f"origins/{index}": clip.origins, f"frames/{index}": np.moveaxis(clip.frames, 2, 0)}
-        if clip.covered != WHOLE_WINDOW:
-            arrays[f"covered/{index}"] = np.array(clip.covered)
+    arrays["clips"] = np.array([(clip.tick, clip.seat, clip.length) for clip in episode.clips], np.int32).reshape(-1, 3)
+    for number, clip in enumerate(episode.clips):
+        for index in range(clip.length):
+            Image.fromarray(clip.frame(index)).save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY, subsampling=0)
+            arrays[f"{_FRAMES}{number}/{index}"] = np.frombuffer(file.getvalue(), np.uint8)
     write_arrays(path, arrays)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.save(member, np.array(array, order="C"))
+            np.save(member := io.BytesIO(), np.array(array, order="C"))
+            method = zipfile.ZIP_STORED if name.startswith(_FRAMES) else zipfile.ZIP_DEFLATED
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), method, compresslevel=1)
     write_file(path, packed.getvalue())
 
 
-def read_episode(path: Path, spec: WorldSpec, frames: bool = True) -> Episode:
+def read_episode(path: Path, spec: WorldSpec, size: tuple[int, int] | None = None) -> Episode:
+    """Its frames stay on disk until they are asked for. Any that is not of that `size` is then refused."""
     with opened(path) as arrays:
         states = State.empty(spec, len(arrays["state/tick"]))
         for name in State.__annotations__:
             states.records[name] = arrays[f"state/{name}"]
         clips = []
-        for index, (tick, seat) in enumerate(arrays["clips"].tolist() if frames else ()):
-            windows = np.moveaxis(arrays[f"frames/{index}"], 0, 2)
-            covered = tuple(map(int, arrays.get(f"covered/{index}", WHOLE_WINDOW)))
-            clips.append(RecordedClip(tick, seat, arrays[f"origins/{index}"], windows, spec.step_ticks, covered))
+        for number, (tick, seat, *length) in enumerate(arrays["clips"].tolist()):
+            if length:
+                frame = partial(_read_frame, path, size, number)
+                clips.append(RecordedClip(tick, seat, length[0], frame, spec.step_ticks))
+            else:
+                _check_size(path, VIEW, size)
+                clips.append(_format_1_clip(path, spec, states, number, tick, seat, len(arrays[f"origins/{number}"])))
         outcomes = Outcome(*(arrays[f"outcome/{name}"] for name in Outcome._fields))
         return Episode(str(arrays["segment"]), states, outcomes, tuple(clips))
+
+
+def _read_frame(path: Path, size: tuple[int, int] | None, clip: int, index: int) -> np.ndarray:
+    with opened(path) as arrays:
+        packed = io.BytesIO(arrays[f"{_FRAMES}{clip}/{index}"].tobytes())
+        with Image.open(packed, formats=["JPEG"]) as picture:
+            _check_size(path, picture.size, size)
+            return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def _check_size(path: Path, found: tuple[int, int], wanted: tuple[int, int] | None) -> None:
+    if wanted and found != wanted:
+        sizes = "{}x{}, and its folder's are {}x{}".format(*found, *wanted)
+        raise AgoraError(f"{path} has a frame of {sizes}: delete it, and `agora record` will make it again")
+
+
+def _format_1_clip(
+    path: Path, spec: WorldSpec, states: State, number: int, tick: int, seat: int, updates: int
+) -> RecordedClip:
+    """Format 1 holds a larger window for each frame, from which its view is cropped."""
+    clip = RecordedClip(tick, seat, updates * TICKS_PER_UPDATE, np.zeros, spec.step_ticks)
+    cameras = [follow(tables(spec), clip.ticks(states, update), seat) for update in range(updates)]
+
+    def frame(index: int) -> np.ndarray:
+        update, within = divmod(index, TICKS_PER_UPDATE)
+        with opened(path) as arrays:
+            return cameras[update].crop(np.moveaxis(arrays[f"{_FRAMES}{number}"][:, update], 0, 1))[within].copy()
+
+    return replace(clip, frame=frame)
 
 
 def read_segment(path: Path) -> str:
@@ -103,5 +143,5 @@ def opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     try:
         with np.load(path, allow_pickle=False) as arrays:
             yield arrays
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise AgoraError(f"{path} is damaged ({error}): delete it, and `agora record` will make it again") from error

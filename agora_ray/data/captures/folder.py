@@ -11,7 +11,7 @@ import numpy as np
 
 from agora_ray import adapter
 from agora_ray.checksums import pack_tensors, unpack_tensors
-from agora_ray.data.captures.episode import has_clips
+from agora_ray.data.captures.episode import Episode, has_clips, read_episode
 from agora_ray.data.captures.format_1 import read_as_scenes
 from agora_ray.data.captures.scenes import SceneEpisode, read_scene_episode
 from agora_ray.errors import AgoraError
@@ -22,8 +22,9 @@ from agora_ray.world.game import Game, Split, make_levels
 from agora_ray.world.levels import Level, pack_levels, unpack_levels
 from agora_ray.world.scenes import game_of
 from agora_ray.world.spec import WorldSpec
+from agora_ray.world.view import FORMAT_1_VIEWPORT, Viewport
+from agora_ray.world.worlds import FORMAT, FORMATS
 
-FORMAT, SCENES_FORMAT = 1, 2
 MANIFEST, LEVELS = "captures.json", "levels.safetensors"
 LEVELS_PER_ENVIRONMENT = 32
 FILES = "(files)"  # The game's name in captures that were imported from an engine's files.
@@ -55,6 +56,10 @@ class Captures(_Folder):
 
     spec: WorldSpec
     levels: tuple[Level, ...]  # For the bundle. No episode is played on them.
+    viewport: Viewport
+
+    def read(self, path: Path) -> Episode:
+        return read_episode(path, self.spec, self.viewport.size)
 
     @cached_property
     def filmed(self) -> list[Path]:
@@ -111,15 +116,16 @@ def is_held_out(count: int) -> np.ndarray:
 def open_captures(path: Path, as_states: bool = False) -> AnyCaptures:
     """Format 1's captures of an adapter or files are read as scenes, unless they are wanted `as_states`."""
     try:
-        manifest = read_manifest(path / MANIFEST, FORMAT, SCENES_FORMAT)
+        manifest = read_manifest(path / MANIFEST, *FORMATS)
         game = build(str, manifest.get("game"), "game")
-        if manifest["format"] == SCENES_FORMAT:
+        if manifest["format"] == FORMAT and "viewport" not in manifest:
             return SceneCaptures(path, game, described(manifest.get("spec")))
         spec = build(WorldSpec, manifest.get("spec"), "spec")
         if spec.traced and not as_states:
             return SceneCaptures(path, game, game_of(spec), spec)
         levels = unpack_levels(spec, unpack_tensors(LEVELS, (path / LEVELS).read_bytes())[0])
-        return Captures(path, game, spec, levels)
+        viewport = build(Viewport, manifest["viewport"], "viewport") if "viewport" in manifest else FORMAT_1_VIEWPORT
+        return Captures(path, game, spec, levels, viewport)
     except (AgoraError, OSError) as error:
         raise AgoraError(f"cannot read the captures in {path}: {error}. `agora record` makes such a folder.") from error
 
@@ -138,29 +144,38 @@ def _other_spec(path: Path, name: object) -> AgoraError:
     return AgoraError(f"{path} holds captures of another spec ({name}): record into a new folder")
 
 
+def _format_1(path: Path) -> AgoraError:
+    return AgoraError(
+        f"{path} holds captures of format 1, which train but cannot be added to: record into a new folder"
+    )
+
+
 def create_captures(path: Path, name: str, game: Game) -> Captures:
     """Starts a folder, or opens one that holds the same game."""
-    _start(path, {"format": FORMAT, "game": name, "spec": dataclasses.asdict(game.spec)})
+    spec, viewport = dataclasses.asdict(game.spec), dataclasses.asdict(game.viewport)
+    _start(path, {"format": FORMAT, "game": name, "spec": spec, "viewport": viewport})
+    manifest = read_manifest(path / MANIFEST, *FORMATS)
+    found, is_old = build(dict, manifest.get("spec"), "spec"), manifest["format"] == 1
+    if not (is_old or "viewport" in manifest) or build(WorldSpec, found, "spec") != game.spec:
+        raise _other_spec(path, found.get("name"))
+    if is_old:
+        raise _format_1(path)
+    if (theirs := build(Viewport, manifest["viewport"], "viewport")) != game.viewport:
+        sizes = ("{}x{} at zoom {:g}".format(*each.size, each.zoom) for each in (theirs, game.viewport))
+        raise AgoraError("{} holds frames of {}, and the game draws {}: record into a new folder".format(path, *sizes))
     if not os.path.lexists(path / LEVELS):
-        manifest = read_manifest(path / MANIFEST, FORMAT, SCENES_FORMAT)
-        if manifest["format"] == FORMAT and build(WorldSpec, manifest.get("spec"), "spec") == game.spec:
-            levels = make_levels(game, Split.SHIPPED, 0, LEVELS_PER_ENVIRONMENT)
-            write_file(path / LEVELS, pack_tensors(pack_levels(levels)))
-        else:
-            raise _other_spec(path, build(dict, manifest.get("spec"), "spec").get("name"))
+        levels = make_levels(game, Split.SHIPPED, 0, LEVELS_PER_ENVIRONMENT)
+        write_file(path / LEVELS, pack_tensors(pack_levels(levels)))
     captures = open_captures(path, as_states=True)
-    if not isinstance(captures, Captures) or captures.spec != game.spec:
-        raise _other_spec(path, captures.spec.name)
+    assert isinstance(captures, Captures)
     return captures
 
 
 def create_scene_captures(path: Path, name: str, spec: adapter.Spec) -> SceneCaptures:
-    _start(path, {"format": SCENES_FORMAT, "game": name, "spec": dataclasses.asdict(spec)})
+    _start(path, {"format": FORMAT, "game": name, "spec": dataclasses.asdict(spec)})
     captures = open_captures(path)
     if isinstance(captures, SceneCaptures) and captures.old_spec:
-        raise AgoraError(
-            f"{path} holds captures of format 1, which train but cannot be added to: record into a new folder"
-        )
+        raise _format_1(path)
     if not isinstance(captures, SceneCaptures) or captures.spec != spec:
         raise _other_spec(path, captures.spec.name)
     return captures

@@ -11,15 +11,13 @@ from agora_ray.data.captures.episode import read_episode
 from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
 from agora_ray.world.entities.schema import Schema, schema_of
 from agora_ray.world.entities.trajectory import TrajectoryWriter
-from agora_ray.world.prefix import TICKS_PER_UPDATE, follow
 from agora_ray.world.scenes import game_of, scene_of
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import SEATS, State
-from agora_ray.world.tables import tables
 
 
 def read_as_scenes(path: Path, spec: WorldSpec, frames: bool) -> SceneEpisode:
-    episode, schema = read_episode(path, spec, frames), schema_of(game_of(spec))
+    episode, schema = read_episode(path, spec), schema_of(game_of(spec))
     states, writer = episode.states, TrajectoryWriter(schema)
     ids: list[dict[int, int]] = []  # By row and seat.
     playing = np.flatnonzero(states.present[:, :SEATS].any(1))
@@ -35,13 +33,11 @@ def read_as_scenes(path: Path, spec: WorldSpec, frames: bool) -> SceneEpisode:
         if writer.over and len(writer) > 1:
             break
     packed = []
-    for clip in episode.clips:
-        for update, windows in enumerate(clip.frames):
-            views = follow(tables(spec), clip.ticks(states, update), clip.seat).crop(windows)
-            for index in range(0, TICKS_PER_UPDATE, spec.step_ticks):
-                tick = clip.tick - start + (update * TICKS_PER_UPDATE + index) // spec.step_ticks
-                if 0 <= tick < len(ids) and clip.seat in ids[tick]:
-                    packed.append(PackedFrame.of(RecordedFrame(tick, ids[tick][clip.seat], views[index])))
+    for clip in episode.clips if frames else ():
+        for index in range(0, clip.length, spec.step_ticks):
+            tick = clip.row(index) - start
+            if 0 <= tick < len(ids) and clip.seat in ids[tick]:
+                packed.append(PackedFrame.of(RecordedFrame(tick, ids[tick][clip.seat], clip.frame(index))))
     return SceneEpisode(episode.segment, writer.finish(), packed)
 
 

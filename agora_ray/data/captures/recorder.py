@@ -7,17 +7,18 @@ import numpy as np
 
 from agora_ray.data.captures.episode import Episode, RecordedClip, write_episode
 from agora_ray.data.captures.folder import AnyCaptures, Captures
+from agora_ray.errors import AgoraError
 from agora_ray.world.engine import Engine
 from agora_ray.world.game import Game, Split, schedule, source_engine, stage_episodes
 from agora_ray.world.outcome import Outcome
-from agora_ray.world.prefix import TICKS_PER_UPDATE, build_prefix, follow
 from agora_ray.world.rollout import scripted_rollout
 from agora_ray.world.state import NONE, SEATS, State
-from agora_ray.world.tables import tables
+from agora_ray.world.view import TICKS_PER_UPDATE, camera_for
 
 TICKS = 320  # In an episode.
-CLIPS = 8  # In an episode.
-CLIP_UPDATES = 3
+CLIPS, CLIP_UPDATES = 7, 2  # In an episode.
+# One episode in so many has a long clip too: an update, and the longest history that a tier gives it.
+LONG_EVERY, LONG_UPDATES = 8, 21
 _MAX_BATCH = 32  # Episodes that are played side by side.
 
 Plan = Mapping[int, tuple[str, int]]  # By an episode's number, its segment and stratum.
@@ -44,12 +45,33 @@ def play_episodes(game: Game, split: Split, seed: int, plan: Plan, learned: Engi
 
 
 def draw_clip(game: Game, states: State, tick: int, seat: int, updates: int) -> RecordedClip:
-    origins, frames = [], []
-    for first in range(tick, tick + updates * TICKS_PER_UPDATE, TICKS_PER_UPDATE):
-        ticks = states[first : first + TICKS_PER_UPDATE]
-        origins.append(follow(tables(game.spec), ticks, seat).origin)
-        frames.append(game.draw(build_prefix(tables(game.spec), ticks, seat, origins[-1])))
-    return RecordedClip(tick, seat, np.array(origins), np.array(frames))
+    """Its frames are drawn when they are asked for."""
+
+    def frame(index: int) -> np.ndarray:
+        drawn, wanted = game.draw(states, tick + index, seat), (*game.viewport.size[::-1], 3)
+        if (drawn.shape, drawn.dtype) != (wanted, np.uint8):
+            raise AgoraError(f"the game drew {drawn.dtype} {drawn.shape}, and its viewport calls for uint8 {wanted}")
+        return drawn
+
+    return RecordedClip(tick, seat, updates * TICKS_PER_UPDATE, frame)
+
+
+def _choose_clips(game: Game, states: State, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+    """Each one's first tick and seat. They show as many different poses as they can, or rare ones would be missed."""
+    camera, length = camera_for(game.spec, game.viewport), CLIP_UPDATES * TICKS_PER_UPDATE
+    starts = np.arange(rng.integers(length), TICKS - length, length)
+    seats = rng.choice(np.flatnonzero(states.kind[0, :SEATS] != NONE), len(starts))
+    shows = np.zeros((len(starts), len(camera.look)), bool)
+    for own, tick, seat in zip(shows, starts.tolist(), seats.tolist(), strict=True):
+        things = camera.things(states, tick + 1)
+        place = things.place - camera.origin(states, tick + 1, seat)
+        own[things.pose[((place > 0) & (place < game.viewport.size)).all(1)]] = True
+    # An episode holds a pose for long if all of them do, so a short stay is a sign that it is rare.
+    worth = 1 / np.maximum(shows.sum(0), 1)
+    for stretch in np.array_split(np.arange(len(starts)), CLIPS):
+        best = stretch[np.argmax(shows[stretch] @ worth + 1e-3 * rng.random(len(stretch)))]
+        worth[shows[best]] = 0
+        yield int(starts[best]), int(seats[best])
 
 
 def missing(
@@ -66,11 +88,10 @@ def record_batch(game: Game, captures: Captures, seed: int, batch: Plan, learned
     """Yields each episode's number once it is written."""
     for number, episode in zip(batch, play_episodes(game, Split.TRAINING, seed, batch, learned), strict=True):
         rng = np.random.default_rng([seed, number])
-        # One clip from each equal stretch of the episode, since neighbouring frames add little to training.
-        stretch = TICKS // CLIPS
-        starts = np.arange(CLIPS) * stretch + rng.integers(stretch - CLIP_UPDATES * TICKS_PER_UPDATE, size=CLIPS)
-        seats = rng.choice(np.flatnonzero(episode.states.kind[0, :SEATS] != NONE), CLIPS)
-        chosen = zip(starts.tolist(), seats.tolist(), strict=True)
-        clips = tuple(draw_clip(game, episode.states, tick, seat, CLIP_UPDATES) for tick, seat in chosen)
-        write_episode(captures.episode_path(seed, number), replace(episode, clips=clips))
+        chosen = list(_choose_clips(game, episode.states, rng))
+        clips = [draw_clip(game, episode.states, tick, seat, CLIP_UPDATES) for tick, seat in chosen]
+        if number % LONG_EVERY == 0:
+            tick = int(rng.integers(TICKS - LONG_UPDATES * TICKS_PER_UPDATE))
+            clips.append(draw_clip(game, episode.states, tick, chosen[0][1], LONG_UPDATES))
+        write_episode(captures.episode_path(seed, number), replace(episode, clips=tuple(clips)))
         yield number

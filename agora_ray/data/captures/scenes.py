@@ -51,7 +51,7 @@ class SceneEpisode:
         viewer = values[trajectory.id[rows] == frame.player][0]
         status = np.concatenate([viewer[HEALTH:], np.nan_to_num(trajectory.values[world, HEALTH:])])
         scene = trajectory.tiles_at(frame.tick), frame.tick, camera_of(spec, viewer), status, int(viewer[MODE])
-        return Shown(kind, values, age, mode_age, step, *scene)
+        return Shown(kind, values, age, mode_age, step, *scene, trajectory.id[rows])
 
     @cached_property
     def _history(self) -> tuple[np.ndarray, ...]:

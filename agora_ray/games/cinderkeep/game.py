@@ -4,12 +4,15 @@ import numpy as np
 
 from agora_ray.games.cinderkeep import art, experts, physics, players
 from agora_ray.games.cinderkeep.layouts import CENTRES, COMPANIONS, make_level
+from agora_ray.games.cinderkeep.lighting import Lighting
 from agora_ray.games.cinderkeep.routes import steps_to
 from agora_ray.games.cinderkeep.spec import COMPANION, CORPSE_TICKS, MONSTER, SPEC
 from agora_ray.games.drawing import SpriteDrawer
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import BODIES, LASTING_PROPS, NONE, SEATS, State, to_fixed, to_tiles
+from agora_ray.world.view import CameraTarget, Viewport
 
+VIEWPORT = Viewport((640, 480), art.ZOOM)
 # Agora-2's corpus, in thousands of segments. The portal joins it in the second phase.
 _CORPUS = {"combat": 1200, "abilities": 2016, "corpses": 504, "movement": 512, "portal": 100.8}
 _BOSS_SLOT = BODIES - 1
@@ -23,7 +26,13 @@ class Cinderkeep:
         self.curriculum = (_CORPUS | {"portal": 0}, _CORPUS)
         self.experts = {MONSTER: experts.monster, COMPANION: experts.companion}
         self.level, self.stage, self.play = make_level, _set_up, players.play
-        self.physics, self.draw = physics.resolve, SpriteDrawer(SPEC, art.sprite).draw
+        self.physics, self.viewport = physics.resolve, VIEWPORT
+        self._drawer = SpriteDrawer(SPEC, VIEWPORT, art.sprite)
+        self._lighting, self.picture = Lighting(self._drawer.camera), self._drawer.picture
+
+    def draw(self, states: State, row: int, target: CameraTarget) -> np.ndarray:
+        origin = self._drawer.camera.origin(states, row, target)
+        return self._lighting.apply(self._drawer.draw(states, row, target), states, row, origin)
 
 
 def _set_up(rules: Rules, state: State, segment: str, rng: np.random.Generator, stratum: int) -> None:

@@ -1,241 +1,57 @@
-"""Says which sprite goes where in a frame."""
+"""What the picture's networks need to know of a game. Each of the two kinds of world has a layout."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field
 
-from agora_ray.models.sprite_layer.placements import BACKDROP, OVERLAY, Placements, Shown
-from agora_ray.models.sprite_layer.variants import Variants, features_of
-from agora_ray.world.entities.schema import ANGLE, FRAME, MODE
-from agora_ray.world.entities.spec import EntitySpec
-
-CHUNK = 128  # Pixels to a side of each piece of a backdrop or of the overlay.
-MAX_BACKDROP = 4096
-DAY_PHASES = 48
-GROUND, STANDING = 0, 2  # The depths at which layers of tiles and entities start.
-NEAREST = (0.5, 0.5)
-_MARGIN = 2  # Pixels around a kind's box.
-_Pixel = Annotated[int, Field(ge=-(10**7), le=10**7)]
-_Travel = Annotated[int, Field(ge=0, le=MAX_BACKDROP)]
-_Speed = Annotated[float, Field(ge=-1000, le=1000)]
-_Share = Annotated[float, Field(ge=0, le=1)]
+from agora_ray.models.sprite_layer.placements import Placements
+from agora_ray.world.view import CameraTarget, PixelBox
 
 
-@dataclass(frozen=True)
-class KindLook:
-    """How the game draws one kind."""
+class Located(NamedTuple):
+    """Tiles or entities, for the prefix."""
 
-    frames: Annotated[int, Field(ge=1, le=256)] = 1  # The most that one of its modes has.
-    facings: Annotated[int, Field(ge=0, le=360)] = 1  # With 0, one picture turns freely.
-    # What is added to a place before it is rounded down to a pixel. With None, it is drawn between pixels.
-    rounding: tuple[_Share, _Share] | None = NEAREST
-    on_screen: bool = False  # Whether that place is on the screen, and not on the map.
+    pose: np.ndarray
+    place: np.ndarray  # [N, 2], in the pixels of the whole map.
+    id: np.ndarray  # The same for an entity from tick to tick. For a tile, whether it is above the lowest layer.
 
 
-@dataclass(frozen=True)
-class Backdrop:
-    parallax: tuple[_Share, _Share] = (0, 0)  # The share of the camera's move by which it scrolls.
-    rounding: tuple[_Share, _Share] = NEAREST
-    start: tuple[_Pixel, _Pixel] = (0, 0)  # The least that it was seen scrolled, and how much more.
-    travel: tuple[_Travel, _Travel] = (0, 0)
-    # In pixels a tick, if it scrolls by itself. It then repeats along that axis, with the `period`.
-    speed: tuple[_Speed, _Speed] = (0, 0)
-    period: Annotated[int, Field(ge=0, le=MAX_BACKDROP)] = 0
+class Layout(Protocol):
+    """`shown` is what one frame is drawn from. It has a `clock` and a `seed`, and the rest is the layout's own."""
 
-    def __post_init__(self) -> None:
-        if np.count_nonzero(self.speed) > 1 or 0 < self.period < CHUNK:
-            raise ValueError(f"a backdrop repeats along one axis, after {CHUNK} pixels or more")
+    view: tuple[int, int]
+    sizes: np.ndarray  # [pictures, 2]
+    families: np.ndarray  # By pose: its look, kind or tile.
+    contexts: int  # How many values `context` can give.
+    entity_groups: int  # The groups of `Placements` below this are entities.
+    depths: list[float]  # To start with. See `Placements.order`.
+    tint_count: int
 
-    @property
-    def periods(self) -> np.ndarray:
-        """By axis, or 0."""
-        return self.period * np.not_equal(self.speed, 0)
+    def show(self, states: Any, row: int, target: CameraTarget) -> Any: ...
 
-    def scrolled(self, origin: np.ndarray, clock: int = 0) -> np.ndarray:
-        return snapped(origin * self.parallax + np.multiply(self.speed, clock), self.rounding)
+    def corner(self, shown: Any) -> np.ndarray:
+        """The frame's top left pixel, in those of the whole map."""
 
-    def shift(self, origin: np.ndarray, clock: int) -> np.ndarray:
-        """Of its picture. Past the furthest that it was seen to scroll, one that does not repeat stays still."""
-        scrolled = self.scrolled(origin, clock) - self.start
-        return np.where(self.periods, scrolled % max(self.period, 1), np.clip(scrolled, 0, self.travel))
+    def draw_list(self, shown: Any) -> Placements:
+        """All the sprites in view."""
 
+    def foreground(self, shown: Any) -> tuple[Hashable, Placements]:
+        """A key for the ground, or None if that cannot be cached, and the other sprites."""
 
-@dataclass(frozen=True)
-class SpriteConfig:
-    kinds: tuple[KindLook, ...] = ()
-    # Those that the captures' frames showed, in rising order. Each tile is a pose, and those of the kinds follow.
-    poses: tuple[Annotated[int, Field(ge=0)], ...] = ()
-    backdrops: Annotated[tuple[Backdrop, ...], Field(min_length=1, max_length=8)] = (Backdrop(),)  # From the back.
-    rounding: tuple[_Share, _Share] = NEAREST  # Of the camera.
+    def ground(self, key: Any, box: PixelBox) -> Placements:
+        """From the box's corner."""
 
+    def opacity_limits(self, picture: int) -> np.ndarray | None:
+        """[2, h, w]: the least and the most that its pixels can have, if the geometry says."""
 
-def declared_looks(spec: EntitySpec) -> tuple[KindLook, ...]:
-    return tuple(
-        KindLook(max([1, *(mode.frames for mode in kind.modes)]), *((0, None) if kind.rotates else (kind.facings,)))
-        for kind in spec.schema.kinds
-    )
+    def tints(self, shown: Any) -> tuple[int, ...]:
+        """The colour matrices that apply to the frame, in turn."""
 
+    def tiles(self, shown: Any, box: PixelBox) -> Located:
+        """At least those in the box."""
 
-def snapped(places: np.ndarray, rounding: np.ndarray | tuple[float, float]) -> np.ndarray:
-    return np.floor(places + rounding + 1e-3)  # Places are stored in float32.
+    def entities(self, shown: Any) -> Located: ...
 
-
-class Layout:
-    """Pictures are numbered: the backdrops' chunks, the overlay's, the poses, and then their variants."""
-
-    def __init__(self, spec: EntitySpec, config: SpriteConfig) -> None:
-        self.spec, self.config, schema = spec, config, spec.schema
-        kinds, tiles, looks = schema.kinds, spec.game.tiles, config.kinds
-        zoom = np.divide(spec.view, spec.game.frame)
-        self.projection = schema.projection * zoom
-        self._unprojection = np.linalg.inv(self.projection)
-        self._frames, facings, self._on_screen = np.array(
-            [(each.frames, each.facings, each.on_screen) for each in looks]
-        ).T
-        self._turns, self._facings = facings == 0, np.maximum(facings, 1)
-        self._rounding = np.array([each.rounding or (np.nan, np.nan) for each in looks])
-        self._gives_frame = np.array([each.frame for each in spec.observed])
-        modes = np.array([len(kind.modes) or 1 for kind in kinds])
-        self._timing = np.ones((len(kinds), modes.max(), 3), int)
-        for own, kind in zip(self._timing, kinds, strict=True):
-            own[: len(kind.modes)] = np.reshape([(mode.frames, mode.ticks, mode.loop) for mode in kind.modes], (-1, 3))
-        self._first = len(tiles) + np.cumsum([0, *(modes * self._frames * self._facings)])
-
-        ground = np.ceil((np.abs(self.projection).sum(0) * spec.game.tile).round(3))
-        self._stands = np.array([tile.size is not None for tile in tiles], bool)
-        # A tile's picture stands on its lowest corner. Entities' boxes come after the tiles'.
-        sizes = [np.maximum(np.ceil(zoom * (tile.size or 0)), ground) for tile in tiles]
-        anchors = [np.array([size[0] / 2, size[1] - ground[1] / 2]) for size in sizes]
-        for kind, look in zip(kinds, looks, strict=True):
-            size, anchor = np.ceil(zoom * kind.size), np.floor(zoom * (kind.anchor or np.divide(kind.size, 2)))
-            if kind.rotates and look.facings:  # The box must hold it however it is turned.
-                anchor = np.full(2, np.ceil(np.hypot(*np.maximum(anchor, size - anchor))))
-                size = 2 * anchor
-            sizes.append(size + 2 * _MARGIN)
-            anchors.append(anchor + _MARGIN)
-        self._sizes, self._anchors = np.array(sizes, int), np.array(anchors)
-
-        self._poses = np.array(config.poses, int)
-        self._layers = *config.backdrops, Backdrop()  # The overlay is last.
-        self._root_sizes = np.concatenate([self._cut_into_chunks(), self._sizes[self._box_of(self._poses)]])
-        self.vary(np.zeros((0, 4), np.float32), self.chunk_layers < len(config.backdrops))
-
-    def vary(self, splits: np.ndarray, drawn: np.ndarray) -> None:
-        """`splits` are as in `Variants`. `drawn` is by chunk, since the overlay is drawn only where there is a HUD."""
-        self.variants = Variants(self.spec, splits, len(self._root_sizes))
-        self.sizes, self.drawn = self._root_sizes[self.variants.roots], drawn.reshape(len(self.chunk_layers))
-
-    def origin(self, camera: np.ndarray) -> np.ndarray:
-        """Exactly where the frame's top left corner is, in the pixels of the whole map."""
-        return camera @ self.projection - np.divide(self.spec.view, 2)
-
-    def posed(self, shown: Shown) -> Placements:
-        """The entities and tiles in view, with poses in place of pictures."""
-        origin = self.origin(shown.camera)
-        parts = [self._entities(shown, origin)]
-        if len(shown.tiles):
-            parts.append(self._tiles(shown.tiles, snapped(origin, self.config.rounding)))
-        return Placements(*map(np.concatenate, zip(*parts, strict=True))).within(0, self.spec.view)
-
-    def draw_list(self, shown: Shown) -> Placements:
-        posed = self.posed(shown)
-        pictures = self._pictures_of(posed.picture)
-        chunks = self._chunks(self.origin(shown.camera), shown.clock)
-        parts = chunks, posed._replace(picture=pictures).take(pictures >= 0)
-        sprites = Placements(*map(np.concatenate, zip(*parts, strict=True)))
-        if not len(self.variants.splits):
-            return sprites
-        return sprites._replace(picture=self.variants.choose(sprites.picture, self.features(shown, sprites)))
-
-    def features(self, shown: Shown, sprites: Placements) -> np.ndarray:
-        return features_of(self.spec, shown, sprites, shown.values[:, :2] @ self.projection - self.origin(shown.camera))
-
-    def _pictures_of(self, poses: np.ndarray) -> np.ndarray:
-        """A pose that no frame showed takes the nearest of its own kind that one did, or else -1."""
-        if not len(self._poses):
-            return np.full_like(poses, -1)
-        above = np.searchsorted(self._poses, poses).clip(max=len(self._poses) - 1)
-        options = np.stack([above, (above - 1).clip(min=0)])
-        distance = np.where(
-            self._box_of(self._poses[options]) == self._box_of(poses), np.abs(self._poses[options] - poses), np.inf
-        )
-        nearest = np.take_along_axis(options, distance.argmin(0)[None], 0)[0]
-        return np.where(np.isfinite(distance.min(0)), len(self.chunk_layers) + nearest, -1)
-
-    def _box_of(self, poses: np.ndarray) -> np.ndarray:
-        return np.where(
-            poses < self._first[0], poses, self._first[0] + np.searchsorted(self._first, poses, "right") - 1
-        )
-
-    def _cut_into_chunks(self) -> np.ndarray:
-        """Returns their sizes. Those of a layer that repeats have several places."""
-        corners, sizes, places = list[np.ndarray](), list[np.ndarray](), list[tuple[int, ...]]()
-        for layer in self._layers:
-            periods, first = layer.periods, sum(map(len, corners))
-            width, height = np.where(periods, periods, np.add(layer.travel, self.spec.view))
-            corners.append(own := np.mgrid[0:width:CHUNK, 0:height:CHUNK].reshape(2, -1).T)
-            sizes.append(np.where(periods, np.minimum(periods - own, CHUNK), CHUNK))
-            for repeat in range(max(self.spec.view) // layer.period + 2 if layer.period else 1):
-                places += [(first + index, *corner) for index, corner in enumerate(own + repeat * periods)]
-        self.chunk_corners, self._chunk_places = np.concatenate(corners), np.array(places)
-        self.chunk_layers = np.repeat(np.arange(len(corners)), [len(each) for each in corners])
-        return np.concatenate(sizes)
-
-    def _chunks(self, origin: np.ndarray, clock: int) -> Placements:
-        index, shifts = self._chunk_places[:, 0], np.array([each.shift(origin, clock) for each in self._layers])
-        corners = self._chunk_places[:, 1:] - shifts[self.chunk_layers[index]]
-        shown = self.drawn[index] & np.all((corners > -self.sizes[index]) & (corners < self.spec.view), axis=1)
-        index, corners = index[shown], corners[shown]
-        layer = self.chunk_layers[index]
-        group = np.where(layer < len(self.config.backdrops), BACKDROP, OVERLAY)
-        return Placements(index, corners, self.sizes[index], np.nan * index, 0 * corners, group, layer, index)
-
-    def _entities(self, shown: Shown, origin: np.ndarray) -> Placements:
-        kind, values = shown.kind, shown.values.astype(float)
-        mode, angle = values[:, MODE].astype(int), np.nan_to_num(values[:, ANGLE])
-        frames, ticks, loops = self._timing[kind, mode].T
-        timed = np.where(loops, shown.mode_age // ticks % frames, np.minimum(shown.mode_age // ticks, frames - 1))
-        frame = np.minimum(
-            np.where(self._gives_frame[kind], np.nan_to_num(values[:, FRAME]), timed), self._frames[kind] - 1
-        )
-        facings = self._facings[kind]
-        facing = np.rint(angle * facings / 360) % facings
-        pose = self._first[kind] + ((mode * facings + facing) * self._frames[kind] + frame).astype(int)
-        on_screen, rounding = self._on_screen[kind, None], self._rounding[kind]
-        place = values[:, :2] @ self.projection - origin * on_screen
-        place = np.where(np.isnan(rounding), place, snapped(place, rounding))
-        place -= snapped(origin, self.config.rounding) * (1 - on_screen)
-        heading = np.stack([np.cos(np.radians(angle)), np.sin(np.radians(angle))], 1) @ self.projection
-        turn = np.where(self._turns[kind], np.degrees(np.arctan2(heading[:, 1], heading[:, 0])), 0)
-        turn[~self._turns[kind] & ~np.isnan(rounding[:, 0])] = np.nan
-        size, anchor = self._sizes[self._first[0] + kind], self._anchors[self._first[0] + kind]
-        return Placements(pose, place - anchor, size, turn, anchor, kind, place[:, 1], np.arange(len(kind)))
-
-    def _tiles(self, tiles: np.ndarray, origin: np.ndarray) -> Placements:
-        side, reach = self.spec.game.tile, self._sizes[: self._first[0]].max(0)
-        corners = origin - reach + np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * (self.spec.view + 2 * reach)
-        cells = np.floor(corners @ self._unprojection / side).astype(int)
-        (left, top), (right, bottom) = cells.min(0).clip(min=0), (cells.max(0) + 1).clip(min=0)
-        layer, y, x = np.nonzero(tiles[:, top:bottom, left:right] < self.spec.schema.empty_tile)
-        cell = layer, top + y, left + x
-        tile = tiles[cell].astype(int)
-        place = (np.stack([left + x, top + y], 1) + 0.5) * side @ self.projection - origin
-        corner = snapped(place - self._anchors[tile], NEAREST)
-        kinds = len(self._turns)
-        group = np.where(self._stands[tile], kinds + len(tiles), kinds + layer)
-        foot = np.where(self._stands[tile], place[:, 1], place[:, 1] + 1e5 * (layer - len(tiles)))
-        source = np.ravel_multi_index(cell, tiles.shape)
-        return Placements(tile, corner, self._sizes[tile], np.nan * tile, 0 * corner, group, foot, source)
-
-
-def tint_count(spec: EntitySpec) -> int:
-    return DAY_PHASES + max(len(kind.modes[1:]) for kind in spec.schema.kinds) if spec.game.day else 0
-
-
-def tints_of(spec: EntitySpec, shown: Shown) -> tuple[int, ...]:
-    """Those that apply in turn, in a game with a `day`: of its phase, and of any mode of the viewer's but the first."""
-    if not spec.game.day:
-        return ()
-    return shown.clock % spec.game.day * DAY_PHASES // spec.game.day, *[DAY_PHASES + shown.mode - 1] * bool(shown.mode)
+    def context(self, shown: Any) -> tuple[int, int]:
+        """What the camera's token and the roster's say."""

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agora_ray.world.entities.spec import EntitySpec
-
 BACKDROP, OVERLAY = -1, -2  # The groups of what lies behind all else, and of a HUD.
 
 
@@ -21,7 +19,9 @@ class Shown(NamedTuple):
     clock: int
     camera: np.ndarray  # [2]: the point in the middle, in the game's units.
     status: np.ndarray  # What a HUD may show: the viewer's health and attributes, and then the world's attributes.
-    mode: int = 0  # The viewer's.
+    mode: int  # The viewer's.
+    id: np.ndarray  # By entity.
+    seed: int = 0
 
 
 class Placements(NamedTuple):
@@ -39,11 +39,13 @@ class Placements(NamedTuple):
     def take(self, rows: np.ndarray) -> "Placements":
         return Placements(*(column[rows] for column in self))
 
-    def are_entities(self, spec: EntitySpec) -> np.ndarray:
-        return (self.group >= 0) & (self.group < spec.schema.world_kind)
+    def are_entities(self, entity_groups: int) -> np.ndarray:
+        return (self.group >= 0) & (self.group < entity_groups)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The whole pixels that hold each sprite."""
+        if np.isnan(self.turn).all():
+            return self.corner.astype(int), (self.corner + self.size).astype(int)
         radians = np.radians(np.nan_to_num(self.turn))[:, None]
         cos, sin = np.cos(radians), np.sin(radians)
         off_pivot = self.size / 2 - self.pivot
@@ -63,10 +65,10 @@ class Placements(NamedTuple):
             mask[top:bottom, left:right] = True
         return mask
 
-    def in_order(self, depths: np.ndarray) -> "Placements":
+    def order(self, depths: np.ndarray) -> np.ndarray:
         """From back to front. `depths` is by group, and ends with whether the newer is in front, and not the lower."""
-        depth = np.select([self.group == BACKDROP, self.group == OVERLAY], [-np.inf, np.inf], depths[self.group])
-        return self.take(np.lexsort((np.where(depths[-1] * (self.group >= 0), self.source, self.foot), depth)))
+        depth = np.append(depths, (np.inf, -np.inf))[self.group]  # The overlay's and the backdrops'.
+        return np.lexsort((np.where(depths[-1] * (self.group >= 0), self.source, self.foot), depth))
 
     def turn_matrix(self, row: int, start: np.ndarray) -> np.ndarray:
         """[2, 3]: from a point of a patch that begins at `start` in the frame, to that of the picture."""

@@ -1,7 +1,7 @@
-"""The sprites as weights, and their differentiable compositing. inference/scene_renderer.py has the fast form."""
+"""The sprites as weights, and how a bundle packs them."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,46 +9,46 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from agora_ray.models.sprite_layer.layout import GROUND, STANDING, Layout, SpriteConfig, tint_count
-from agora_ray.models.sprite_layer.placements import OVERLAY, Placements
-from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.models.sprite_layer.layout import Layout
+from agora_ray.models.sprite_layer.scene_layout import SceneLayout
 
 _FAINT = 2  # Levels of opacity, up to which a pixel is stored as clear.
-_SHIELD = 0.1  # The share of its gradient that ground gets in an entity's box, where errors are mostly the entity's.
-# The gradient towards clear, for a pixel that changes the colour behind it by less than the second.
-_THINNING, _IDLE = 0.15, 0.03
-_THICKENING = 0.15  # The gradient towards opaque, as a share of that.
-_TABLES = "tints", "depths", "splits", "drawn"
 
 
 class Sprites(nn.Module):
-    """Each picture is a parameter of its own, premultiplied RGBA [4, h, w], so that only those in view take a step."""
+    """Each picture is premultiplied RGBA [4, h, w]. training/sprite_layer/estimator.py fits them, with no gradients."""
 
     depths: Tensor
     splits: Tensor
     drawn: Tensor
+    lit: Tensor  # Whether the game was found to have lighting, which is then kept out of the pictures.
 
-    def __init__(self, config: SpriteConfig, spec: EntitySpec) -> None:
+    def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self.config, self.layout = config, Layout(spec, config)
-        self.pictures = nn.ParameterList(torch.zeros(4, height, width) for width, height in self.layout.sizes.tolist())
-        # Each is a colour matrix and an offset, less the identity. See `tints_of`.
-        self.tints = nn.Parameter(torch.zeros(tint_count(spec), 3, 4))
-        depths = [STANDING] * spec.schema.world_kind + [GROUND] * spec.map_shape[0] + [STANDING]
-        depths.append(0)  # See `Placements.in_order`.
-        self.register_buffer("depths", torch.tensor(depths, dtype=torch.float32))
-        self.register_buffer("splits", torch.tensor(self.layout.variants.splits))
-        self.register_buffer("drawn", torch.tensor(self.layout.drawn))
+        self.layout = layout
+        # numpy's zeros take no memory until they are written.
+        self.pictures = nn.ParameterList(
+            torch.from_numpy(np.zeros((4, height, width), np.float32)) for width, height in layout.sizes.tolist()
+        )
+        self._frozen: tuple[np.ndarray, np.ndarray] | None = None  # The atlas and the boxes, in place of `pictures`.
+        self.tints = nn.Parameter(torch.zeros(layout.tint_count, 3, 4))  # Colour matrices, less the identity.
+        self.register_buffer("depths", torch.tensor(layout.depths, dtype=torch.float32))
+        self.register_buffer("lit", torch.zeros(1))
+        if isinstance(layout, SceneLayout):
+            self.register_buffer("splits", torch.tensor(layout.variants.splits))
+            self.register_buffer("drawn", torch.tensor(layout.drawn))
+        self.requires_grad_(False)
 
     def vary(self, splits: np.ndarray, drawn: np.ndarray) -> None:
-        """Takes the arguments of `Layout.vary`. The picture of a split that is new starts as the one that it leaves."""
+        """As `SceneLayout.vary`. The picture of a split that is new starts as the one that it leaves."""
+        assert isinstance(self.layout, SceneLayout)
         roots, known = len(self.pictures) - len(self.splits), len(self.splits)
         kept = known if np.array_equal(splits[:known], self.layout.variants.splits) else 0
         self.layout.vary(splits.copy(), drawn.copy())
         self.splits, self.drawn = self.splits.new_tensor(splits), self.drawn.new_tensor(drawn)
         pictures = list(self.pictures)[: roots + kept]
         for parent in splits[kept:, 0].astype(int).tolist():
-            pictures.append(nn.Parameter(pictures[parent].detach().clone(), pictures[parent].requires_grad))
+            pictures.append(nn.Parameter(pictures[parent].clone(), requires_grad=False))
         self.pictures = nn.ParameterList(pictures)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
@@ -57,48 +57,54 @@ class Sprites(nn.Module):
             self.vary(*(state_dict[prefix + name].cpu().numpy() for name in ("splits", "drawn")))
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
-    def forward(self, sprites: Placements, corner: np.ndarray, size: np.ndarray, tints: tuple[int, ...]) -> Tensor:
-        """The crop [3, height, width] of a frame that starts at `corner`, from 0 to 1."""
-        sprites = sprites.in_order(self.depths.cpu().numpy())
-        least, most = sprites.bounds()
-        patches = [self.pictures[index] for index in sprites.picture.tolist()]
-        for row in np.flatnonzero(~np.isnan(sprites.turn)).tolist():
-            patches[row] = resampled(patches[row], sprites.turn_matrix(row, least[row]), most[row] - least[row])
-        is_entity = sprites.are_entities(self.layout.spec)
-        shield = self.depths.new_tensor(np.where(sprites.take(is_entity).mask(corner, size), _SHIELD, 1))
-        thinning = np.where(is_entity | (sprites.group == OVERLAY), _THINNING, _THINNING / 30).tolist()
-        scales = [None if own else shield for own in is_entity]
-        places = list(map(_Place, *(least - corner).T.tolist(), scales, thinning, sprites.group == OVERLAY))
-        canvas = _Composite.apply(self.depths.new_zeros(3, *size[::-1]), places, *patches)
-        for tint in tints:
-            canvas = (
-                canvas + torch.einsum("ij,jyx->iyx", self.tints[tint, :, :3], canvas) + self.tints[tint, :, 3:, None]
-            )
-        return canvas
+    def _apply(self, *arguments: Any, **options: Any) -> "Sprites":
+        """They are fitted and composited on the CPU, wherever the networks run."""
+        return self
 
     def as_bytes(self) -> list[np.ndarray]:
         """Each picture as uint8 [h, w, 4]."""
-        pictures = [(each.detach() * 255).round().byte().permute(1, 2, 0).cpu().numpy() for each in self.pictures]
-        return [each * (each[..., 3:] > _FAINT) for each in pictures]
+        if self._frozen:
+            return list(self._unpacked(*self._frozen))
+        planes = (np.rint(each.numpy() * 255).astype(np.uint8) for each in self.pictures)
+        return [np.stack(list(each * (each[3] > _FAINT)), -1) for each in planes]
 
     def packed(self) -> dict[str, np.ndarray]:
         """As a bundle stores them: the box around what each picture shows, and their RGBA bytes end to end."""
+        tables = {name: each.numpy() for name, each in self._tables().items()}
+        if self._frozen:
+            return {"atlas": self._frozen[0], "boxes": self._frozen[1], **tables}
         boxes, parts = [], []
         for picture in self.as_bytes():
             boxes.append(box := Image.fromarray(picture[..., 3]).getbbox() or (0, 0, 0, 0))
             parts.append(picture[box[1] : box[3], box[0] : box[2]].reshape(-1, 4))
-        tables = {name: getattr(self, name).detach().cpu().numpy() for name in _TABLES}
         return {"atlas": np.concatenate(parts), "boxes": np.array(boxes, np.int32), **tables}
 
-    @classmethod
-    def from_tensors(cls, config: SpriteConfig, spec: EntitySpec, tensors: Mapping[str, np.ndarray]) -> "Sprites":
-        sprites, boxes = cls(config, spec), tensors["boxes"]
-        sprites.load_state_dict({name: torch.tensor(tensors[name]) for name in _TABLES}, strict=False)
-        atlas = torch.tensor(tensors["atlas"].astype(np.uint8, casting="equiv")) / 255
-        parts = atlas.split((boxes[:, 2:] - boxes[:, :2]).prod(1).tolist())
-        for picture, part, (left, top, right, bottom) in zip(sprites.pictures, parts, boxes.tolist(), strict=True):
-            picture.data[:, top:bottom, left:right] = part.T.reshape(4, bottom - top, right - left)
-        return sprites
+    def unpack(self, tensors: Mapping[str, np.ndarray], frozen: bool = False) -> None:
+        """The inverse of `packed`. If `frozen`, they stay as bytes, which can be drawn but not fitted."""
+        self.load_state_dict({name: torch.tensor(tensors[name]) for name in self._tables()}, strict=False)
+        atlas, boxes = tensors["atlas"].astype(np.uint8, "C", "equiv"), tensors["boxes"].astype(int, casting="safe")
+        least, most, sizes = boxes[:, :2], boxes[:, 2:], self.layout.sizes
+        # Compiled loops trust these, and a bundle may come from anyone.
+        if most.shape != sizes.shape or not ((least >= 0) & (least <= most) & (most <= sizes)).all():
+            raise ValueError("a sprite lies outside its box")
+        if atlas.shape != ((most - least).prod(1).sum(), 4):
+            raise ValueError("the atlas does not have the size of the sprites")
+        if frozen:
+            self._frozen = atlas, boxes
+            return
+        for picture, levels in zip(self.pictures, self._unpacked(atlas, boxes), strict=True):
+            np.divide(np.moveaxis(levels, -1, 0), np.float32(255), out=picture.numpy())
+
+    def _tables(self) -> dict[str, Tensor]:
+        return {"tints": self.tints.data, **dict(self.named_buffers())}
+
+    def _unpacked(self, atlas: np.ndarray, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        first = 0
+        for (width, height), (left, top, right, bottom) in zip(self.layout.sizes.tolist(), boxes.tolist(), strict=True):
+            picture = np.zeros((height, width, 4), np.uint8)
+            shown = picture[top:bottom, left:right]
+            shown[:] = atlas[first : (first := first + shown.size // 4)].reshape(shown.shape)
+            yield picture
 
 
 def resampled(picture: Tensor, matrix: np.ndarray, size: np.ndarray) -> Tensor:
@@ -106,53 +112,3 @@ def resampled(picture: Tensor, matrix: np.ndarray, size: np.ndarray) -> Tensor:
     x, y = np.meshgrid(np.arange(size[0]) + 0.5, np.arange(size[1]) + 0.5)
     grid = np.stack([x, y, np.ones_like(x)], -1) @ matrix.T / picture.shape[:0:-1] * 2 - 1
     return F.grid_sample(picture[None], picture.new_tensor(grid)[None], align_corners=False)[0]
-
-
-class _Place(NamedTuple):
-    x: int
-    y: int
-    scale: Tensor | None  # Of the patch's gradient, at each pixel of the canvas.
-    thinning: float
-    is_overlay: bool
-
-
-class _Composite(torch.autograd.Function):
-    """Lays patches over a canvas in turn. Autograd would copy the whole canvas for each.
-
-    On plain ground, any opacity fits as well as another. So the gradient also draws a pixel that changes nothing
-    towards clear, and the others towards opaque.
-    """
-
-    @staticmethod
-    def forward(context: Any, canvas: Tensor, places: list[_Place], *patches: Tensor) -> Tensor:
-        canvas, (height, width), context.tape = canvas.clone(), canvas.shape[1:], []
-        for place, patch in zip(places, patches, strict=True):
-            x, y = place.x, place.y
-            own = np.s_[:, max(-y, 0) : max(height - y, 0), max(-x, 0) : max(width - x, 0)]
-            part, left, top = patch[own], max(x, 0), max(y, 0)
-            box = np.s_[:, top : top + part.shape[1], left : left + part.shape[2]]
-            under, clear = canvas[box].clone(), 1 - part[3]
-            change = torch.addcmul(part[:3], under, part[3], value=-1)
-            canvas[box].add_(change)
-            context.tape.append((place, patch.shape, own, box, under, clear, change))
-        return canvas
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        gradient, by_patch = gradients[0].clone(), []
-        for place, shape, own, box, under, clear, change in reversed(context.tape):
-            whole, seen = gradient.new_zeros(shape), gradient[box]
-            part = whole[own]
-            part[:3], part[3] = seen, -(seen * under).sum(0)
-            if place.scale is not None:
-                part *= place.scale[box[1:]]
-            if place.is_overlay:  # It lies over all, and would take up any error as a veil.
-                pull = place.thinning * clear**2
-            else:
-                pull = torch.where(change.square().sum(0) < _IDLE**2, place.thinning, -place.thinning * _THICKENING)
-            pull *= clear < 1
-            part[:3].addcmul_(under, pull)
-            part[3].add_(pull)
-            seen *= clear
-            by_patch.append(whole)
-        return None, None, *reversed(by_patch)

@@ -24,7 +24,7 @@ def features_of(spec: EntitySpec, shown: Shown, sprites: Placements, on_screen: 
     features, kinds = np.zeros((len(sprites.group), feature_count(spec)), np.float32), spec.schema.world_kind
     features[:, 0] = shown.clock
     features[sprites.group < 0, _OWN : _OWN + len(shown.status)] = shown.status
-    if (rows := sprites.are_entities(spec)).any():
+    if (rows := sprites.are_entities(spec.schema.world_kind)).any():
         own, places = sprites.source[rows], points(shown.values)
         gaps, step = places - places[own, None], shown.step[own]
         others = (shown.kind == np.arange(kinds)[:, None]) & (np.arange(len(places)) != own[:, None, None])

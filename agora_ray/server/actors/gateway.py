@@ -22,7 +22,7 @@ from agora_ray.server.messages import ClientStatus, GatewayReport, Presence
 from agora_ray.server.session.inputs import InputReader
 from agora_ray.server.spot import spot_notice
 from agora_ray.server.worker import Worker
-from agora_ray.world.prefix import TICKS_PER_UPDATE
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec
 
 if TYPE_CHECKING:

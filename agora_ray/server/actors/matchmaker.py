@@ -109,7 +109,7 @@ class MatchmakerActor:
 
     async def world(self, public_url: str | None) -> dict[str, Any]:
         controller = self._serving()
-        return describe_world(controller.spec, controller.view_size, public_url)
+        return describe_world(controller.spec, controller.first_bundle.viewport, public_url)
 
     async def submit(self, ticket_id: str, body: bytes, address: str) -> dict[str, Any]:
         controller = self._serving()

@@ -24,8 +24,7 @@ from agora_ray.server.session.hud import describe_view
 from agora_ray.server.worker import Worker
 from agora_ray.world.directing import create_world
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW, CameraTarget
-from agora_ray.world.tables import tables
+from agora_ray.world.view import TICKS_PER_UPDATE, CameraTarget, camera_for
 from agora_ray.world.worlds import AnyRules, AnyState, join_states, rules_of, state_from_bytes
 
 if TYPE_CHECKING:
@@ -75,7 +74,7 @@ class _ViewUpdate(NamedTuple):
 def _describe(renderer: "AnyRenderer", ticks: Any, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
     if isinstance(renderer.spec, EntitySpec):
         return describe_game_view(renderer.spec, ticks, seat, names)
-    return describe_view(tables(renderer.spec), ticks, seat, names, renderer.size[0] / VIEW[0])
+    return describe_view(camera_for(renderer.spec, renderer.viewport), ticks, seat, names)
 
 
 def _can_shrink(renderer: "AnyRenderer") -> bool:
@@ -85,9 +84,16 @@ def _can_shrink(renderer: "AnyRenderer") -> bool:
 class RendererActor(Worker["AnyRenderer"]):
     """Holds the renderer's networks, and for each view its history of latents and its video encoders."""
 
-    def __init__(self, detached: bool, threads: int, video: VideoConfig, background: bool = False) -> None:
+    def __init__(
+        self,
+        detached: bool,
+        threads: int,
+        video: VideoConfig,
+        background: bool = False,
+        solver_steps: int | None = None,
+    ) -> None:
         super().__init__(detached)
-        self._threads = threads
+        self._threads, self._solver_steps = threads, solver_steps
         self._video = video
         self._view_seconds = 0.0  # Always for full size, so that a fleet grows until its views have that.
         self._half_cost = 1.0  # The time of a view at half size, as a share of that.
@@ -122,7 +128,7 @@ class RendererActor(Worker["AnyRenderer"]):
         device = self._claim_device(self._threads)
         from agora_ray.inference.renderers import renderer_of
 
-        renderer = renderer_of(bundle, device)
+        renderer = renderer_of(bundle, device, self._solver_steps)
         renderer.warm()
         if not self._view_seconds:
             rules = rules_of(bundle.spec, bundle.levels)
@@ -141,7 +147,7 @@ class RendererActor(Worker["AnyRenderer"]):
         times = []
         for trial in range(_TRIALS):
             began, cpu_began = time.monotonic(), time.process_time()
-            jobs = [(type(stream.view)(), states, 0) for _ in range(renderer.backend.batch)]
+            jobs = [(type(stream.view)(), states, 0) for _ in range(renderer.batch)]
             clips = renderer.render_for_encoder(jobs, half=half)
             for number, clip in enumerate(clips, trial * len(clips)):
                 first = number * TICKS_PER_UPDATE
@@ -167,12 +173,11 @@ class RendererActor(Worker["AnyRenderer"]):
             self._peak_streams = len(self._streams)
             return_memory()
         live = [stream for stream in list(self._streams.values()) if time.monotonic() - stream.used < _LIVE_SECONDS]
-        size = next((each.size for each in self._loaded.values()), None)
         halved = sum(stream.halved for stream in live)
-        return RendererReport(self._view_seconds, size, halved, self._downscaling and bool(live))
+        return RendererReport(self._view_seconds, halved, self._downscaling and bool(live))
 
     def _new_stream(self, renderer: "AnyRenderer") -> _Stream:
-        from agora_ray.inference.rendering import View
+        from agora_ray.inference.view_cache import View
         from agora_ray.server.media.encoder import Broadcast, open_encoder
 
         on_gpu = renderer.device.type == "cuda"
@@ -224,8 +229,8 @@ class RendererActor(Worker["AnyRenderer"]):
         # All in one thread: a second one for encoding loses more in waits for the GIL than it gains.
         encoded = []
         render_seconds = 0.0
-        for start in range(0, len(views), renderer.backend.batch):
-            group = views[start : start + renderer.backend.batch]
+        for start in range(0, len(views), renderer.batch):
+            group = views[start : start + renderer.batch]
             group_began = time.monotonic()
             jobs = [(view.stream.view, view.states, view.audience.seat) for view in group]
             clips = renderer.render_for_encoder(jobs, half=all(view.half for view in group))

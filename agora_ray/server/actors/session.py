@@ -24,9 +24,9 @@ from agora_ray.server.session.seats import Seats, Spectators
 from agora_ray.server.session.worker_calls import GatewayPoller, RenderCalls
 from agora_ray.server.worker import Worker
 from agora_ray.world.directing import edited
-from agora_ray.world.prefix import TICKS_PER_UPDATE
 from agora_ray.world.state import SEATS
 from agora_ray.world.steering import steering_of
+from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyRules, join_states, rules_of, state_from_bytes
 
 if TYPE_CHECKING:

@@ -24,7 +24,7 @@ from agora_ray.server.matchmaking.tickets import records_of
 from agora_ray.server.matchmaking.tokens import TokenSigner
 from agora_ray.server.store.recovery import Recovered
 from agora_ray.server.store.writer import JournalWriter
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
+from agora_ray.world.view import TICKS_PER_UPDATE
 
 RECONCILE_SECONDS = 0.25
 _PAUSE_SECONDS = 2  # If the time of day jumps by this much, the server was paused or its machine slept.
@@ -35,9 +35,10 @@ class Controller:
         records = stored.journal.records
         self.events = events
         self.releases = stored.releases
-        self.first_bundle = stored.bundles[self.releases.current]  # All later ones have its spec and tier.
+        self.first_bundle = stored.bundles[
+            self.releases.current
+        ]  # All later ones have its spec, tier and size of view.
         self.spec = self.first_bundle.spec
-        self.view_size = VIEW  # In pixels, as the renderers report it.
         self.warm = False  # Whether the server has ever been ready.
         self._bundle_refs = {bundle.id: ray.put(bundle) for bundle in stored.bundles.values()}
         self._server_record = records.get("server", {})
@@ -165,7 +166,6 @@ class Controller:
         if worker.role == "renderer":
             worker.view_seconds = news.view_seconds
             worker.half_views, worker.downscaling = news.half_views, news.downscaling
-            self.view_size = news.view or self.view_size
         elif worker.role == "session" and news:
             self.session_manager.on_report(worker, *news)
         elif worker.role == "gateway":

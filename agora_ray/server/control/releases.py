@@ -51,6 +51,9 @@ def check_compatible(old: Bundle, new: Bundle) -> None:
     if (new.spec, new.tier) != (old.spec, old.tier):
         ours, theirs = (f"spec {bundle.spec.name} {bundle.spec.id} at tier {bundle.tier}" for bundle in (old, new))
         raise AgoraError(f"the server has {ours}, and this bundle {theirs}: serve it apart, with a store of its own")
+    if new.viewport != old.viewport:
+        ours, theirs = ("{}x{}".format(*bundle.viewport.size) for bundle in (old, new))
+        raise AgoraError(f"the server's frames are {ours}, and this bundle's {theirs}: start the server again with it")
 
 
 class BundleStore:

@@ -23,6 +23,7 @@ class PoolConfig:
     min_players: Annotated[int, Field(ge=0, le=1000)] = SEATS
     load: Annotated[float, Field(ge=0.05, le=1)] = 0.8
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
+    solver_steps: Annotated[int, Field(ge=1, le=5)] | None = None
     shrink_seconds: Annotated[float, Field(ge=0, le=86_400)] = 120
     hang_seconds: Annotated[float, Field(ge=2, le=3600)] = 10
     spot_metadata_url: str | None = None

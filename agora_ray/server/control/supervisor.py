@@ -58,7 +58,7 @@ class Supervisor:
         self._stopping: set[asyncio.Task[None]] = set()
         config = options.config
         self._actor_arguments: dict[Role, tuple[Any, ...]] = {
-            "renderer": (RendererActor, True, config.pool.threads, config.video),
+            "renderer": (RendererActor, True, config.pool.threads, config.video, False, config.pool.solver_steps),
             "simulation": (SimulationActor, True),
             "gateway": (GatewayActor, True, config.video, options.addresses, config.pool.spot_metadata_url),
             "session": (SessionActor, True),

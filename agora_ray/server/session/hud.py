@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from agora_ray.world.prefix import MAP, TICKS_PER_UPDATE, VIEW, follow, project
 from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
-from agora_ray.world.tables import Tables
+from agora_ray.world.view import TICKS_PER_UPDATE, Camera
 
 RECENT_TICKS = 20  # An event is repeated for this long, since messages may be lost.
 RECENT_EVENTS = 12
 MAP_SLICE = 53  # Tiles in each message. A prime, so that the slices cover a map even if every nth message is lost.
 LARGE_MAP = 30  # Tiles to a side. From here on even longer slices repeat slowly, so nearby tiles go in every message.
-LARGE_SLICE = 211
-_MARGIN = 16  # Pixels beyond the view's edge at which part of a body may still show.
+LARGE_SLICE, NEAR = 211, 12
+_MARGIN = 16  # The spec's pixels beyond the view's edge at which part of a body may still show.
 
 
 def describe_events(events: np.ndarray) -> list[dict[str, Any]]:
@@ -31,8 +30,8 @@ def describe_map(tiles: np.ndarray, tick: int, point: complex) -> dict[str, Any]
     start = tick // TICKS_PER_UPDATE * length % tiles.size
     message = {"start": start, "tiles": _base64(tiles.take(range(start, start + length), mode="wrap"))}
     if len(tiles) >= LARGE_MAP:
-        x, y = (min(max(round(along) - MAP // 2, 0), len(tiles) - MAP) for along in (point.real, point.imag))
-        message["near"] = {"corner": [x, y], "tiles": _base64(tiles[y : y + MAP, x : x + MAP])}
+        x, y = (min(max(round(along) - NEAR // 2, 0), len(tiles) - NEAR) for along in (point.real, point.imag))
+        message["near"] = {"corner": [x, y], "tiles": _base64(tiles[y : y + NEAR, x : x + NEAR])}
     return message
 
 
@@ -40,23 +39,20 @@ def _base64(tiles: np.ndarray) -> str:
     return base64.b64encode(tiles.tobytes()).decode()
 
 
-def describe_view(
-    tables: Tables, ticks: State, seat: int, names: Mapping[int, str], scale: float = 1
-) -> dict[str, Any]:
-    """Describes the last of one update's `ticks`. `scale` is the video's size over `VIEW`."""
-    spec = tables.spec
+def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
+    """Describes the last of one update's `ticks`."""
+    spec, tables, viewport = camera.spec, camera.tables, camera.viewport
     last = len(ticks) - 1
     tick = int(ticks.tick[last])
     kind, alive, points = ticks.kind[last], ticks.present[last], to_tiles(ticks.position[last])  # Each [BODIES].
-    camera = follow(tables, ticks, seat)
-    feet = project(tables, points) - camera.origin - camera.crops[last]
-    height = tables.look_anchor[tables.kind_look[kind], 1]
+    feet = camera.project(points) - camera.origin(ticks, last, seat)
+    height, margin = tables.look_anchor[tables.kind_look[kind], 1] * viewport.zoom, _MARGIN * viewport.zoom
     x, y = feet.T
-    seen = alive & (x > -_MARGIN) & (x < VIEW[0] + _MARGIN) & (y > -_MARGIN) & (y - height < VIEW[1])
+    seen = alive & (x > -margin) & (x < viewport.size[0] + margin) & (y > -margin) & (y - height < viewport.size[1])
     friendly = tables.team[kind] == tables.team[kind[seat]]
 
     health = (ticks.health[last] / tables.health[kind]).round(3).tolist()
-    screen, heights = np.rint(feet * scale).astype(int).tolist(), np.rint(height * scale).astype(int).tolist()
+    screen, heights = feet.tolist(), np.rint(height).astype(int).tolist()
     kinds = [spec.kinds[index] for index in kind.tolist()]
     cooldowns = zip(spec.buttons, kinds[seat].abilities, ticks.cooldown[last, seat].tolist(), strict=False)
     events = ticks.events_since(int(ticks.event_count[last]) - RECENT_EVENTS, last)

@@ -89,9 +89,17 @@ def _read(
     in_use = {session["bundle"] for session in records_of("table", journal.records).values()}
     needed = in_use | {releases.current, releases.coming or releases.current}
     bundles = loaded | {bundle: BundleStore(store).fetch(bundle) for bundle in needed - loaded.keys()}
-    for bundle in in_use:
-        check_compatible(bundles[bundle], bundles[releases.current])
-    check_records(journal, bundles[releases.current].spec)
+    current = bundles[releases.current]
+    for session in records_of("table", journal.records).values():
+        own = bundles[session["bundle"]]
+        # A server has one size of view, so a world whose bundle has another goes on in the current one. A term's
+        # first write is whole, and so stores this.
+        if (own.spec, own.tier) == (current.spec, current.tier) and own.viewport != current.viewport:
+            session["bundle"] = current.id
+        else:
+            check_compatible(own, current)
+    bundles = {key: bundle for key, bundle in bundles.items() if bundle.viewport == current.viewport}
+    check_records(journal, current.spec)
     return Recovered(lease, journal, releases, bundles)
 
 

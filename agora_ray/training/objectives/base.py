@@ -16,10 +16,9 @@ class TrainingContext:
 
     captures: Captures
     networks: dict[str, Any]  # By the name of the part.
+    average: dict[str, Any]  # Their moving averages, which ship.
     device: torch.device
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
-    history_dropout: float = 0.5  # The share of examples that the renderer sees without their history.
-    shared: dict[str, Any] = field(default_factory=dict)  # Built once a run, for all objectives, and never saved.
 
     @property
     def batch_scale(self) -> int:

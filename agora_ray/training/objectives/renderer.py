@@ -1,142 +1,143 @@
-"""The renderer's losses: pretraining its sprites, flow matching, and joint training with the autoencoder."""
+"""The losses of the autoencoder and of the transformer, apart and together."""
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.models.latent import Code, first_packets, spread
-from agora_ray.models.renderer import Conditioning, NoisyLatent
-from agora_ray.models.sprites import GRAIN
-from agora_ray.training.datasets.crops import Batch
-from agora_ray.training.objectives.autoencoder import ImageObjective
-from agora_ray.training.objectives.base import TrainingContext
+from agora_ray.models.autoencoder import Autoencoder, WindowPixels, combine
+from agora_ray.models.device import fast_dtype
+from agora_ray.models.noise import noise_field
+from agora_ray.models.renderer import Renderer
+from agora_ray.models.transformer import Conditioning, Transformer
+from agora_ray.training.datasets.updates import Batch, EpisodeLoaders, UpdateSampler
 
-_WORTH_EVERY = 4  # One step in so many tries every packet, so that the renderer learns their worth.
-
-
-def _need_loss(need: Tensor, true_need: Tensor, batch: Batch) -> Tensor:
-    return ((need - true_need).square() * batch.weights()).mean()
+HISTORY_DROPOUT = 0.5
+_OFFSET_COST = 0.01  # Points cannot tell a gain from an offset on plain ground, and pixels can.
+_LATENT_NOISE, _LATENT_COST = 0.05, 0.003  # The decoder must stand errors, and not by making latents huge.
 
 
-class SpriteObjective(ImageObjective):
-    """Pretrains the learned sprites through a linear probe, which predicts frames from the canvas and is not saved."""
-
-    def __init__(self, context: TrainingContext) -> None:
-        super().__init__(context)
-        probe = nn.Linear(self.renderer.stamps.channels, GRAIN * GRAIN * 3, device=context.device)
-        self.probe = context.shared.setdefault("probe", probe)
-        self.modules: list[nn.Module] = [self.renderer.stamps, self.probe]
-
-    def losses(self) -> dict[str, Tensor]:
-        batch = self.sampler.sample(16 * self.context.batch_scale)
-        predicted = self.probe(batch.canvas(train_sprites=True)).unflatten(-1, (GRAIN, -1)).transpose(3, 4).flatten()
-        return {"probe": F.mse_loss(predicted, batch.frames().flatten() / 127.5 - 1)}
+def _mean(errors: Tensor, known: Tensor) -> Tensor:
+    return (errors * known).mean() / known.mean()
 
 
-class RendererObjective(ImageObjective):
-    """Flow matching on the autoencoder's latents, with the model's own earlier latents as its history."""
+class PictureObjective:
+    """The base of the three. Losses on pixels are 100 times the mean square error, so 0.01 is 40 dB."""
 
-    WINDOWS = 3  # In a batch.
+    UPDATES = 4  # In a batch, on a CPU.
 
-    def __init__(self, context: TrainingContext, phase: int | None = None) -> None:
-        super().__init__(context, phase)
-        self.modules = [child for child in self.renderer.children() if child is not self.renderer.stamps]
-        self._steps = 0
+    def __init__(
+        self,
+        episodes: EpisodeLoaders,
+        shipped: Renderer,
+        transformer: Transformer,
+        autoencoder: Autoencoder,
+        rng: np.random.Generator,
+    ) -> None:
+        """The frames are explained over the sprites of the renderer that is `shipped`."""
+        self.sampler, self._rng = UpdateSampler(episodes, shipped, autoencoder, rng), rng
+        self._transformer, self._autoencoder, self._device = transformer, autoencoder, shipped.gain_map.device
+        self.modules: list[nn.Module] = [self._transformer, autoencoder]
 
-    def losses(self) -> dict[str, Tensor]:
-        self._steps += 1
-        batch = self._sample()
-        with self._mixed_precision():
-            with torch.no_grad():
-                code, need = self._encode(batch)
-            return self._flow_losses(batch, code, need, with_worth=self._steps % _WORTH_EVERY == 1)
+    def _mixed_precision(self) -> torch.autocast:
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=fast_dtype(self._device) == torch.bfloat16)
 
     def _sample(self) -> Batch:
-        # Crops teach more for their cost, but attention must be trained on whole windows too.
-        if self.context.rng.random() < 0.15:
-            return self.sampler.sample_windows(self.WINDOWS * self.context.batch_scale)
-        return self.sampler.sample(self.CROPS * self.context.batch_scale)
+        return self.sampler.sample(self.UPDATES * (1 if self._device.type == "cpu" else 16))
 
-    def _flow_losses(self, batch: Batch, code: Code, true_need: Tensor, with_worth: bool = False) -> dict[str, Tensor]:
-        clean = spread(code).detach()
-        time, coin = torch.rand(2, batch.count, device=self.context.device)
-        time = time * (coin < 0.5)  # Half are at time 0, where a one-step solver evaluates the flow.
-        noisy = NoisyLatent(torch.lerp(torch.randn_like(clean), clean, time[:, None, None, None]), time)
-        conditioning = self._condition(batch)
-        tokens = self.renderer(conditioning, noisy)
-        predicted = self.renderer.writer(tokens, conditioning.blocks, code.allotment)
-        need, offered = self.renderer.need(tokens, conditioning.blocks), code.allotment.blocks
-        losses = {
-            "latent": F.mse_loss(predicted.base, code.base) + F.mse_loss(predicted.detail, code.detail),
-            "need": _need_loss(need, true_need, batch),
-        }
-        if with_worth:
-            with torch.no_grad():
-                blocks, encoded = self.autoencoder.read(batch.frames())
-                full = self.autoencoder.writer(encoded, blocks, first_packets(offered))
-            losses["worth"] = self._worth_loss(self.renderer.worth_of(tokens, conditioning, need, offered), full, batch)
-        return losses
+    def _history(self, batch: Batch, length: int) -> Tensor:
+        return batch.history(length, (self._rng.random(len(batch.updates)) >= HISTORY_DROPOUT).tolist())
 
-    def _worth_loss(self, worth: Tensor, full: Code, batch: Batch) -> Tensor:
-        """Least where the worth is the logarithm of the mean gain. Squared errors would undervalue rare large gains."""
-        with torch.no_grad():
-            gains = self.autoencoder.decoder.gains(full, self.autoencoder.pixels(batch.frames())).clamp(min=0)
-            gains = 100 * gains * batch.weights().flatten()[full.allotment.blocks, None] + 0.005
-        return ((worth / 2).exp() + gains * (-worth / 2).exp() - 2 * gains.sqrt()).mean()
+    def _pixel_loss(self, latent: Tensor, examples: WindowPixels, past: Tensor | None = None) -> Tensor:
+        decoded = self._autoencoder.decoder(latent, past)
+        errors = (combine(examples.sprites, decoded, -2) - examples.frames).square()
+        loss = _mean(errors, examples.known)
+        return 100 * (loss + _OFFSET_COST * decoded[..., :3, :].square().mean() if decoded.shape[-2] > 3 else loss)
 
-    def _condition(self, batch: Batch, train_sprites: bool = False) -> Conditioning:
-        length = self.renderer.config.history
+    def _noise(self, count: int) -> Tensor:
+        keys, grain = self._rng.integers(2**30, size=(count, 4)), self._transformer.config.noise_grain
+        fields = [noise_field(seed, clock, np.array(origin), grain) for seed, clock, *origin in keys.tolist()]
+        return torch.as_tensor(np.stack(fields), device=self._device)
 
-        def bases_of(earlier: Batch) -> Tensor:
-            canvas = earlier.canvas(train_sprites=False)
-            conditioning = self.renderer.condition(canvas, earlier.tokens(), earlier.empty_history(length))
-            return self.renderer.writer.base(self.renderer(conditioning))
+    def _flow_losses(self, given: Conditioning, clean: Tensor, known: Tensor) -> dict[str, Tensor]:
+        """`known` is the share of each cell that is in view."""
+        spread = self._transformer.spread
+        time = torch.rand(len(clean), device=self._device)
+        noisy = torch.lerp(spread.detach() * self._noise(len(clean)), clean, time[:, None, None, None])
+        flow = ((self._transformer(given, noisy, time) - clean) / spread.detach()).square()
+        # The likelihood of the first estimate's error, under a Gaussian that wide.
+        likelihood = ((given.estimate.detach() - clean) / spread).square() / 2 + spread.log()
+        return {"flow": _mean(flow, known), "spread": _mean(likelihood, known)}
 
-        history = batch.history(length, bases_of)
-        return self.renderer.condition(batch.canvas(train_sprites), batch.tokens(), history)
+    @torch.no_grad()
+    def _encode_earlier(self, batch: Batch, length: int) -> None:
+        lacking = {id(each): each for update in batch.updates for each in update.earlier(length) if each.latent is None}
+        for each in lacking.values():
+            each.latent = self._autoencoder.encode(self.sampler.batch([each]).examples)[0]
+        torch.clear_autocast_cache()  # It has copies of the weights through which no gradient would flow.
 
 
-class WindowObjective(RendererObjective):
-    """Flow matching on whole windows alone, as Agora-2 trains."""
+class AutoencoderObjective(PictureObjective):
+    def losses(self) -> dict[str, Tensor]:
+        batch, memory = self._sample(), self._autoencoder.config.memory
+        with self._mixed_precision():
+            for each in (each for update in batch.updates for each in update.earlier(memory)):
+                each.latent = None  # The encoder has changed since.
+            self._encode_earlier(batch, memory)
+            latent = self._autoencoder.encode(batch.examples)
+            noisy = latent + _LATENT_NOISE * torch.randn_like(latent)
+            pixels = self._pixel_loss(noisy, batch.examples, self._history(batch, memory))
+            return {"codec": pixels, "size": _LATENT_COST * latent.square().mean()}
 
-    WINDOWS = 8
 
-    def _sample(self) -> Batch:
-        return self.sampler.sample_windows(self.WINDOWS)
+class FlowObjective(PictureObjective):
+    """Flow matching on a frozen autoencoder's latents, with the true earlier latents as history, as Agora-2 trains."""
 
-
-class JointObjective(RendererObjective):
-    """The renderer and the decoder together, on the error of the pixels that a player would see."""
-
-    CYCLE = 8  # Steps after which its choice of losses repeats.
-
-    def __init__(self, context: TrainingContext) -> None:
-        super().__init__(context)
-        self.modules = [self.renderer, self.autoencoder]
+    UPDATES = 8
 
     def losses(self) -> dict[str, Tensor]:
-        self._steps += 1
-        if self._steps % 400 == 0:
-            self.sampler.freeze_sprites()
-        batch = self._sample()
+        batch, length = self.sampler.sample(self.UPDATES), self._transformer.config.history
         with self._mixed_precision():
-            # One step of each cycle goes through the encoder, so that it and the flow keep to the same latents.
-            if self._steps % self.CYCLE == 0:
-                code = self._encode(batch)[0]
-                loss, true_need = self._pixel_loss(code, batch)
-                flow_losses = self._flow_losses(batch, code, true_need)
-                return {"codec": loss} | {name: 0.01 * each for name, each in flow_losses.items()}
-            # The sprites keep learning, or rare poses would stay faint.
-            train_sprites = not batch.whole_windows and self._steps % 4 == 1
-            conditioning = self._condition(batch, train_sprites)
-            tokens = self.renderer(conditioning)
-            need = self.renderer.need(tokens, conditioning.blocks)
-            allotment = self.renderer.allot(tokens, conditioning, need, self._budget(need, batch))
-            code = self.renderer.writer(tokens, conditioning.blocks, allotment)
-            loss, true_need = self._pixel_loss(code, batch)
-            losses = {"pixels": loss, "need": 0.01 * _need_loss(need, true_need, batch)}
-            if self._steps % _WORTH_EVERY == 2:
-                full = self.renderer.writer(tokens, conditioning.blocks, first_packets(allotment.blocks))
-                worth = self.renderer.worth_of(tokens, conditioning, need, allotment.blocks)
-                losses["worth"] = 0.01 * self._worth_loss(worth, full, batch)
+            self._encode_earlier(batch, length)
+            with torch.no_grad():
+                clean = self._autoencoder.encode(batch.examples)
+            given = self._transformer.condition(batch.prefix, self._history(batch, length))
+            known = batch.examples.known.mean((3, 5))
+            return {"estimate": _mean((given.estimate - clean).square(), known)} | self._flow_losses(
+                given, clean, known
+            )
+
+
+class JointObjective(PictureObjective):
+    """The transformer and the decoder together, on the error of the pixels. Its history is what it sampled itself.
+
+    A part of each batch also goes through the encoder, whose latents the flow is matched to.
+    """
+
+    ENCODED = 0.25
+
+    def losses(self) -> dict[str, Tensor]:
+        batch, config = self._sample(), self._transformer.config
+        count = max(round(self.ENCODED * len(batch.updates)), 1)
+        with self._mixed_precision():
+            given = self._transformer.condition(batch.prefix, self._history(batch, config.history))
+            losses = {"pixels": self._pixel_loss(given.estimate, batch.examples)}
+            examples, part = WindowPixels(*(each[:count] for each in batch.examples)), given.first(count)
+            clean, known = self._autoencoder.encode(examples), examples.known.mean((3, 5))
+            losses["codec"] = self.ENCODED * self._pixel_loss(clean, examples)
+            # Where the decoder cannot tell two latents apart, the encoder takes the transformer's.
+            losses["agreement"] = 0.03 * _mean((clean - part.estimate.detach()).square(), known)
+            losses |= {name: 1e-3 * each for name, each in self._flow_losses(part, clean.detach(), known).items()}
+            with torch.no_grad():
+                sampled = self._transformer.sample(given, self._noise(len(batch.updates)), config.steps)
+        for update, latent in zip(batch.updates, sampled.half(), strict=True):
+            update.latent = latent.clone()
         return losses
+
+
+@torch.no_grad()
+def cold_error(batch: Batch, transformer: Transformer, autoencoder: Autoencoder) -> float:
+    """The mean square error at the decoder's points, with no history."""
+    history = batch.history(transformer.config.history, [False] * len(batch.updates))
+    decoded = autoencoder.decoder(transformer.condition(batch.prefix, history).estimate)
+    frames, sprites, known = batch.examples
+    return _mean((combine(sprites, decoded, -2) - frames).square(), known).item()

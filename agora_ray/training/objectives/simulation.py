@@ -44,7 +44,7 @@ class SimulationObjective:
         self.hard_examples: deque[tuple[State, Outcome]] = deque(maxlen=20_000)
 
     def _read(self, path: Path) -> Episode:
-        return read_episode(path, self.context.captures.spec, frames=False)
+        return read_episode(path, self.context.captures.spec)
 
     def _sample(self, fresh: int, hard: int) -> tuple[State, Outcome]:
         rng, examples = self.context.rng, []
@@ -95,7 +95,7 @@ class PolicyObjective:
     def _examples(self, path: Path) -> np.ndarray:
         """A row for each decision: the features, and then the move, the button and the aim's x and y."""
         spec = self.context.captures.spec
-        states = read_episode(path, spec, frames=False).states
+        states = read_episode(path, spec).states
         tick, slot = deciding(spec, states)
         has_role = tables(spec).role[states.kind[tick, slot]] == self.role
         body = tick[has_role], slot[has_role]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agora_ray.models.sprite_layer.layout import NEAREST, KindLook, Layout, snapped
 from agora_ray.models.sprite_layer.placements import Shown
+from agora_ray.models.sprite_layer.scene_layout import NEAREST, KindLook, SceneLayout, snapped
 
 ROUNDINGS = np.arange(16) / 16
 _PAD = 2  # Pixels by which one rounding may differ from another.
@@ -14,13 +14,13 @@ _LEAST, _MOST = 12, 150  # Sightings.
 _GAIN = 0.99  # Of the variance, for which another rounding is taken.
 
 
-def fit_rounding(layout: Layout, frames: Sequence[tuple[Shown, np.ndarray]]) -> tuple[KindLook, ...]:
+def fit_rounding(layout: SceneLayout, frames: Sequence[tuple[Shown, np.ndarray]]) -> tuple[KindLook, ...]:
     """The right one makes the crops of a kind's commonest pose most alike. `frames` have grey pixels."""
     looks, seen = list(layout.config.kinds), []
     for shown, pixels in frames:
         sprites = layout.posed(shown)
         whole = np.all((sprites.corner >= _PAD) & (sprites.corner + sprites.size + _PAD <= layout.spec.view), axis=1)
-        sprites = sprites.take(whole & sprites.are_entities(layout.spec) & np.isnan(sprites.turn))
+        sprites = sprites.take(whole & sprites.are_entities(layout.spec.schema.world_kind) & np.isnan(sprites.turn))
         starts, ends = sprites.bounds()
         for row, ((left, top), (right, bottom)) in enumerate(zip(starts - _PAD, ends + _PAD, strict=True)):
             place = shown.values[sprites.source[row], :2] @ layout.projection

@@ -10,17 +10,17 @@ import torch
 
 from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode
 from agora_ray.errors import AgoraError
-from agora_ray.models.sprite_layer.layout import (
+from agora_ray.models.sprite_layer.placements import Shown
+from agora_ray.models.sprite_layer.scene_layout import (
     CHUNK,
     MAX_BACKDROP,
     NEAREST,
     Backdrop,
     KindLook,
-    Layout,
+    SceneLayout,
     SpriteConfig,
     declared_looks,
 )
-from agora_ray.models.sprite_layer.placements import Shown
 from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.training.sprite_layer.alignment import fit_rounding
 from agora_ray.training.sprite_layer.parallax import GreyFrame, drifting_layers, following_layers
@@ -38,7 +38,7 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
     """With a picture for each pose that the frames show. All are clear but the backdrop, which is their median."""
     frames = [frame for episode in episodes for frame in episode.frames]
     shown = [episode.shown(spec, frame) for episode in episodes for frame in episode.frames]
-    layout = Layout(spec, SpriteConfig(_looks(spec, episodes, shown)))
+    layout = SceneLayout(spec, SpriteConfig(_looks(spec, episodes, shown)))
     origins = np.array([layout.origin(each.camera) for each in shown])
 
     @cache
@@ -47,7 +47,7 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
 
     def viewed(index: int) -> GreyFrame:
         posed = layout.posed(shown[index])
-        covered = posed.take(posed.are_entities(spec)).mask(0, spec.view)
+        covered = posed.take(posed.are_entities(spec.schema.world_kind)).mask(0, spec.view)
         return GreyFrame(origins[index], shown[index].clock, grey(index), covered)
 
     sample = range(0, len(frames), len(frames) // _ALIGNED + 1)
@@ -55,15 +55,16 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
     rounding = next((each.rounding for each in layers if each.parallax == _MAP), NEAREST)
     config = dataclasses.replace(layout.config, backdrops=_backdrops(spec, layers, origins), rounding=rounding)
     aligned = [(shown[index], grey(index)) for index in sample]
-    layout = Layout(spec, dataclasses.replace(config, kinds=fit_rounding(Layout(spec, config), aligned)))
+    layout = SceneLayout(spec, dataclasses.replace(config, kinds=fit_rounding(SceneLayout(spec, config), aligned)))
     poses = np.unique(np.concatenate([layout.posed(each).picture for each in shown]))
     config = dataclasses.replace(layout.config, poses=tuple(poses.tolist()))
-    if (pixels := Layout(spec, config).sizes.prod(1).sum()) > MAX_PIXELS:
+    layout = SceneLayout(spec, config)
+    if (pixels := layout.sizes.prod(1).sum()) > MAX_PIXELS:
         cure = "give smaller boxes, fewer facings, `rotates` or a lower `zoom`"
         raise AgoraError(f"the game's pictures would take {pixels:,} pixels, and may take {MAX_PIXELS:,}: {cure}")
-    sprites = Sprites(config, spec)
+    sprites = Sprites(layout)
     still = not np.ptp(origins, 0).any() and not config.backdrops[0].period
-    _paint_backdrop(sprites, frames[:: len(frames) // _MEDIAN + 1], still)
+    _paint_backdrop(sprites, layout, frames[:: len(frames) // _MEDIAN + 1], still)
     return sprites
 
 
@@ -132,8 +133,7 @@ def _backdrops(spec: EntitySpec, layers: Sequence[Backdrop], origins: np.ndarray
 
 
 @torch.no_grad()
-def _paint_backdrop(sprites: Sprites, frames: Sequence[PackedFrame], still: bool) -> None:
-    layout = sprites.layout
+def _paint_backdrop(sprites: Sprites, layout: SceneLayout, frames: Sequence[PackedFrame], still: bool) -> None:
     median = torch.tensor(np.median([frame.pixels(layout.spec.view) for frame in frames], 0) / 255).permute(2, 0, 1)
     for index in np.flatnonzero(layout.chunk_layers == 0).tolist():
         picture, (x, y) = sprites.pictures[index], layout.chunk_corners[index]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agora_ray.models.sprite_layer.layout import CHUNK, NEAREST, Backdrop
+from agora_ray.models.sprite_layer.scene_layout import CHUNK, NEAREST, Backdrop
 
 _SHARES = sorted({part / whole for whole in (6, 8, 20) for part in range(whole + 1)})
 _SPEEDS = sorted({*_SHARES, *(half / 2 for half in range(25))} - {0})  # Pixels a tick.

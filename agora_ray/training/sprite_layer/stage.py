@@ -1,59 +1,104 @@
-"""Trains the sprites, a turn at a time."""
+"""Trains the sprites: a step at a time for a world with rule tables, and a turn at a time for a learned game."""
 
 import copy
 from collections.abc import Sequence
-from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from agora_ray.data.captures.scenes import SceneEpisode
+from agora_ray.data.captures.footage import Filmed, Footage
+from agora_ray.models.renderer import Renderer
+from agora_ray.models.sprite_layer.scene_layout import SceneLayout
 from agora_ray.models.sprite_layer.sprites import Sprites
-from agora_ray.training.distributed.process_group import ProcessGroup
-from agora_ray.training.sprite_layer.objective import (
-    FrameSet,
-    SpriteLayerObjective,
-    SpriteOptimizer,
-    fit_depths,
-    scored_crops,
-    sprite_error,
-)
+from agora_ray.training.sprite_layer.crops import CropSampler, FrameSet, fit_depths, scored_crops, sprite_error
+from agora_ray.training.sprite_layer.estimator import ENTITIES, SpriteEstimator
+from agora_ray.training.sprite_layer.light import fit_gain_map, measure_light
 from agora_ray.training.sprite_layer.variants import needs
-from agora_ray.training.step import TrainStep
 
+_CROPS = 4  # In a step.
 _VARY_AT = 1, 3, 9  # Times the steps that it takes to fit each pose roughly. Sprites may then get more pictures.
 _LEAST_STEPS, _STEPS_A_POSE = 400, 8
 _VARY_FRAMES = 800
+_LIGHT_AT, _BALANCE_EVERY = 300, 100  # Steps.
 _DEPTH_EVERY = 50  # Steps, for each group whose depth is searched.
+
+
+class SpriteSteps:
+    """Fits `live`, and keeps `clean` as what ships. `done` counts the steps that they have had.
+
+    A step cannot be shared out, so with several workers each takes the same ones.
+    """
+
+    def __init__(self, live: Sprites, clean: Sprites, frames: Sequence[Filmed], done: int, settled: bool) -> None:
+        self._live, self._clean, self.filmed, self._done = live, clean, frames, done
+        self._rng, self._errors = np.random.default_rng(done), list[float]()
+        self.estimator = SpriteEstimator(live, self._rng, settled)
+        self.lay_out()
+
+    def lay_out(self) -> None:
+        """Again whenever the layout has changed."""
+        self._frames = FrameSet(self._live.layout, self.filmed)
+        self.estimator.counts = self._frames.counts
+        self._sampler = CropSampler(self._frames, self._rng)
+
+    def __call__(self, rate_scale: float = 1) -> None:
+        """It has no learning rate."""
+        for crop in self._sampler.sample(_CROPS):
+            self._errors.append(float(np.square(self.estimator.errors(crop, fit=True)).mean()))
+            self._sampler.report(crop, self._errors[-1])
+        self._done += 1
+        if self._live.lit and self._done % _BALANCE_EVERY == 0:
+            self.estimator.balance(self._frames.regions)
+        if self._done == _LIGHT_AT and not self._live.lit and (factor := measure_light(self._live, self.filmed)):
+            seen = np.flatnonzero(self._frames.counts)
+            self.estimator.scale(seen.tolist(), np.full(3, factor))
+            for sprites in (self._live, self._clean):
+                sprites.lit.fill_(1)
+                for index in seen[self._frames.regions[seen] == ENTITIES].tolist():
+                    sprites.pictures[index].zero_()  # So far it has been drawing its light too, as a haze.
+            self.estimator.restart(seen.tolist())
+
+    def mean_losses(self) -> dict[str, float]:
+        """Since the last call. It also brings `clean` up to date."""
+        self.estimator.publish(self._clean)
+        errors, self._errors = self._errors, []
+        return {"pixels": 100 * float(np.mean(errors))}
+
+    def fill_unseen(self) -> None:
+        """A pose that no frame showed, and that is still clear, takes the nearest of its look that one did."""
+        families, seen = self._live.layout.families, np.flatnonzero(self._frames.counts)
+        for pose in np.flatnonzero(self._frames.counts == 0).tolist():
+            picture = self._clean.pictures[pose]
+            if len(own := seen[families[seen] == families[pose]]) and not picture.any():
+                picture.copy_(self._clean.pictures[int(own[np.abs(own - pose).argmin()])])
 
 
 class SpriteStage:
     def __init__(
         self,
-        live: Sprites,
-        best: Sprites,
-        episodes: Sequence[SceneEpisode],
-        is_held_out: np.ndarray,
-        group: ProcessGroup,
-        seed: Sequence[int],
+        live: Renderer,
+        best: Renderer,
+        clips: tuple[Sequence[Footage], Sequence[Footage]],
+        done: int,
     ) -> None:
-        self._live, self.best, self._group = live, best, group
+        """`clips` are those to train on, and those that are held out."""
+        assert live.sprites and best.sprites and isinstance(live.layout, SceneLayout)
+        self._live, self.best, self._renderer, self._layout = live.sprites, best.sprites, best, live.layout
         self.candidate = copy.deepcopy(self._live)
-        self._optimizer = SpriteOptimizer(self._live, self.candidate)
-        training, held_out = (
-            [(episodes[index], frame) for index in np.flatnonzero(own) for frame in episodes[index].frames]
-            for own in (~is_held_out, is_held_out)
-        )
-        self._training, self._held_out, self._turns = training or held_out, held_out or training, 0
-        self._lay_out(seed)
+        self._training, self._held_out = ([frame for clip in each for frame in clip] for each in clips)
+        self._firsts, self._turns = (
+            [clip[0] for clip in clips[0]],
+            0,
+        )  # The frame after another says little that is new.
+        self._steps = SpriteSteps(self._live, self.candidate, self._training, done, done > _LEAST_STEPS)
+        self._cut_crops()
 
     def take_turn(self, steps: int, rate: float, done: int) -> None:
-        rough = max(_LEAST_STEPS, _STEPS_A_POSE * len(self._live.config.poses))
+        rough = max(_LEAST_STEPS, _STEPS_A_POSE * len(self._layout.config.poses))
         if any(done < each * rough <= done + steps for each in _VARY_AT):
             self._vary(done)
         for _ in range(steps):
-            self._step(rate)
-        self._step.mean_losses()
+            self._steps()
+        self._steps.mean_losses()
         for _ in range(steps // _DEPTH_EVERY):
             self._turns -= 1
             fit_depths(self.candidate, self._training_crops, self._turns % len(self.candidate.depths))
@@ -64,27 +109,23 @@ class SpriteStage:
         return sprite_error(network, crops)
 
     def finish(self) -> None:
-        pass
+        if self.best.lit:
+            fit_gain_map(self._renderer, self._firsts)
 
-    def _lay_out(self, seed: Sequence[int]) -> None:
-        layout = self._live.layout
-        self._crops, self._training_crops = (scored_crops(layout, each) for each in (self._held_out, self._training))
-        objective = partial(SpriteLayerObjective, FrameSet(layout, self._training), self._live)
-        self._step = TrainStep(objective, lambda _: self._optimizer, self._group, seed)
+    def _cut_crops(self) -> None:
+        self._crops, self._training_crops = (
+            scored_crops(self._layout, each) for each in (self._held_out, self._training)
+        )
 
     def _vary(self, done: int) -> None:
-        spec, known = self._live.layout.spec, len(self._live.splits)
-        # The frame after another says little that is new.
-        frames = self._training[:1] + [
-            (episode, frame)
-            for (earlier, before), (episode, frame) in pairwise(self._training)
-            if episode is not earlier or before.tick != frame.tick - 1
-        ]
-        picked = (frames[index] for index in np.random.default_rng(done).permutation(len(frames))[:_VARY_FRAMES])
-        splits, drawn = needs(
-            self.candidate, ((each.shown(spec, frame), frame.pixels(spec.view)) for each, frame in picked)
-        )
+        known, order = len(self._live.splits), np.random.default_rng(done).permutation(len(self._firsts))
+        first = len(self._live.pictures)
+        picked = (self._firsts[index] for index in order[:_VARY_FRAMES])
+        splits, drawn = needs(self.candidate, ((each.shown(), each.pixels()) for each in picked))
         for sprites in (self._live, self.candidate):
             sprites.vary(splits, drawn)
-        self._optimizer.restart(splits[known:, 0].astype(int).tolist())
-        self._lay_out([done])
+        self._steps.estimator.restart(
+            splits[known:, 0].astype(int).tolist() + list(range(first, len(self._live.pictures)))
+        )
+        self._steps.lay_out()
+        self._cut_crops()

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from agora_ray.inference.scene_renderer import SceneRenderer
-from agora_ray.models.sprite_layer.layout import CHUNK, Layout
+from agora_ray.inference.compositor import Compositor
 from agora_ray.models.sprite_layer.placements import Placements, Shown
+from agora_ray.models.sprite_layer.scene_layout import CHUNK, SceneLayout
 from agora_ray.models.sprite_layer.sprites import Sprites, resampled
 from agora_ray.models.sprite_layer.variants import COUNTERS, tested
 from agora_ray.training.sprite_layer.initial import MAX_PIXELS
@@ -42,7 +42,8 @@ class _Sightings(NamedTuple):
 
 def needs(sprites: Sprites, frames: Iterable[tuple[Shown, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """The arguments of `Sprites.vary`, from frames with their true pixels."""
-    layout, renderer, rng = sprites.layout, SceneRenderer(sprites), np.random.default_rng(0)
+    layout, compositor, rng = sprites.layout, Compositor(sprites), np.random.default_rng(0)
+    assert isinstance(layout, SceneLayout)
     seen: _Seen = defaultdict(list)
     # A fixed backdrop with nothing on it but entities shows a HUD by itself.
     may_have_hud = bool(layout.spec.game.tiles) or any(
@@ -50,7 +51,7 @@ def needs(sprites: Sprites, frames: Iterable[tuple[Shown, np.ndarray]]) -> tuple
     )
     wrong, count = np.zeros(layout.spec.view[::-1], np.int16), 0
     for shown, true in frames:
-        errors = np.subtract(true, renderer.draw(shown), dtype=np.int16)
+        errors = np.subtract(true, compositor.draw(shown).astype(np.int16))
         if np.median(np.abs(errors[::8, ::8]).max(-1)) > _WHOLLY_OFF:
             continue
         count += 1
@@ -66,10 +67,10 @@ def needs(sprites: Sprites, frames: Iterable[tuple[Shown, np.ndarray]]) -> tuple
     return np.concatenate([layout.variants.splits, _splits(layout, sightings)]), drawn
 
 
-def _observe(layout: Layout, shown: Shown, errors: np.ndarray, seen: _Seen, rng: np.random.Generator) -> None:
+def _observe(layout: SceneLayout, shown: Shown, errors: np.ndarray, seen: _Seen, rng: np.random.Generator) -> None:
     """Adds one frame's sightings to `seen`. It clears `errors` in entities' boxes, since those are not the ground's."""
     placed, in_frame = layout.draw_list(shown), Counter[int]()
-    is_entity, features = placed.are_entities(layout.spec), layout.features(shown, placed)
+    is_entity, features = placed.are_entities(layout.spec.schema.world_kind), layout.features(shown, placed)
     least, most = placed.bounds()
 
     def sight(rows: np.ndarray) -> None:
@@ -106,7 +107,7 @@ def _sketch(errors: np.ndarray) -> np.ndarray:
     return (errors.ravel()[:usable] * _signs(usable)).reshape(-1, _SKETCH).sum(0)
 
 
-def _splits(layout: Layout, sightings: dict[int, _Sightings]) -> np.ndarray:
+def _splits(layout: SceneLayout, sightings: dict[int, _Sightings]) -> np.ndarray:
     """Those that gain most come first."""
     pixels, splits = int(layout.sizes.prod(1).sum()), list[tuple[float, ...]]()
     room = min(max(pixels, _GROWTH), MAX_PIXELS - pixels)

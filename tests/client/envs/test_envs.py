@@ -137,4 +137,4 @@ print(envs.step(envs.action_space.sample())[0].shape)
 envs.close()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=180)
-    assert done.stdout == "(2, 216, 296, 3)\n"
+    assert done.stdout == "(2, 480, 640, 3)\n"

@@ -1,27 +1,50 @@
+import io
+import json
+
 import numpy as np
 import pytest
+from PIL import Image
 
-from agora_ray.data.captures.episode import read_episode
-from agora_ray.data.captures.folder import create_captures, open_captures
-from agora_ray.data.captures.recorder import play_episodes
+from agora_ray.data.captures.episode import read_episode, write_arrays
+from agora_ray.data.captures.folder import create_captures
+from agora_ray.data.captures.recorder import CLIP_UPDATES, CLIPS, LONG_UPDATES, play_episodes
 from agora_ray.errors import AgoraError
+from agora_ray.evaluation.pictures import psnr
 from agora_ray.games import load_game
 from agora_ray.world.engine import Engine
-from agora_ray.world.game import Split, make_levels, source_engine
+from agora_ray.world.game import Split, make_levels, schedule, source_engine
 from agora_ray.world.observation import Decision
 from agora_ray.world.outcome import pairs
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import EVENT_TYPES, SEATS
+from agora_ray.world.view import Viewport
 from tests.quarry import Quarry
-from tests.worlds import T, arena, recorded
+from tests.worlds import arena, recorded
 
 GAME = load_game("cinderkeep")
 
 
 @pytest.fixture(scope="module")
-def episodes(tmp_path_factory):
-    captures = open_captures(recorded(tmp_path_factory.mktemp("captures"), GAME, 5).path)
-    return {each.segment: each for each in (read_episode(path, captures.spec) for path in captures.episodes())}
+def episodes():
+    played = play_episodes(GAME, Split.TRAINING, 0, dict(enumerate(schedule(GAME.segments, 5))))
+    return {each.segment: each for each in played}
+
+
+@pytest.fixture
+def captures(tmp_path):
+    return recorded(tmp_path, Quarry(), 1)
+
+
+def replace_frame(path, change):
+    """The second of the first clip. The archive's own checksums stay right."""
+    with np.load(path) as file:
+        arrays = dict(file)
+    write_arrays(path, arrays | {"frames/0/1": np.frombuffer(change(arrays["frames/0/1"].tobytes()), np.uint8)})
+
+
+def saved(picture, kind="JPEG"):
+    picture.save(file := io.BytesIO(), kind)
+    return file.getvalue()
 
 
 def test_five_episodes_cover_the_five_segments(episodes):
@@ -32,11 +55,57 @@ def test_five_episodes_cover_the_five_segments(episodes):
     assert (episodes["portal"].states.events["type"] == EVENT_TYPES.index("portal")).any()
 
 
-def test_every_frame_follows_from_its_prefix_alone(episodes):
-    fresh = load_game("cinderkeep")
-    for episode in episodes.values():
-        for clip in episode.clips[::-1]:
-            assert np.array_equal([fresh.draw(prefix) for prefix in clip.prefixes(T, episode.states)], clip.frames)
+def test_a_frame_follows_from_its_state_alone(episodes):
+    states = episodes["movement"].states
+    in_order = [GAME.draw(states, row, 0) for row in (0, 100, 101)]
+    assert np.array_equal(load_game("cinderkeep").draw(states[101], 0, 0), in_order[-1])
+
+
+def test_frames_are_stored_as_jpeg_and_show_their_states(tmp_path):
+    captures = recorded(tmp_path, game := Quarry(), 2)
+    manifest = json.loads((tmp_path / "captures.json").read_text())
+    assert (manifest["format"], manifest["viewport"]) == (2, {"size": [160, 128], "zoom": 1})
+    first, second = map(captures.read, captures.episodes())
+    assert [clip.updates for clip in first.clips] == [CLIP_UPDATES] * CLIPS + [LONG_UPDATES]
+    assert [clip.updates for clip in second.clips] == [CLIP_UPDATES] * CLIPS
+    for clip in first.clips:
+        drawn = [game.draw(first.states, clip.row(index), clip.seat) for index in range(clip.length)]
+        assert psnr(clip.frames(), np.array(drawn)) > 38
+    with np.load(captures.episodes()[0]) as arrays:
+        assert Image.open(io.BytesIO(arrays["frames/0/0"].tobytes())).format == "JPEG"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data[: len(data) - 200], "is damaged"),
+        (lambda data: b"", "is damaged"),
+        (lambda data: saved(Image.new("RGB", (160, 128)), "PNG"), "is damaged"),
+        (lambda data: saved(Image.new("RGB", (128, 160))), "has a frame of 128x160, and its folder's are 160x128"),
+    ],
+    ids=["cut", "empty", "another kind", "another size"],
+)
+def test_a_bad_frame_is_named_once_it_is_read(captures, change, message):
+    replace_frame(path := captures.episodes()[0], change)
+    clip = captures.read(path).clips[0]
+    assert clip.frame(0).shape == (128, 160, 3)
+    with pytest.raises(AgoraError, match=f"{path.name} {message}"):
+        clip.frame(1)
+
+
+def test_a_flipped_bit_in_a_frame_is_named(captures):
+    data = bytearray((path := captures.episodes()[0]).read_bytes())
+    data[data.index(b"JFIF") + 800] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(AgoraError, match=f"{path.name} is damaged"):
+        captures.read(path).clips[0].frame(0)
+
+
+def test_a_game_that_draws_another_size_than_it_says_is_refused(tmp_path):
+    game = Quarry()
+    game.viewport = Viewport((192, 128))
+    with pytest.raises(AgoraError, match=r"drew uint8 \(128, 160, 3\)"):
+        recorded(tmp_path, game, 1)
 
 
 def test_the_outcomes_and_the_rules_give_each_next_state(episodes):
@@ -62,10 +131,11 @@ def test_a_second_run_makes_only_what_is_missing_and_makes_it_the_same(tmp_path)
     assert read_episode(second, Quarry().spec).states.to_bytes() == before.states.to_bytes()
 
 
-def test_a_folder_takes_one_game_only(tmp_path):
-    recorded(tmp_path, Quarry(), 1)
+def test_a_folder_takes_one_game_at_one_size_only(captures):
     with pytest.raises(AgoraError, match="another spec"):
-        create_captures(tmp_path, "cinderkeep", GAME)
+        create_captures(captures.path, "cinderkeep", GAME)
+    with pytest.raises(AgoraError, match="holds frames of 160x128 at zoom 1, and the game draws 192x128"):
+        create_captures(captures.path, "quarry", Quarry(Viewport((192, 128))))
 
 
 @pytest.mark.parametrize("kept", [0, 10, 5000])

@@ -25,7 +25,7 @@ from agora_ray.world.state import State
 
 def test_a_renderer_that_raises_for_two_sessions_in_a_batch_counts_as_failing(monkeypatch):
     monkeypatch.setattr(worker, "ray", MagicMock())
-    view_renderer = MagicMock(backend=SimpleNamespace(batch=4), size=(64, 48))
+    view_renderer = MagicMock(batch=4, size=(64, 48))
     view_renderer.spec = SPEC
     view_renderer.render_for_encoder.side_effect = RuntimeError("the device is lost")
     ticks = Ticks("b", State.empty(SPEC, 2).to_bytes(), 0)

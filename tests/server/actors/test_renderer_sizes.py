@@ -21,7 +21,7 @@ FULL, HALF, UPDATE = (400, 200), (200, 100), 1 / 15
 class Rig:
     """A view takes `seconds` at full size, and half of that at half size."""
 
-    spec, size, backend, device = SPEC, FULL, SimpleNamespace(batch=4), SimpleNamespace(type="cpu")
+    spec, size, batch, device = SPEC, FULL, 4, SimpleNamespace(type="cpu")
 
     def __init__(self, monkeypatch):
         self.now, self.number, self.seconds = 0.0, 0, 0.02
@@ -64,7 +64,7 @@ def test_a_view_is_rendered_at_half_size_only_if_nobody_wants_more(monkeypatch):
     rig = Rig(monkeypatch)
     report = rig.play(0.2, player=4000, fan=80)
     assert (rig.sizes, rig.rendered) == ({"player": FULL, "fan": HALF}, FULL)
-    assert (report.half_views, report.downscaling, report.view) == (1, False, FULL)
+    assert (report.half_views, report.downscaling) == (1, False)
     rig.play(0.2, player=80, fan=80)
     assert (rig.sizes, rig.rendered) == ({"player": HALF, "fan": HALF}, HALF)
 

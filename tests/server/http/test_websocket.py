@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from agora_ray.server.media.downscaling import half_size
-from agora_ray.world.prefix import VIEW
+from tests.worlds import VIEW
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from agora_ray.inference.colour import to_yuv420
 from agora_ray.server.media.downscaling import half_size
 from agora_ray.server.media.encoder import NVENC, Encoder, _options, open_encoder
 from agora_ray.server.media.video import VideoConfig
-from agora_ray.world.prefix import VIEW
+
+VIEW = 296, 216
 
 
 def picture(shift):

@@ -5,8 +5,8 @@ from agora_ray.server.session.game_hud import describe_game_view
 from agora_ray.server.world_description import describe_world
 from agora_ray.world.entities.engine import PAUSE_SECONDS
 from agora_ray.world.entities.schema import HEALTH
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.state import NONE
+from agora_ray.world.view import Viewport
 from tests.staged_games import COIN_AT, FROG_AT, StagedGame, cave, court
 
 
@@ -17,7 +17,7 @@ def message(game, seat=0):
 
 
 def test_the_world_has_the_games_own_view_seats_and_buttons():
-    world = describe_world(court(buttons=()), VIEW, None)
+    world = describe_world(spec := court(buttons=()), Viewport(spec.view), None)
     assert (world["view"], world["seats"], world["buttons"], world["map"]["size"]) == ([600, 200], 2, [], 0)
     assert (world["learned_rules"], world["players_return"]) == (True, False)
     assert [(kind["name"], kind["has_health"], kind["abilities"]) for kind in world["kinds"]] == [("frog", False, [])]
@@ -43,7 +43,7 @@ def test_only_a_kind_with_health_is_ever_wounded():
 def test_a_map_that_is_not_square_is_filled_out_and_the_camera_follows():
     game = StagedGame(cave())
     game.state.tiles[0, 0, 5] = 1
-    tiles, cells = describe_world(game.spec, VIEW, None)["map"]["tiles"], {}
+    tiles, cells = describe_world(game.spec, Viewport(game.spec.view), None)["map"]["tiles"], {}
     for state in (message(game), message(game)):
         for cell, byte in enumerate(base64.b64decode(state["map"]["tiles"]), state["map"]["start"]):
             cells[cell % 100] = tiles[byte]["name"]

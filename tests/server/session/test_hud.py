@@ -7,9 +7,9 @@ import pytest
 from agora_ray.games.cinderkeep.spec import SPEC
 from agora_ray.server.session.hud import describe_map, describe_view
 from agora_ray.server.world_description import describe_world
-from agora_ray.world.prefix import TICKS_PER_UPDATE, VIEW
 from agora_ray.world.state import State
-from tests.worlds import AGENT, START, T, arena, where
+from agora_ray.world.view import TICKS_PER_UPDATE, Viewport, camera_for
+from tests.worlds import AGENT, CAMERA, START, arena, where
 
 
 @pytest.mark.parametrize(("every", "updates"), [(1, 11), (2, 60), (4, 150), (11, 900)])
@@ -38,23 +38,23 @@ def test_the_party_and_the_goal_are_placed_even_out_of_sight():
     rules, state = arena([("tyrant", START + 12)])
     rules.join(state, 1, "mage")
     rules.editor(state).place(1, START + 8j)
-    message = describe_view(T, State.join([state, state]), 0, {0: "Ada", 1: "Grace"})
+    message = describe_view(CAMERA, State.join([state, state]), 0, {0: "Ada", 1: "Grace"})
     assert [body["slot"] for body in message["entities"]] == [0]
     placed = [complex(*each["position"]) for each in (*message["party"], message["goal"])]
     assert placed == pytest.approx([where(state, slot) for slot in (0, 1, AGENT)], abs=0.08)
 
 
-@pytest.mark.parametrize("scale", [1, 2])
+@pytest.mark.parametrize("scale", [1, 1.5, 2])
 def test_the_worlds_projection_leads_from_tiles_to_a_states_pixels(scale):
     _, state = arena([("imp", START + 1.5 - 0.5j)])
-    world = describe_world(SPEC, (VIEW[0] * scale, VIEW[1] * scale), None)
-    you, imp = describe_view(T, State.join([state, state]), 0, {0: "Ada"}, scale)["entities"]
+    world = describe_world(SPEC, viewport := Viewport((640, 480), scale), None)
+    you, imp = describe_view(camera_for(SPEC, viewport), State.join([state, state]), 0, {0: "Ada"})["entities"]
     apart = where(state, AGENT) - where(state)
     expected = np.array([apart.real, apart.imag]) @ world["map"]["projection"]
     assert np.subtract(imp["screen"], you["screen"]) == pytest.approx(expected, abs=scale)
 
 
 def test_an_abilitys_range_is_how_far_its_shots_get():
-    kinds = describe_world(SPEC, VIEW, None)["kinds"]
+    kinds = describe_world(SPEC, CAMERA.viewport, None)["kinds"]
     ranges = {ability["name"]: ability["range"] for kind in kinds for ability in kind["abilities"]}
     assert (ranges["slash"], ranges["arrow"], ranges["nova"]) == (0.3, 3.8, 0)

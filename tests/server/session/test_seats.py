@@ -9,9 +9,9 @@ from agora_ray.server.session.hud import RECENT_TICKS, describe_view
 from agora_ray.server.session.inputs import HeldControls
 from agora_ray.server.session.seats import TAP_SECONDS, Seats
 from agora_ray.world.outcome import Outcome
-from agora_ray.world.prefix import VIEW
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import AGENTS, SEATS, State
+from tests.worlds import CAMERA, VIEW
 
 BUNDLE = load_bundle()
 RULES = Rules(BUNDLE.spec, BUNDLE.levels)
@@ -77,7 +77,7 @@ def test_the_state_message_repeats_events_for_a_while_and_serves_the_dead(world)
     seats, state = world
 
     def message():
-        return describe_view(RULES.tables, State.join([state, state]), 0, {0: "Ada"})
+        return describe_view(CAMERA, State.join([state, state]), 0, {0: "Ada"})
 
     attacks(seats, state, tapped(1), RECENT_TICKS - 1)
     first = message()

@@ -1,6 +1,6 @@
 """Cinderkeep's pictures, all drawn by code.
 
-They are made to survive a codec that resolves about three pixels: big shapes, smooth shading, no fine detail.
+They are drawn fully lit and at `ZOOM` times the size of their looks. Lighting is applied to the composited frame.
 """
 
 from functools import cache
@@ -8,10 +8,10 @@ from functools import cache
 import numpy as np
 
 from agora_ray.games.cinderkeep.art import bodies, effects, ground, projectiles, scenery
-from agora_ray.games.cinderkeep.art.canvas import Canvas, Painter
+from agora_ray.games.cinderkeep.art.canvas import ZOOM, Canvas, Painter
 from agora_ray.games.cinderkeep.spec import LOOKS
 
-__all__ = ["sprite"]
+__all__ = ["ZOOM", "sprite"]
 
 _LOOKS = {look.name: look for look in LOOKS}
 _PAINTERS: dict[str, Painter] = (
@@ -21,10 +21,14 @@ _PAINTERS: dict[str, Painter] = (
 
 @cache
 def sprite(look: str, facing: int, frame: int) -> np.ndarray:
-    """Premultiplied RGBA, float32 [height, width, 4], shared between callers. Colour above alpha is added light."""
+    """Premultiplied RGBA, float32 [height, width, 4], shared between callers.
+
+    Its size is the look's times `ZOOM`, rounded up, and its anchor is the look's times `ZOOM`, rounded down.
+    """
     box = _LOOKS[look]
     if not (0 <= facing < box.facings and 0 <= frame < box.frames):
         raise ValueError(f"{look} has {box.facings} facings and {box.frames} frames: no ({facing}, {frame})")
     canvas = Canvas(box, facing, frame)
     _PAINTERS[look](canvas)
-    return np.clip(canvas.pixels, 0, 1)
+    pixels = np.clip(canvas.pixels, 0, 1).astype(np.float32)
+    return np.minimum(pixels, pixels[..., 3:])

@@ -16,20 +16,19 @@ class _Role:
     poses: tuple[Pose, ...]
     shadow: float = 12.0
     middle: float = 19.0  # The height about which it topples; 0 if it melts instead.
-    gloss: float = 0.2
 
 
 _CAST = {
-    "knight": _Role(heroes.knight, poses.SWORD, gloss=0.35),
-    "ranger": _Role(heroes.ranger, poses.BOW, gloss=0.1),
-    "mage": _Role(heroes.mage, poses.STAFF, gloss=0.1),
-    "hound": _Role(heroes.hound, poses.BRUTE, middle=12, gloss=0.1),
+    "knight": _Role(heroes.knight, poses.SWORD),
+    "ranger": _Role(heroes.ranger, poses.BOW),
+    "mage": _Role(heroes.mage, poses.STAFF),
+    "hound": _Role(heroes.hound, poses.BRUTE, middle=12),
     "wisp": _Role(heroes.wisp, poses.STAFF, shadow=7, middle=0),
     "imp": _Role(monsters.imp, poses.BRUTE, shadow=10, middle=16),
     "skeleton": _Role(monsters.skeleton, poses.BRUTE, shadow=10),
-    "slime": _Role(monsters.slime, poses.BRUTE, shadow=15, middle=0, gloss=0.6),
-    "ogre": _Role(monsters.ogre, poses.BRUTE, shadow=17, middle=22, gloss=0.1),
-    "warlock": _Role(monsters.warlock, poses.STAFF, gloss=0.1),
+    "slime": _Role(monsters.slime, poses.BRUTE, shadow=15, middle=0),
+    "ogre": _Role(monsters.ogre, poses.BRUTE, shadow=17, middle=22),
+    "warlock": _Role(monsters.warlock, poses.STAFF),
     "tyrant": _Role(monsters.tyrant, poses.BRUTE, shadow=24, middle=30),
 }
 
@@ -38,7 +37,7 @@ def _body(role: _Role, canvas: Canvas) -> None:
     pose, model = role.poses[canvas.frame], Model(canvas.heading)
     with model.at((pose.lunge, 0, pose.hop), scale=(pose.stretch**-0.4, pose.stretch**-0.4, pose.stretch)):
         role.build(model, pose)
-    model.draw(canvas, gloss=role.gloss)
+    model.draw(canvas, gloss=0.15)
     if canvas.frame == poses.HURT:
         # Mostly a gain, which keeps the outline dark: a wash of white would look transparent.
         canvas.pixels[..., :3] *= 1.45
@@ -48,7 +47,7 @@ def _body(role: _Role, canvas: Canvas) -> None:
 
 
 def _corpse(role: _Role, canvas: Canvas) -> None:
-    fall = (0.35, 0.8, 1, 1, 1)[canvas.frame]
+    fall = (0.45, 0.8, 1, 1, 1)[canvas.frame]
     model = Model((25, 155)[canvas.facing] if role.middle else (65, 115)[canvas.facing])
     if role.middle:
         centre = (0, 0, role.middle * (1 - 0.8 * fall**2))

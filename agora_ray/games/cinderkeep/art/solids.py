@@ -5,20 +5,24 @@ A model's axes are x forward, y to its right and z up, in pixels. The camera's a
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from agora_ray.games.cinderkeep.art.canvas import Canvas, Colour, ramp, rgb
+from agora_ray.games.cinderkeep.art.canvas import ZOOM, Canvas, Colour, ramp, rgb
+from agora_ray.games.cinderkeep.art.materials import Finish, Material
 
 Point = tuple[float, float, float] | np.ndarray
+Surface = Colour | Material
 _CAMERA = np.array([[1, 0, 0], [0, 0.5, -0.866], [0, 0.866, 0.5]])
 _KEY = np.array([-0.52, -0.66, 0.54], np.float32)
 _GLINT = np.array([-0.3, -0.38, 0.875], np.float32)
 _FAR = -1e3
-_SAMPLES = 2
+_SAMPLES = 2  # Rays along each side of a real pixel.
+_DENSITY = _SAMPLES * ZOOM
+_AMBIENT, _SUN, _RIM = np.array([(0.42, 0.43, 0.52), (0.78, 0.72, 0.56), (0.08, 0.11, 0.14)], np.float32)[..., None]
 
 
 def turn(yaw: float = 0.0, pitch: float = 0.0, roll: float = 0.0) -> np.ndarray:
@@ -33,7 +37,9 @@ class _Solid:
 
     centre: np.ndarray
     axes: np.ndarray
+    size: np.ndarray  # Its half-lengths in the model's pixels, which textures are measured in.
     colour: np.ndarray
+    finish: Finish | None
     glow: float
     taper: float | None = None  # A cone from radius 1 at z = -1 to this at z = 1.
     planes: np.ndarray | None = None  # [face, 3]: the points p with planes @ p <= 1.
@@ -81,7 +87,8 @@ class _Solid:
 class Model:
     """Collects solids, each placed in the innermost `at`, and draws them."""
 
-    def __init__(self, heading: float = 45.0) -> None:
+    def __init__(self, heading: float = 45.0, seed: int = 0) -> None:
+        self._seed = seed
         self._axes, self._origin = _CAMERA @ turn(heading), np.zeros(3)
         self._solids: list[_Solid] = []
         self._lamps: list[tuple[np.ndarray, float, np.ndarray]] = []
@@ -95,31 +102,28 @@ class Model:
         yield
         self._axes, self._origin = outer
 
-    def ball(self, centre: Point, radii: Point | float, colour: Colour, glow: float = 0.0) -> None:
-        self._solids.append(_Solid(self._origin + self._axes @ centre, self._axes * radii, rgb(colour), glow))
+    def ball(self, centre: Point, radii: Point | float, colour: Surface, glow: float = 0.0) -> None:
+        self._add(centre, self._axes, radii, colour, glow)
 
-    def cone(self, a: Point, b: Point, wide: float, narrow: float, colour: Colour, glow: float = 0.0) -> None:
+    def cone(self, a: Point, b: Point, wide: float, narrow: float, colour: Surface, glow: float = 0.0) -> None:
         half = np.subtract(b, a) / 2
         x, y, z = half
         frame = turn(math.degrees(math.atan2(y, x)), math.degrees(math.atan2(math.hypot(x, y), z)))
-        axes = self._axes @ frame * (wide, wide, math.hypot(x, y, z))
-        self._solids.append(_Solid(self._origin + self._axes @ (half + a), axes, rgb(colour), glow, narrow / wide))
+        self._add(half + a, self._axes @ frame, (wide, wide, math.hypot(x, y, z)), colour, glow, narrow / wide)
 
-    def limb(self, points: list[Point], start: float, end: float, colour: Colour, glow: float = 0.0) -> None:
+    def limb(self, points: Sequence[Point], start: float, end: float, colour: Surface, glow: float = 0.0) -> None:
         """A rounded tube through `points` that thins from `start` to `end`."""
         radii = np.linspace(start, end, len(points))
         for i in range(1, len(points)):
             self.cone(points[i - 1], points[i], radii[i - 1], radii[i], colour, glow)
             self.ball(points[i], radii[i], colour, glow)
 
-    def gem(self, centre: Point, half: Point, planes: np.ndarray, colour: Colour, glow: float = 0.0) -> None:
+    def gem(self, centre: Point, half: Point, planes: np.ndarray, colour: Surface, glow: float = 0.0) -> None:
         """The part of a box that lies behind `planes`, given for the box from -1 to 1."""
         faces = np.concatenate([np.eye(3), -np.eye(3), planes])
-        self._solids.append(
-            _Solid(self._origin + self._axes @ centre, self._axes * half, rgb(colour), glow, planes=faces)
-        )
+        self._add(centre, self._axes, half, colour, glow, planes=faces)
 
-    def box(self, centre: Point, half: Point, colour: Colour, bevel: float = 1.0, glow: float = 0.0) -> None:
+    def box(self, centre: Point, half: Point, colour: Surface, bevel: float = 1.0, glow: float = 0.0) -> None:
         edges = np.array([edge for edge in itertools.product((-1, 0, 1), repeat=3) if edge.count(0) == 1]) * half
         self.gem(centre, half, edges / (np.abs(edges).sum(1, keepdims=True) - bevel), colour, glow)
 
@@ -127,30 +131,67 @@ class Model:
         self._lamps.append((self._origin + self._axes @ centre, radius, rgb(colour) * strength))
 
     def draw(self, canvas: Canvas, outline: float = 0.85, gloss: float = 0.22, lamps: bool = True) -> None:
+        """`gloss` is for the solids that have a plain colour and no material."""
         depth, normal, index = self._cast(canvas)
-        hit = depth > _FAR
-        material = np.array([(*solid.colour, solid.glow) for solid in self._solids], np.float32)[index[hit]]
-        # Darkening what lies just behind something else parts the limbs without drawing lines.
-        crease = ramp(np.clip([other[hit] - depth[hit] - 2 for other in _around(depth, 2)], 0, 3).sum(0), 0, 7.5)
+        rows, columns = np.nonzero(depth > _FAR)
+        index = index[rows, columns]
+        points = np.stack([*_sample_places(canvas, columns, rows), depth[rows, columns]], 1).astype(np.float32)
+        table = [
+            (*s.colour, s.glow, *((s.finish.gloss, s.finish.metallic) if s.finish else (gloss, 0)))
+            for s in self._solids
+        ]
+        material = np.array(table, np.float32)[index]
+        material[:, :3] *= self._textures(points, index)[:, None]
         picture = np.zeros((*depth.shape, 4), np.float32)
-        picture[hit, :3] = _shade(material, normal[hit], crease, gloss)
-        picture[hit, 3] = 1
+        picture[rows, columns, :3] = _shade(material, normal[rows, columns], *_occlusion(depth, rows, columns))
+        picture[rows, columns, 3] = 1
         picture = np.mean([picture[i::_SAMPLES, j::_SAMPLES] for i, j in np.ndindex(_SAMPLES, _SAMPLES)], 0)
-        spread = sum(_around(picture, 1)) + picture
-        rim = spread / np.maximum(spread[..., 3:], 1) * np.array([0.26, 0.22, 0.32, 1], np.float32)
+        padded = np.pad(picture, ((1, 1), (1, 1), (0, 0)))
+        spread = picture + padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+        rim = spread / np.maximum(spread[..., 3:], 1) * np.array([0.16, 0.14, 0.17, 1], np.float32)
         canvas.over(rim * outline)
         canvas.over(picture)
         for centre, radius, colour in self._lamps if lamps else ():
             canvas.light(canvas.haze(centre[0], centre[1], radius), colour)
 
+    def _add(
+        self,
+        centre: Point,
+        axes: np.ndarray,
+        half: Point | float,
+        surface: Surface,
+        glow: float,
+        taper: float | None = None,
+        planes: np.ndarray | None = None,
+    ) -> None:
+        colour, finish = (surface.colour, surface.finish) if isinstance(surface, Material) else (surface, None)
+        place, size = self._origin + self._axes @ centre, np.ones(3) * half
+        self._solids.append(_Solid(place, axes * size, size, rgb(colour), finish, glow, taper, planes))
+
+    def _textures(self, points: np.ndarray, index: np.ndarray) -> np.ndarray:
+        """How much lighter its material makes each of `points` [n, 3], which lie on the solids `index`."""
+        gain = np.ones(len(points), np.float32)
+        centres = np.array([solid.centre for solid in self._solids], np.float32)
+        to_own = np.linalg.inv([solid.axes / solid.size for solid in self._solids]).astype(np.float32)
+        for finish in {solid.finish for solid in self._solids if solid.finish}:
+            chosen = np.flatnonzero(np.array([solid.finish is finish for solid in self._solids])[index])
+            solids = index[chosen]
+            own = np.einsum("nij,nj->in", to_own[solids], points[chosen] - centres[solids])
+            # The slope towards the light is all that a bump needs, and it takes only one more look-up.
+            both = np.concatenate([own, own + 0.5 * (to_own @ _KEY)[solids].T], 1)
+            height, beyond = finish.texture(both, np.tile(solids + self._seed, 2).astype(np.float32)).reshape(2, -1)
+            gain[chosen] += finish.mottle * height + 1.6 * finish.bump * (height - beyond)
+        return np.maximum(gain, 0.2)
+
     def _cast(self, canvas: Canvas) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        size, anchor = np.array(canvas.look.size) * _SAMPLES, canvas.look.anchor
-        xs, ys = (((np.arange(n) + 0.5) / _SAMPLES - a)[:, None] for n, a in zip(size, anchor, strict=True))
-        depth = np.full((size[1], size[0]), _FAR, np.float32)
+        height, width = (side * _SAMPLES for side in canvas.x.shape)
+        xs, ys = _sample_places(canvas, np.arange(width)[:, None], np.arange(height)[:, None])
+        corner = np.array([xs[0, 0], ys[0, 0]]) - 0.5 / _DENSITY
+        depth = np.full((height, width), _FAR, np.float32)
         normal, index = np.zeros((*depth.shape, 3), np.float32), np.zeros(depth.shape, np.intp)
         inverses = np.linalg.inv([solid.axes for solid in self._solids])
         for number, (solid, inverse) in enumerate(zip(self._solids, inverses, strict=True)):
-            (x, y), (wide, high, _) = (solid.centre[:2] + anchor) * _SAMPLES, solid.reach() * _SAMPLES
+            (x, y), (wide, high, _) = (solid.centre[:2] - corner) * _DENSITY, solid.reach() * _DENSITY
             rows, columns = (slice(max(int(c - r), 0), max(int(c + r) + 1, 0)) for c, r in ((y, high), (x, wide)))
             across, down = xs[columns] - solid.centre[0], ys[rows] - solid.centre[1]
             near, facing = solid.cast(across * inverse[:, 0] + (down * inverse[:, 1])[:, None], inverse[:, 2])
@@ -161,19 +202,34 @@ class Model:
         return depth, normal, index
 
 
-def _around(image: np.ndarray, step: int) -> list[np.ndarray]:
-    padded = np.pad(image, [(step, step)] * 2 + [(0, 0)] * (image.ndim - 2), "edge")
-    height, width = image.shape[:2]
-    corners = ((0, step), (2 * step, step), (step, 0), (step, 2 * step))
-    return [padded[top : top + height, left : left + width] for top, left in corners]
+def _sample_places(canvas: Canvas, columns: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    left, top = canvas.x[0, 0] - 0.5 / ZOOM, canvas.y[0, 0] - 0.5 / ZOOM
+    return left + (columns + 0.5) / _DENSITY, top + (rows + 0.5) / _DENSITY
 
 
-def _shade(material: np.ndarray, normal: np.ndarray, crease: np.ndarray, gloss: float) -> np.ndarray:
-    """A warm key light, violet shade and a cool rim. All arguments are per sample."""
-    normal = normal / (np.linalg.norm(normal, axis=1, keepdims=True) + 1e-9)
-    colour, glow = material[:, :3], material[:, 3:]
-    key = ramp(normal @ _KEY, -0.4, 1.05)[:, None]
-    lit = colour * ((0.46, 0.46, 0.62) + key * (0.66, 0.62, 0.40)) * (1 - 0.36 * crease[:, None])
-    lit += gloss * ramp(normal @ _GLINT, 0.92, 1)[:, None]
-    lit += ramp(normal[:, :1] - 0.3 * normal[:, 1:2], 0.7, 1.1) * (0.12, 0.17, 0.22)
-    return np.minimum(lit + glow * (colour - lit), 1)
+def _occlusion(depth: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For these samples: how far each lies in a crease, and how far in a shadow, judged from `depth` alone."""
+    margin = 16
+    padded = np.pad(depth, margin, constant_values=_FAR)
+    places, here = (rows + margin) * padded.shape[1] + columns + margin, depth[rows, columns]
+
+    def rise(right: int, down: int) -> np.ndarray:
+        return padded.take(places + down * padded.shape[1] + right) - here
+
+    # Darkening what lies just behind something else parts the limbs without drawing lines.
+    crease = np.clip([rise(*step) - 1.5 for step in ((2, 0), (-2, 0), (0, 2), (0, -2))], 0, 2).sum(0)
+    shadow = np.clip([rise(-3 * i, -4 * i) - 1.2 * i - 0.8 for i in (1, 2, 3)], 0, 1).sum(0)
+    return ramp(crease, 0, 4), ramp(shadow, 0, 2.5)
+
+
+def _shade(material: np.ndarray, normal: np.ndarray, crease: np.ndarray, shadow: np.ndarray) -> np.ndarray:
+    """A warm key light, cool shade and a cool rim. All arguments are per sample."""
+    normal = normal / (np.sqrt(np.einsum("nc,nc->n", normal, normal))[:, None] + 1e-9)
+    colour, (glow, gloss, metallic) = material.T[:3], material.T[3:]
+    key = ramp(normal @ _KEY, -0.35, 1.05) * (1 - 0.5 * shadow)
+    # Metal mirrors a bright sky, a dark horizon and a dull floor.
+    mirror = 1 + metallic * (0.18 - 0.55 * ramp(np.abs(normal[:, 1] - 0.3 * normal[:, 0] ** 2 + 0.12), 0.3, 0.05))
+    lit = colour * (_AMBIENT + key * _SUN) * (mirror * (1 - 0.45 * crease))
+    lit += gloss * ramp(normal @ _GLINT, 0.94, 1) * (1 - shadow)
+    lit += ramp(normal[:, 0] - 0.3 * normal[:, 1], 0.7, 1.1) * _RIM
+    return np.minimum(lit + glow * (colour - lit), 1).T

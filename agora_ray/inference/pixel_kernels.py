@@ -1,0 +1,125 @@
+"""The loops over pixels that serving on a CPU spends its time in, compiled by Numba. Tests hold them to the plain path.
+
+A canvas is uint32 [height, width]: red in the lowest byte, then green, blue and one spare. Several channels are worked
+on in one word, and the loops have plain indices, so that the compiler can use vector instructions.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy import int32, uint8, uint32, uint64
+from PIL import Image
+
+UNIT_GAIN, NO_OFFSET = 128, 64  # As bytes.
+_PAIRS = uint32(0x00FF00FF)  # Red and blue, or after a shift green and the spare.
+
+
+def _compiled(function: Any) -> Any:
+    try:
+        return njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # Neither the package nor the home folder can be written, as in some containers.
+        return njit(function, nogil=True, error_model="numpy")
+
+
+@_compiled
+def composite(canvas: np.ndarray, atlas: np.ndarray, boxes: np.ndarray, corners: np.ndarray) -> None:
+    """Lays premultiplied pictures over the canvas in turn. A box is an offset in the atlas, and then its four sides."""
+    for index in range(len(boxes)):
+        first, left, top = boxes[index, 0], boxes[index, 1], boxes[index, 2]
+        x, y, width = corners[index, 0] + left, corners[index, 1] + top, boxes[index, 3] - left
+        start, stop = max(-x, 0), min(width, canvas.shape[1] - x)
+        for row in range(max(-y, 0), min(boxes[index, 4] - top, canvas.shape[0] - y) * (start < stop)):
+            above, below = atlas[first + row * width + start :], canvas[y + row, x + start :]
+            for at in range(stop - start):
+                colour, under = above[at], below[at]
+                clear = uint32(255 - (colour >> 24))
+                clear = uint32(clear + (clear >> 7))
+                low = uint32(uint32((under & _PAIRS) * clear + 0x007F007F) >> 8) & _PAIRS
+                high = uint32(uint32(under >> 8 & 0xFF) * clear + 0x7F) & 0xFF00
+                below[at] = uint32((colour & 0x00FFFFFF) + low + high)
+
+
+def halve(canvas: np.ndarray) -> np.ndarray:
+    """The mean of each 2x2 pixels."""
+    _halve(canvas.view(uint64), small := np.empty((canvas.shape[0] // 2, canvas.shape[1] // 2), uint32))
+    return small
+
+
+@_compiled
+def _halve(pairs: np.ndarray, small: np.ndarray) -> None:
+    for y in range(small.shape[0]):
+        for x in range(small.shape[1]):
+            upper, lower = pairs[2 * y, x], pairs[2 * y + 1, x]
+            a, b, c, d = uint32(upper), uint32(upper >> uint64(32)), uint32(lower), uint32(lower >> uint64(32))
+            low = uint32((a & _PAIRS) + (b & _PAIRS) + (c & _PAIRS) + (d & _PAIRS) + 0x00020002)
+            high = uint32((a & 0xFF00) + (b & 0xFF00) + (c & 0xFF00) + (d & 0xFF00) + 0x200)
+            small[y, x] = uint32((low >> 2 & _PAIRS) | (high >> 2 & 0xFF00))
+
+
+def apply_light(canvas: np.ndarray, points: np.ndarray, corner: np.ndarray, stride: np.ndarray) -> None:
+    """`points` are the offsets and the gains, uint16 [2, rows, columns, 4], each of which holds a byte.
+
+    They are `stride` pixels apart, and the canvas begins at `corner` among them.
+    """
+    axes = zip(corner.tolist(), canvas.shape[::-1], stride.tolist(), points.shape[2:0:-1], strict=True)
+    across, down = (_between(*axis) for axis in axes)
+    lines = np.empty((2, 2, canvas.shape[1]), uint64)
+    _apply_light(
+        canvas.view(uint8), points.view(uint64).reshape(points.shape[:3]), across, down, lines, lines.view(np.uint16)
+    )
+
+
+@lru_cache(512)
+def _between(first: int, pixels: int, stride: int, points: int) -> np.ndarray:
+    """[pixels, 3]: the two points around each, and the second's weight out of 256."""
+    place = np.clip((2 * np.arange(first, first + pixels) + 1) * 128 // stride - 128, 0, 256 * (points - 1))
+    return np.stack([place >> 8, np.minimum((place >> 8) + 1, points - 1), place & 255], 1).astype(uint64)
+
+
+@_compiled
+def _apply_light(
+    levels: np.ndarray, points: np.ndarray, across: np.ndarray, down: np.ndarray, lines: np.ndarray, wide: np.ndarray
+) -> None:
+    """`lines` holds the last even row of points and the last odd one, interpolated across. `wide` is a view of it."""
+    done = -1
+    for y in range(len(levels)):
+        above, below, second = int(down[y, 0]), int(down[y, 1]), int32(down[y, 2])
+        for row in range(max(done + 1, above), below + 1):
+            for part in range(2):
+                for x in range(len(across)):
+                    left, right, weight = points[part, row, across[x, 0]], points[part, row, across[x, 1]], across[x, 2]
+                    lines[row & 1, part, x] = left * (uint64(256) - weight) + right * weight
+        done, upper, lower, first = below, above & 1, below & 1, int32(256 - second)
+        for at in range(levels.shape[1]):
+            gain = int32(int32(wide[upper, 1, at] * first + wide[lower, 1, at] * second) >> 7)
+            offset = int32(wide[upper, 0, at] * first + wide[lower, 0, at] * second)
+            level = int32(int32(levels[y, at] * gain + offset + 0x8000) >> 16)
+            levels[y, at] = min(max(int32(level - NO_OFFSET), int32(0)), int32(255))
+
+
+def to_rgb(canvas: np.ndarray) -> np.ndarray:
+    return np.asarray(Image.frombytes("RGB", canvas.shape[::-1], canvas.data, "raw", "RGBX"))
+
+
+def to_planes(canvas: np.ndarray) -> np.ndarray:
+    """What `colour.to_yuv420` gives: BT.601 in the limited range, with weights out of 2 to the 15."""
+    planes, small = np.empty(canvas.size * 3 // 2, uint8), halve(canvas).ravel()
+    _weighted(canvas.ravel(), planes, 8414, 16519, 3208, 16)
+    _weighted(small, planes[canvas.size :], -4857, -9535, 14392, 128)
+    _weighted(small, planes[canvas.size + len(small) :], 14392, -12052, -2340, 128)
+    return planes.reshape(-1, canvas.shape[1])
+
+
+@_compiled
+def _weighted(pixels: np.ndarray, out: np.ndarray, red: int, green: int, blue: int, zero: int) -> None:
+    weights, start = (int32(red), int32(green), int32(blue)), int32((zero << 15) + 0x4000)
+    for at in range(len(pixels)):
+        pixel = pixels[at]
+        total = (
+            int32(pixel & 255) * weights[0]
+            + int32(pixel >> 8 & 255) * weights[1]
+            + int32(pixel >> 16 & 255) * weights[2]
+        )
+        out[at] = uint8(uint32(total + start) >> 15)
