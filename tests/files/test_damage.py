@@ -76,19 +76,19 @@ def test_a_command_that_was_killed_as_it_began_runs_again(command):
 
 
 @pytest.mark.parametrize("read", [lambda old: load_bundle("bundle"), lambda old: unpack_bundle(pack_bundle(old))])
-def test_a_reader_gets_one_bundle_while_another_is_saved(read, monkeypatch):
+def test_a_reader_gets_one_bundle_while_another_is_saved(read):
     old, plain_open = load_bundle("bundle"), io.open
 
     def open_after_a_save(path, *arguments, **options):
         if str(path).endswith("bundle/codec.safetensors"):
-            monkeypatch.undo()
-            os.chdir(old.path.parent)
+            patch.undo()
             save_halved(old, old.path)
         return plain_open(path, *arguments, **options)
 
-    monkeypatch.setattr(io, "open", open_after_a_save)
-    monkeypatch.setattr("builtins.open", open_after_a_save)
-    assert read(old).id == load_bundle(old.path).id != old.id
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(io, "open", open_after_a_save)
+        patch.setattr("builtins.open", open_after_a_save)
+        assert read(old).id == load_bundle(old.path).id != old.id
 
 
 def test_a_stranger_s_bundle_cannot_make_loading_move_the_user_s_files():
