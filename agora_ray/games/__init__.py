@@ -14,7 +14,10 @@ from agora_ray.world.game import Game
 from agora_ray.world.spec import WorldSpec
 
 ENTRY_POINTS = "agora_ray.games"
-BUILT_IN = {"cinderkeep": "agora_ray.games.cinderkeep.game:Cinderkeep"}
+BUILT_IN = {
+    "cinderkeep": "agora_ray.games.cinderkeep.game:Cinderkeep",
+    "cinderkeep-large": "agora_ray.games.cinderkeep.game:LargeCinderkeep",
+}
 
 
 def installed_games() -> dict[str, str]:

@@ -11,6 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 from agora_ray import AgoraError
 from agora_ray.bundle import load_bundle
+from agora_ray.checksums import checksum
+from agora_ray.games import load_game
 from agora_ray.training.trainer import Trainer
 from agora_ray.world.view import Viewport
 from tests.bundles import TINY
@@ -184,3 +186,12 @@ def test_captures_that_share_the_bundles_folder_keep_their_levels():
     save_file({key: column[:3] for key, column in levels.items()}, path)
     train("bundle", 2, "pest")
     assert Path("bundle/levels.safetensors").read_bytes() == before
+
+
+def test_a_bundle_moves_to_a_larger_map_with_its_weights():
+    captures = record(Path("large"), load_game("cinderkeep-large"), 1)
+    shipped = load_bundle()
+    moved = Trainer(captures.path, Path("moved"), start=shipped.path).train(1, ["monster"], print, in_steps=True)
+    assert moved.spec.map_size == len(moved.levels[0].tiles) == 44
+    for name in ("simulation", "codec", "renderer"):
+        assert checksum(moved.parts[name].tensors, {}) == checksum(shipped.parts[name].tensors, {})

@@ -66,13 +66,21 @@ def test_a_wall_shades_what_is_behind_it():
     assert light_at(-2.2, wall) == light_at(-2.2, {})
 
 
-def test_every_level_can_be_walked_from_the_start_to_each_post():
-    levels = make_levels(GAME, Split.EVALUATION, 3, 20)
+@pytest.mark.parametrize("name", ["cinderkeep", "cinderkeep-large"])
+def test_every_level_can_be_walked_from_the_start_to_each_post(name):
+    levels = make_levels(load_game(name), Split.EVALUATION, 3, 20)
     assert len({level.tiles.tobytes() for level in levels}) == 60
     for level in levels:
         assert (level.kinds != NONE).sum() == 16
         steps = steps_to(level.tiles, level.start)
         assert steps[level.posts.imag.astype(int), level.posts.real.astype(int)].max() < UNREACHED
+
+
+def test_a_large_map_has_room_for_a_party_of_16_and_ground_for_64_bodies():
+    usual, large = (make_levels(game, Split.EVALUATION, 3, 10) for game in (GAME, load_game("cinderkeep-large")))
+    usual, large = ([steps_to(level.tiles, level.start) for level in each] for each in (usual, large))
+    assert min((steps <= 4).sum() for steps in large) >= 16
+    assert np.mean(np.less(large, UNREACHED).sum((1, 2))) / 64 >= np.mean(np.less(usual, UNREACHED).sum((1, 2))) / 20
 
 
 def test_no_seed_gives_training_the_layouts_of_evaluation():

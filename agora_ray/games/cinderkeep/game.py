@@ -1,9 +1,12 @@
 """Cinderkeep as a `Game`, and the first tick of each of its five kinds of recorded episode."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from agora_ray.games.cinderkeep import art, experts, physics, players
-from agora_ray.games.cinderkeep.layouts import CENTRES, COMPANIONS, make_level
+from agora_ray.games.cinderkeep.layouts import COMPANIONS, centres_of, make_level
 from agora_ray.games.cinderkeep.lighting import Lighting
 from agora_ray.games.cinderkeep.routes import steps_to
 from agora_ray.games.cinderkeep.spec import COMPANION, CORPSE_TICKS, MONSTER, SPEC
@@ -20,14 +23,16 @@ _MONSTERS = np.arange(SEATS + len(COMPANIONS), _BOSS_SLOT)
 
 
 class Cinderkeep:
+    spec = SPEC
+
     def __init__(self) -> None:
-        self.spec = SPEC
         self.segments = {"combat": 0.36, "abilities": 0.3, "corpses": 0.12, "movement": 0.12, "portal": 0.1}
         self.curriculum = (_CORPUS | {"portal": 0}, _CORPUS)
         self.experts = {MONSTER: experts.monster, COMPANION: experts.companion}
-        self.level, self.stage, self.play = make_level, _set_up, players.play
+        self.level = partial(make_level, size=self.spec.map_size)
+        self.stage, self.play = _set_up, players.play
         self.physics, self.viewport = physics.resolve, VIEWPORT
-        self._drawer = SpriteDrawer(SPEC, VIEWPORT, art.sprite)
+        self._drawer = SpriteDrawer(self.spec, VIEWPORT, art.sprite)
         self._lighting, self.picture = Lighting(self._drawer.camera), self._drawer.picture
 
     def draw(self, states: State, row: int, target: CameraTarget) -> np.ndarray:
@@ -35,19 +40,25 @@ class Cinderkeep:
         return self._lighting.apply(self._drawer.draw(states, row, target), states, row, origin)
 
 
+class LargeCinderkeep(Cinderkeep):
+    """Its maps have as much ground for each of 64 bodies as the usual ones have for each of 20."""
+
+    spec = replace(SPEC, map_size=44)
+
+
 def _set_up(rules: Rules, state: State, segment: str, rng: np.random.Generator, stratum: int) -> None:
     mutator, tiles = rules.editor(state), state.tiles[0]
 
     def spot(around: complex, least: int, most: int) -> complex:
-        steps = steps_to(tiles, around)
-        return complex(rng.choice(CENTRES[(steps >= min(least, steps[steps <= most].max())) & (steps <= most)]))
+        steps, centres = steps_to(tiles, around), centres_of(len(tiles))
+        return complex(rng.choice(centres[(steps >= min(least, steps[steps <= most].max())) & (steps <= most)]))
 
     def bring(slot: int, point: complex) -> None:
         mutator.place(slot, point)
         state.home[0, slot], state.facing[0, slot] = state.position[0, slot], rng.integers(SPEC.facings)
 
     lair = complex(to_tiles(state.home[0, _BOSS_SLOT]))
-    centre = spot(lair, 2, 3) if segment == "portal" else spot(lair, 0, 60)
+    centre = spot(lair, 2, 3) if segment == "portal" else spot(lair, 0, len(tiles) * 5 // 2)
     state.start[0] = to_fixed(centre)
     if segment == "movement":
         rules.leave(state, slice(SEATS, BODIES))

@@ -123,7 +123,8 @@ class Lighting:
 
     def _trace(self, tile_map: bytes, source: complex, radius: float) -> np.ndarray:
         """[rays, rings]: the share of the light that gets so far."""
-        tiles, own = np.frombuffer(tile_map, np.uint8).reshape(SPEC.map_size, -1), self._camera.tables
+        own = self._camera.tables
+        tiles = np.frombuffer(tile_map, np.uint8).reshape(own.spec.map_size, -1)
         rings = np.linspace(0, radius, _RINGS)
         points = source + np.exp(2j * np.pi * np.arange(_RAYS) / _RAYS)[:, None] * rings
         tile = tiles[cell_of(tiles, points)]
