@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -21,7 +22,7 @@ from agora_ray.world.state import State
 from agora_ray.world.tables import tables
 from agora_ray.world.view import TICKS_PER_UPDATE
 
-_FRAMES = "frames/"
+_FRAMES, _STILLS = "frames/", "stills"
 _JPEG_QUALITY = 95  # PNG would take three times the room, and ten times as long to write.
 _DAMAGE = OSError, ValueError, LookupError, EOFError, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError
 
@@ -50,6 +51,13 @@ class RecordedClip:
         return np.stack([self.frame(index) for index in range(self.length)])
 
 
+class Stills(NamedTuple):
+    """Staged states that no play led to, and a clip with a frame of each."""
+
+    states: State
+    clip: RecordedClip
+
+
 @dataclass(frozen=True)
 class Episode:
     """Row i of `states` has the controls held on that tick, and row i of `outcomes` what came of them."""
@@ -60,16 +68,31 @@ class Episode:
     clips: tuple[RecordedClip, ...]
 
 
-def write_episode(path: Path, episode: Episode) -> None:
+def write_episode(path: Path, episode: Episode, stills: Stills | None = None) -> None:
     arrays = {"segment": np.array(episode.segment)}
-    arrays |= {f"state/{name}": getattr(episode.states, name) for name in State.__annotations__}
+    arrays |= _columns("state", episode.states)
     arrays |= {f"outcome/{name}": column for name, column in episode.outcomes._asdict().items()}
     arrays["clips"] = np.array([(clip.tick, clip.seat, clip.length) for clip in episode.clips], np.int32).reshape(-1, 3)
-    for number, clip in enumerate(episode.clips):
+    clips = {str(number): clip for number, clip in enumerate(episode.clips)}
+    if stills:
+        clips[_STILLS] = stills.clip
+        arrays |= _columns(_STILLS, stills.states) | {"stills_seat": np.array(stills.clip.seat)}
+    for name, clip in clips.items():
         for index in range(clip.length):
             Image.fromarray(clip.frame(index)).save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY, subsampling=0)
-            arrays[f"{_FRAMES}{number}/{index}"] = np.frombuffer(file.getvalue(), np.uint8)
+            arrays[f"{_FRAMES}{name}/{index}"] = np.frombuffer(file.getvalue(), np.uint8)
     write_arrays(path, arrays)
+
+
+def _columns(prefix: str, states: State) -> dict[str, np.ndarray]:
+    return {f"{prefix}/{name}": getattr(states, name) for name in State.__annotations__}
+
+
+def _read_states(arrays: Mapping[str, np.ndarray], prefix: str, spec: WorldSpec) -> State:
+    states = State.empty(spec, len(arrays[f"{prefix}/tick"]))
+    for name in State.__annotations__:
+        states.records[name] = arrays[f"{prefix}/{name}"]
+    return states
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -84,10 +107,7 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 def read_episode(path: Path, spec: WorldSpec, size: tuple[int, int] | None = None) -> Episode:
     """Its frames stay on disk until they are asked for. Any that is not of that `size` is then refused."""
     with opened(path) as arrays:
-        states = State.empty(spec, len(arrays["state/tick"]))
-        for name in State.__annotations__:
-            states.records[name] = arrays[f"state/{name}"]
-        clips = []
+        states, clips = _read_states(arrays, "state", spec), []
         for number, (tick, seat, *length) in enumerate(arrays["clips"].tolist()):
             if length:
                 frame = partial(_read_frame, path, size, number)
@@ -99,7 +119,16 @@ def read_episode(path: Path, spec: WorldSpec, size: tuple[int, int] | None = Non
         return Episode(str(arrays["segment"]), states, outcomes, tuple(clips))
 
 
-def _read_frame(path: Path, size: tuple[int, int] | None, clip: int, index: int) -> np.ndarray:
+def read_stills(path: Path, spec: WorldSpec, size: tuple[int, int]) -> Stills | None:
+    """Apart from the episode, since only the sprites are fitted to them. Format 1 has none."""
+    with opened(path) as arrays:
+        if "stills_seat" not in arrays:
+            return None
+        states, frame = _read_states(arrays, _STILLS, spec), partial(_read_frame, path, size, _STILLS)
+        return Stills(states, RecordedClip(0, int(arrays["stills_seat"]), len(states), frame))
+
+
+def _read_frame(path: Path, size: tuple[int, int] | None, clip: int | str, index: int) -> np.ndarray:
     with opened(path) as arrays:
         packed = io.BytesIO(arrays[f"{_FRAMES}{clip}/{index}"].tobytes())
         with Image.open(packed, formats=["JPEG"]) as picture:

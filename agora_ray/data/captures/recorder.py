@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from agora_ray.data.captures.episode import Episode, RecordedClip, write_episode
+from agora_ray.data.captures.episode import Episode, RecordedClip, Stills, write_episode
 from agora_ray.data.captures.folder import AnyCaptures, Captures
+from agora_ray.data.captures.stills import stage_stills
 from agora_ray.errors import AgoraError
 from agora_ray.world.engine import Engine
 from agora_ray.world.game import Game, Split, schedule, source_engine, stage_episodes
@@ -19,6 +20,7 @@ TICKS = 320  # In an episode.
 CLIPS, CLIP_UPDATES = 7, 2  # In an episode.
 # One episode in so many has a long clip too: an update, and the longest history that a tier gives it.
 LONG_EVERY, LONG_UPDATES = 8, 21
+STILL_UPDATES = 2  # An episode has as many stills as these have frames.
 _MAX_BATCH = 32  # Episodes that are played side by side.
 
 Plan = Mapping[int, tuple[str, int]]  # By an episode's number, its segment and stratum.
@@ -93,5 +95,8 @@ def record_batch(game: Game, captures: Captures, seed: int, batch: Plan, learned
         if number % LONG_EVERY == 0:
             tick = int(rng.integers(TICKS - LONG_UPDATES * TICKS_PER_UPDATE))
             clips.append(draw_clip(game, episode.states, tick, chosen[0][1], LONG_UPDATES))
-        write_episode(captures.episode_path(seed, number), replace(episode, clips=tuple(clips)))
+        seat, rows = chosen[0][1], rng.integers(TICKS, size=STILL_UPDATES * TICKS_PER_UPDATE)
+        staged = stage_stills(camera_for(game.spec, game.viewport), episode.states[rows], seat, rng)
+        stills = Stills(staged, draw_clip(game, staged, 0, seat, STILL_UPDATES))
+        write_episode(captures.episode_path(seed, number), replace(episode, clips=tuple(clips)), stills)
         yield number

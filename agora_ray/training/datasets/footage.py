@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from agora_ray.data.captures.episode import read_segment
+from agora_ray.data.captures.episode import read_segment, read_stills
 from agora_ray.data.captures.folder import Captures
 from agora_ray.data.captures.footage import Filmed, Footage, rule_footage, updates_of
 from agora_ray.games import BUILT_IN, load_game
@@ -18,9 +18,13 @@ _MAX_EPISODES = 1200  # Whose frames the sprites are fitted to.
 
 
 def sprite_frames(captures: Captures, layout: Layout) -> list[Filmed]:
-    """One of each update, since a pose is held for longer than that."""
-    paths = captures.filmed[:: len(captures.filmed) // _MAX_EPISODES + 1]
-    return [frame for path in paths for clip in _clips(captures, layout, path, TICKS_PER_UPDATE) for frame in clip]
+    """The stills, and one frame of each update, since a pose is held for longer than that."""
+    frames: list[Filmed] = []
+    for path in captures.filmed[:: len(captures.filmed) // _MAX_EPISODES + 1]:
+        frames += (frame for clip in _clips(captures, layout, path, TICKS_PER_UPDATE) for frame in clip)
+        if stills := read_stills(path, captures.spec, captures.viewport.size):
+            frames += rule_footage(layout, *stills)
+    return frames
 
 
 def episode_loaders(captures: Captures, layout: Layout, paths: list[Path]) -> EpisodeLoaders:

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from agora_ray.data.captures.episode import read_episode, write_arrays
+from agora_ray.data.captures.episode import read_episode, read_stills, write_arrays
 from agora_ray.data.captures.folder import create_captures
 from agora_ray.data.captures.recorder import CLIP_UPDATES, CLIPS, LONG_UPDATES, play_episodes
+from agora_ray.data.captures.stills import stage_stills
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.pictures import psnr
 from agora_ray.games import load_game
@@ -16,8 +17,8 @@ from agora_ray.world.game import Split, make_levels, schedule, source_engine
 from agora_ray.world.observation import Decision
 from agora_ray.world.outcome import pairs
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import EVENT_TYPES, SEATS
-from agora_ray.world.view import Viewport
+from agora_ray.world.state import EVENT_TYPES, SEATS, State
+from agora_ray.world.view import Viewport, camera_for
 from tests.quarry import Quarry
 from tests.worlds import arena, recorded
 
@@ -73,6 +74,26 @@ def test_frames_are_stored_as_jpeg_and_show_their_states(tmp_path):
         assert psnr(clip.frames(), np.array(drawn)) > 38
     with np.load(captures.episodes()[0]) as arrays:
         assert Image.open(io.BytesIO(arrays["frames/0/0"].tobytes())).format == "JPEG"
+
+
+def test_stills_are_stored_with_the_states_that_they_show(tmp_path):
+    captures = recorded(tmp_path, game := Quarry(), 1)
+    states, clip = read_stills(captures.episodes()[0], game.spec, game.viewport.size)
+    assert clip.length == len(states) == 4
+    assert psnr(clip.frames(), np.array([game.draw(states, row, clip.seat) for row in range(4)])) > 34
+
+
+def test_stills_show_every_pose_of_every_entity(episodes):
+    camera, played = camera_for(GAME.spec, GAME.viewport), episodes["combat"].states
+    stills = stage_stills(camera, State.join([played] * 3), 1, np.random.default_rng(0))
+    assert np.array_equal(stills.position[: len(played), 1], played.position[:, 1])
+    seen = set()
+    for row in range(len(stills)):
+        things = camera.things(stills, row)
+        place = things.place - camera.origin(stills, row, 1)
+        seen.update(things.pose[((place > 0) & (place < GAME.viewport.size)).all(1)].tolist())
+    of_tiles = np.isin(camera.look, [*camera.tables.tile_ground, *camera.tables.tile_cover])
+    assert seen == set(np.flatnonzero(~of_tiles).tolist())
 
 
 @pytest.mark.parametrize(
