@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 
 from agora_ray.bundle import Bundle
@@ -18,7 +17,7 @@ from agora_ray.inference.renderers import AnyRenderer
 from agora_ray.inference.rendering import Pipeline
 from agora_ray.inference.view_cache import View
 from agora_ray.models.autoencoder import to_windows
-from agora_ray.models.window import Window
+from agora_ray.models.renderer import enlarged_gain
 from agora_ray.world.game import Game
 from agora_ray.world.state import BODIES, LASTING_PROPS
 from agora_ray.world.view import TICKS_PER_UPDATE, Camera, Poses
@@ -105,21 +104,19 @@ class Baselines:
     @torch.inference_mode()
     def scores(self, shown: Sequence[Any], truth: np.ndarray) -> tuple[float, float]:
         """The PSNR through the autoencoder, and of the sprites under one gain map. NaN for what there is none of."""
-        pipeline, autoencoder, (height, width) = self._pipeline, self._autoencoder, truth.shape[1:3]
+        pipeline, autoencoder = self._pipeline, self._autoencoder
         reconstructed, lit = [], []
         for first in range(0, len(shown), TICKS_PER_UPDATE):
-            own = shown[first : first + TICKS_PER_UPDATE]
-            window = Window.around(list(map(pipeline.layout.corner, own)), pipeline.size)
-            sprites = pipeline.sprite_frames(own)
+            update = pipeline.update_from(View(), shown[first : first + TICKS_PER_UPDATE])
+            window, sprites = update.window, pipeline.sprite_frames(update)
             if not pipeline.sprites_only:
                 example = pack_example(window, autoencoder.stride, list(truth[first:][:TICKS_PER_UPDATE]), sprites)
                 latent = autoencoder.encode(unpack_examples([example], pipeline.device))
                 decoded = to_windows(autoencoder.decoder(latent), int(autoencoder.points[0]))[0]
                 reconstructed.append(lay_over(decoded, window, pipeline.size, sprites).cpu().numpy())
             if sprites:
-                gain = self._gain_map[None, pipeline.layout.context(own[0])[1]]
-                gain = F.interpolate(gain, (height, width), mode="bilinear")[0].movedim(0, -1).contiguous()
-                lit.append(np.minimum(np.array(sprites) * gain.numpy() + 0.5, 255).astype(np.uint8))
+                gain = enlarged_gain(self._gain_map[pipeline.layout.context(shown[first])[1]], pipeline.size)
+                lit.append(np.minimum(np.array(sprites) * gain + 0.5, 255).astype(np.uint8))
         codec, sprites_only = (psnr(np.concatenate(each), truth) if each else np.nan for each in (reconstructed, lit))
         return codec, sprites_only
 

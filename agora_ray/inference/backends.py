@@ -1,16 +1,20 @@
-"""Runs the transformer and the decoder for one update in torch, and lays what they give over the sprites."""
+"""The steps of rendering that depend on the device, and the backend that takes them in numpy and torch."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.inference.cuda import CudaGraph
+from agora_ray.inference.colour import to_yuv420
+from agora_ray.inference.compositor import Compositor
+from agora_ray.inference.cuda import CudaGraph, to_host
 from agora_ray.models.autoencoder import Autoencoder, combine, to_windows
 from agora_ray.models.device import fast_dtype
 from agora_ray.models.history import entry
+from agora_ray.models.renderer import Renderer
 from agora_ray.models.tokens import TOKENS, Prefix, PrefixBatch
 from agora_ray.models.transformer import Transformer
 from agora_ray.models.window import CELLS, Window
@@ -32,23 +36,57 @@ class UpdateNetwork(nn.Module):
         return to_windows(decoded, self.across), torch.cat([entry(latent)[..., None, :], history[..., :-1, :]], -2)
 
 
+class Backend(Protocol):
+    """Canvases and decoded windows are in a form of the backend's own, which only its `finish` reads."""
+
+    batch: int  # The most views that `generate` takes.
+    dtype: torch.dtype
+
+    def composite(self, shown: Any) -> np.ndarray:
+        """A canvas with one frame's sprites."""
+
+    def generate(
+        self, histories: Sequence[Tensor], noises: Sequence[np.ndarray], prefixes: Sequence[Prefix]
+    ) -> Sequence[tuple[Any, Tensor]]:
+        """Each view's decoded window, which the next call may overwrite, and its next history."""
+
+    def finish(
+        self, canvases: Sequence[np.ndarray], decoded: Any, window: Window, half: bool, planes: bool
+    ) -> list[np.ndarray]:
+        """One view's frames, as RGB or YUV `planes`. They are at `half` size only if that saves time."""
+
+
 class TorchBackend:
     """With `graphs` it runs in the GPU's fast precision, and every shape depends only on the size of the batch."""
 
-    def __init__(self, network: UpdateNetwork, device: torch.device, graphs: bool) -> None:
-        self._network, self._device, self._multiple = network, device, TOKENS if graphs else 1
-        self.dtype = fast_dtype(device) if graphs else torch.float32
+    def __init__(self, renderer: Renderer, network: UpdateNetwork, graphs: bool) -> None:
+        self._network, self._device, self._size = network, renderer.gain_map.device, renderer.layout.view
+        self._compositor = Compositor(renderer.sprites) if renderer.sprites else None
+        self._multiple, self.batch = (TOKENS, 8) if graphs else (1, 1)
+        self.dtype = fast_dtype(self._device) if graphs else torch.float32
         self._run: Callable[..., Sequence[Tensor]] = CudaGraph(self._run_eagerly) if graphs else network
+
+    def composite(self, shown: Any) -> np.ndarray:
+        assert self._compositor
+        return self._compositor.draw(shown)
 
     @torch.inference_mode()
     def generate(
         self, histories: Sequence[Tensor], noises: Sequence[np.ndarray], prefixes: Sequence[Prefix]
-    ) -> list[Tensor]:
+    ) -> list[tuple[Tensor, Tensor]]:
         noise = torch.as_tensor(np.stack(noises), device=self._device)
-        outputs = self._run(
-            torch.stack(list(histories)), noise, *PrefixBatch.of(prefixes, self._device, self._multiple)
-        )
-        return [outputs[0], outputs[1].clone()]  # The next call may overwrite them.
+        prefix = PrefixBatch.of(prefixes, self._device, self._multiple)
+        decoded, grown = self._run(torch.stack(list(histories)), noise, *prefix)
+        return list(zip(decoded, grown.clone(), strict=True))  # The next call may overwrite them.
+
+    def finish(
+        self, canvases: Sequence[np.ndarray], decoded: Tensor | None, window: Window, half: bool, planes: bool
+    ) -> list[np.ndarray]:
+        if decoded is None:
+            frames = torch.as_tensor(np.array(canvases))
+        else:
+            frames = lay_over(decoded, window, self._size, canvases)
+        return list(to_host(to_yuv420(frames) if planes else frames))  # Planes halve the copy from a GPU.
 
     def _run_eagerly(self, *inputs: Tensor) -> Sequence[Tensor]:
         # A graph must not keep autocast's cached weights, which are freed when this ends.

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
+from torch import Tensor
 
 from agora_ray.inference import pixel_kernels
 from agora_ray.inference.backends import UpdateNetwork
@@ -51,6 +53,8 @@ class _Atlas:
 class CpuBackend:
     """It takes a view at a time, which then stays in the processor's cache."""
 
+    batch, dtype = 1, torch.float32
+
     def __init__(self, sprites: Sprites, network: UpdateNetwork | None) -> None:
         """With no `network`, the sprites are the whole picture."""
         self._layout, self._atlas, self._tints = sprites.layout, _Atlas(sprites), tint_matrices(sprites)
@@ -69,10 +73,13 @@ class CpuBackend:
             canvas = np.frombuffer(bytearray(tinted.tobytes("raw", "RGBX")), np.uint32).reshape(canvas.shape)
         return canvas
 
-    def generate(self, history: np.ndarray, noise: np.ndarray, prefix: Prefix) -> list[np.ndarray]:
-        """The decoder's points as `apply_light` takes them, for each tick, and the next history."""
+    def generate(
+        self, histories: Sequence[Tensor], noises: Sequence[np.ndarray], prefixes: Sequence[Prefix]
+    ) -> list[tuple[np.ndarray, Tensor]]:
+        """A decoded window is the decoder's points as `apply_light` takes them, for each tick."""
         assert self._network
-        return self._network(history, noise, *prefix)
+        points, history = self._network(histories[0].numpy(), noises[0], *prefixes[0])
+        return [(points, torch.from_numpy(history))]
 
     def finish(
         self, canvases: Sequence[np.ndarray], points: np.ndarray | None, window: Window, half: bool, planes: bool

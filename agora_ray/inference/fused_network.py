@@ -26,7 +26,7 @@ _CELLS = ROWS * COLUMNS
 
 def can_fuse(network: UpdateNetwork) -> bool:
     config = network.transformer.config
-    return bool(config.heads) and not (config.flow_blocks or config.spatial or network.decoder.memory)
+    return not (config.flow_blocks or config.spatial or network.decoder.memory)
 
 
 @torch.no_grad()
@@ -51,9 +51,10 @@ def fuse(network: UpdateNetwork) -> Callable[..., list[np.ndarray]]:
 
     past = g("Reshape", history, [_CELLS, -1, KEPT])
     for block in transformer.blocks:
-        assert isinstance(block, Block) and block.attention
+        assert isinstance(block, Block)
         cells = _temporal(g, block.temporal, cells, past) if block.temporal else cells
-        cells = _conv_block(g, block.local, _attention(g, transformer, block.attention, cells, prefix, moments))
+        cells = _attention(g, transformer, block.attention, cells, prefix, moments) if block.attention else cells
+        cells = _conv_block(g, block.local, cells)
     latent = _sample(g, transformer, cells, g("Reshape", noise, [_CELLS, -1]), network.steps)
     older = g("Slice", g("Flatten", past), [0], [-KEPT], [1])
     grown = g("Reshape", g("Concat", latent, torch.ones(_CELLS, 1), older, axis=1), [ROWS, COLUMNS, -1, KEPT])

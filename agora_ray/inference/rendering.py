@@ -1,18 +1,14 @@
 """Renders views: composites their sprites, samples a latent from their tokens, and lays its decoding over them."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from agora_ray.bundle import Bundle
 from agora_ray.errors import AgoraError
-from agora_ray.inference.backends import TorchBackend, UpdateNetwork, lay_over
-from agora_ray.inference.colour import to_yuv420
-from agora_ray.inference.compositor import Compositor
-from agora_ray.inference.cuda import to_host
+from agora_ray.inference.backends import Backend, TorchBackend, UpdateNetwork
 from agora_ray.inference.networks import load_network
 from agora_ray.inference.view_cache import Job, View
 from agora_ray.models.autoencoder import Autoencoder
@@ -24,9 +20,6 @@ from agora_ray.models.tokens import Prefix, tokenize
 from agora_ray.models.window import COLUMNS, ROWS, Window
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import empty_state
-
-if TYPE_CHECKING:
-    from agora_ray.inference.cpu_backend import CpuBackend
 
 
 class ViewUpdate(NamedTuple):
@@ -42,31 +35,30 @@ class Pipeline:
         self, renderer: Renderer, autoencoder: Autoencoder, tuned: bool = True, steps: int | None = None
     ) -> None:
         self.spec, self.layout, self.size = renderer.spec, renderer.layout, renderer.layout.view
-        self.device, self._config, self._sprites = (
-            renderer.gain_map.device,
-            renderer.transformer.config,
-            renderer.sprites,
-        )
+        self.device, self._config = renderer.gain_map.device, renderer.transformer.config
+        self._with_sprites = renderer.config.with_sprites
         if autoencoder.config.memory > self._config.history:
             raise AgoraError("the codec's memory must not be longer than the renderer's history")
         self.sprites_only = bool(renderer.sprites) and autoencoder.decoder.is_idle
         self.network = UpdateNetwork(renderer.transformer, autoencoder, steps or self._config.steps)
-        on_gpu = tuned and self.device.type == "cuda"
-        self.backend = TorchBackend(self.network, self.device, graphs=on_gpu)
-        self.batch, self.dtype = 8 if on_gpu else 1, self.backend.dtype
+        self.backend = self._pick_backend(renderer, tuned)
+        self.batch, self.dtype = self.backend.batch, self.backend.dtype
         self._no_history = torch.zeros(ROWS, COLUMNS, self._config.history, KEPT, device=self.device)
-        self.cpu: CpuBackend | None = None
+
+    def _pick_backend(self, renderer: Renderer, tuned: bool) -> Backend:
+        on_gpu = self.device.type == "cuda"
         if tuned and not on_gpu and renderer.sprites:
             from agora_ray.inference import cpu_backend, fused_network
 
             if self.sprites_only or fused_network.can_fuse(self.network):
-                self.cpu = cpu_backend.CpuBackend(renderer.sprites, None if self.sprites_only else self.network)
+                return cpu_backend.CpuBackend(renderer.sprites, None if self.sprites_only else self.network)
+        return TorchBackend(renderer, self.network, graphs=tuned and on_gpu)
 
     def warm(self) -> None:
         """Pays the first call's costs before a player has to, for every size of batch."""
         ticks = empty_state(self.spec, TICKS_PER_UPDATE)
         for count in range(self.batch, 0, -1):
-            self.render_for_encoder([(View(), ticks, 0) for _ in range(count)], half=bool(self.cpu))
+            self.render_for_encoder([(View(), ticks, 0) for _ in range(count)], half=True)
 
     def render(self, jobs: Sequence[Job]) -> list[np.ndarray]:
         """For each view, uint8 RGB [T, height, width, 3]."""
@@ -87,18 +79,14 @@ class Pipeline:
         return ViewUpdate(view, shown, Window.around(list(map(self.layout.corner, shown)), self.size))
 
     def tokenize(self, update: ViewUpdate) -> Prefix:
-        return tokenize(self.layout, update.shown, update.window, floors=not self._sprites)
+        return tokenize(self.layout, update.shown, update.window, floors=not self._with_sprites)
 
     def composite(self, update: ViewUpdate) -> list[np.ndarray]:
-        """In the form that `combine` takes."""
-        if self.cpu:
-            return list(map(self.cpu.composite, update.shown))
-        return list(map(self._compositor.draw, update.shown)) if self._compositor else []
+        return list(map(self.backend.composite, update.shown)) if self._with_sprites else []
 
-    def sprite_frames(self, shown: Sequence[Any]) -> list[np.ndarray]:
+    def sprite_frames(self, update: ViewUpdate) -> list[np.ndarray]:
         """The sprites alone, as uint8 RGB, or none if they are off."""
-        update = self.update_from(View(), shown)
-        return self.combine(None, update.window, self.composite(update))
+        return self.backend.finish(self.composite(update), None, update.window, half=False, planes=False)
 
     def generate(self, updates: Sequence[ViewUpdate], prefixes: Sequence[Prefix]) -> Sequence[Any]:
         """A batch's decoded windows, which the next call may overwrite. Its latents join the views' histories."""
@@ -107,28 +95,10 @@ class Pipeline:
             view.move(window.origin)
             histories.append(self._no_history if view.history is None else view.history)
             noises.append(noise_field(shown[-1].seed, shown[-1].clock, window.origin, self._config.noise_grain))
-        if self.cpu:
-            points, history = self.cpu.generate(histories[0].numpy(), noises[0], prefixes[0])
-            updates[0].view.history = torch.from_numpy(history)
-            return [points]
-        decoded, grown = self.backend.generate(histories, noises, prefixes)
-        for update, own in zip(updates, grown, strict=True):
-            update.view.history = own
-        return list(decoded)
-
-    def combine(
-        self, decoded: Any, window: Window, sprites: list[np.ndarray], half: bool = False, planes: bool = False
-    ) -> list[np.ndarray]:
-        if self.cpu:
-            return self.cpu.finish(sprites, decoded, window, half, planes)
-        frames = (
-            torch.as_tensor(np.array(sprites)) if decoded is None else lay_over(decoded, window, self.size, sprites)
-        )
-        return list(to_host(to_yuv420(frames) if planes else frames))  # Planes halve the copy from a GPU.
-
-    @cached_property
-    def _compositor(self) -> Compositor | None:
-        return Compositor(self._sprites) if self._sprites else None
+        decoded, grown = zip(*self.backend.generate(histories, noises, prefixes), strict=True)
+        for update, history in zip(updates, grown, strict=True):
+            update.view.history = history
+        return decoded
 
     def _frames(self, updates: Sequence[ViewUpdate], half: bool, planes: bool) -> Iterator[list[np.ndarray]]:
         for first in range(0, len(updates), self.batch):
@@ -137,7 +107,7 @@ class Pipeline:
                 [None] * len(batch) if self.sprites_only else self.generate(batch, list(map(self.tokenize, batch)))
             )
             for own, update in zip(decoded, batch, strict=True):
-                yield self.combine(own, update.window, self.composite(update), half, planes)
+                yield self.backend.finish(self.composite(update), own, update.window, half, planes)
 
 
 class ViewRenderer(Pipeline):

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from agora_ray.errors import AgoraError
@@ -46,3 +48,8 @@ class Renderer(nn.Module):
         self.sprites = sprites or Sprites(self.layout) if config.with_sprites else None
         self.transformer = Transformer(config.transformer, self.layout)
         self.register_buffer("gain_map", torch.ones(self.layout.contexts, 3, *GAIN_MAP))
+
+
+def enlarged_gain(gain_map: Tensor, view: tuple[int, int]) -> np.ndarray:
+    """One gain map [3, *GAIN_MAP] at each pixel of the view, as [height, width, 3]."""
+    return F.interpolate(gain_map[None], view[::-1], mode="bilinear")[0].movedim(0, -1).contiguous().numpy()

@@ -52,7 +52,7 @@ def test_the_shipped_weights_draw_what_the_game_would_and_the_sprites_alone_do_n
     (ticks,), game = updates(1), Cinderkeep()
     (frames,) = view_renderer.render([(View(), ticks, 0)])
     truth = np.stack([game.draw(ticks, row, 0) for row in range(2)])
-    sprites = np.array(view_renderer.sprite_frames(view_renderer.update_of(View(), ticks, 0).shown))
+    sprites = np.array(view_renderer.sprite_frames(view_renderer.update_of(View(), ticks, 0)))
     assert frames.shape == (2, 480, 640, 3)
     assert psnr(frames, truth) > 32
     assert psnr(sprites * (truth.mean() / sprites.mean()), truth) < 27
@@ -67,6 +67,7 @@ def test_the_tuned_path_draws_what_the_plain_one_does(view_renderer):
     [
         {"steps": 1},
         {"steps": 4, "heads": 2, "history": 4},
+        {"heads": 0, "kernel": 5},
         {"flow_blocks": 1, "spatial": (2,)},
         {"with_sprites": False},
     ],
