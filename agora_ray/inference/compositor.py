@@ -60,7 +60,7 @@ def tint_matrices(sprites: Sprites) -> list[tuple[float, ...]]:
 
 def turned(picture: np.ndarray, placed: Placements, row: int, least: np.ndarray, most: np.ndarray) -> np.ndarray:
     """A premultiplied picture, uint8 [h, w, 4], as that sprite shows it between those bounds."""
-    size, matrix = (most - least).tolist(), placed.turn_matrix(row, least).ravel().tolist()
+    size, matrix = tuple((most - least).tolist()), placed.turn_matrix(row, least).ravel().tolist()
     premultiplied = Image.frombytes("RGBa", picture.shape[1::-1], picture.tobytes())
     resampled = premultiplied.transform(size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
     return np.frombuffer(resampled.tobytes(), np.uint8).reshape(size[1], size[0], 4)
