@@ -1,10 +1,11 @@
-"""The model card's experiments. Each resumes if it is run again.
+"""The model card's experiments. A network's training resumes if they are run again.
 
 python -m agora_ray.training.experiments ablations CAPTURES OUT --steps N
 python -m agora_ray.training.experiments transfer CAPTURES OUT --steps N
 """
 
 import json
+import math
 import sys
 from dataclasses import replace
 from enum import StrEnum
@@ -12,24 +13,37 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+import torch
 import typer
 
-from agora_ray.bundle import Bundle
+from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.data.captures.episode import Episode, read_episode
 from agora_ray.data.captures.folder import AnyCaptures, Captures, create_captures, open_captures
+from agora_ray.data.captures.footage import Filmed
 from agora_ray.errors import AgoraError
 from agora_ray.evaluation.dynamics import score_steps
 from agora_ray.evaluation.evaluation_set import moving_clips, new_episodes
 from agora_ray.evaluation.views import score_views
 from agora_ray.games import load_game
+from agora_ray.inference.networks import load_network, to_part
 from agora_ray.inference.rendering import ViewRenderer
 from agora_ray.inference.runtime import prepare_process
 from agora_ray.inference.simulator import Simulator
+from agora_ray.models.renderer import enlarged_gain
 from agora_ray.models.tiers import TIERS
+from agora_ray.training.checkpoint import PICTURE_PARTS
+from agora_ray.training.datasets.footage import sprite_frames
+from agora_ray.training.recipes import STAMPS
+from agora_ray.training.sprite_layer.light import fit_gain_map
+from agora_ray.training.sprite_layer.stage import LIGHT_AT, SpriteSteps
 from agora_ray.training.trainer import Trainer
 from agora_ray.world.game import Game
+from agora_ray.world.worlds import FORMAT
 
-Without = StrEnum("Without", ["nothing", "attention", "history", "stamps"])
+Without = StrEnum("Without", ["nothing", "attention", "history", "stamps", "networks"])
+_SPRITE_STEPS = 4  # They take as long as one step of the networks.
+_GAIN_MAP_FITS = 3
 _note = partial(print, file=sys.stderr)
 app = typer.Typer(add_completion=False)
 
@@ -42,13 +56,21 @@ def ablations(
     game: str = "cinderkeep",
     episodes: int = 30,
     only: Annotated[list[Without] | None, typer.Option(help="For sharing the runs among processes.")] = None,
+    sprites: Annotated[Path | None, typer.Option(help="A bundle whose sprites to use. Default: fit them.")] = None,
 ) -> None:
-    """Trains the codec and renderer from scratch for STEPS: whole, and then without each of three things.
+    """Trains the codec and the transformer from scratch for STEPS: whole, and then without each of four things.
 
-    Without attention, wider convolutions take its place.
+    Without attention, wider convolutions take its place. Without the networks, the sprites get their time.
     """
     prepare_process()
-    source = _game_of(open_captures(captures), game)
+    recorded = open_captures(captures)
+    source = _game_of(recorded, game)
+    if sprites is None:
+        fitting = Trainer(captures, out / "sprites")
+        sprites = fitting.train(_SPRITE_STEPS * steps, ("renderer",), _note, in_steps=True).path
+    fitted = load_bundle(sprites)
+    if (fitted.spec, fitted.viewport, fitted.format) != (source.spec, source.viewport, FORMAT):
+        raise AgoraError(f"{sprites} has no sprites for these frames: give a bundle that was trained on {captures}")
     unseen = new_episodes(source, 0, episodes)
     sizes = TIERS["cpu"]
     convolutions = replace(sizes.transformer, heads=0, blocks=6, kernel=5)
@@ -60,10 +82,46 @@ def ablations(
     }
     scores = {}
     for without in only or Without:
-        trainer = Trainer(captures, out / f"without_{without}", sizes=variants[without])
-        bundle = trainer.train(steps, ("codec", "renderer"), _note, in_steps=True)
-        scores[f"without_{without}"] = _score_frames(bundle, source, unseen)
+        folder = out / f"without_{without}"
+        if without in variants:
+            bundle = _train_networks(Trainer(captures, folder, sizes=variants[without]), fitted, steps)
+            scores[folder.name] = _score_frames(bundle, source, unseen)
+        else:
+            bundle = _fit_sprites_alone(recorded, fitted, _SPRITE_STEPS * steps)
+            scores[folder.name] = {"psnr": _score_frames(bundle, source, unseen)["psnr_sprites_only"]}
     print(json.dumps(scores))
+
+
+def _train_networks(trainer: Trainer, fitted: Bundle, steps: int) -> Bundle:
+    """Over the sprites of the bundle that is `fitted`."""
+    theirs = load_network(fitted, "renderer", torch.device("cpu"))
+    for networks in (trainer.context.networks, trainer.context.average):
+        if networks["renderer"].sprites:
+            networks["renderer"].sprites = theirs.sprites
+            networks["renderer"].gain_map.copy_(theirs.gain_map)
+    trainer.stages = [stage for stage in trainer.stages if stage.name != STAMPS]
+    return trainer.train(steps, PICTURE_PARTS, _note, in_steps=True)
+
+
+def _fit_sprites_alone(captures: AnyCaptures, fitted: Bundle, steps: int) -> Bundle:
+    """Fits the sprites and the gain map in turn, so that the sprites take on what light they can."""
+    assert isinstance(captures, Captures)
+    live, clean = (load_network(fitted, "renderer", torch.device("cpu")) for _ in range(2))
+    live.sprites.lit.zero_()  # No crop gets a gain of its own.
+    frames = sprite_frames(captures, live.layout)
+
+    def without_gain(frame: Filmed) -> np.ndarray:
+        gain = enlarged_gain(clean.gain_map[clean.layout.context(frame.shown())[1]], clean.layout.view)
+        return np.minimum(frame.pixels() / gain + 0.5, 255).astype(np.uint8)
+
+    divided = [Filmed(frame.shown, partial(without_gain, frame)) for frame in frames]
+    step = SpriteSteps(live.sprites, clean.sprites, divided, LIGHT_AT, settled=True)
+    for _ in range(_GAIN_MAP_FITS):
+        for _ in range(math.ceil(steps / _GAIN_MAP_FITS)):
+            step()
+        _note(f"sprites alone: pixels {step.mean_losses()['pixels']:.5f}")
+        fit_gain_map(clean, frames)
+    return replace(fitted, parts={**fitted.parts, "renderer": to_part(clean)})
 
 
 @app.command()

@@ -15,10 +15,10 @@ from agora_ray.training.sprite_layer.light import fit_gain_map, measure_light
 from agora_ray.training.sprite_layer.variants import needs
 
 _CROPS = 4  # In a step.
-_VARY_AT = 1, 3, 9  # Times the steps that it takes to fit each pose roughly. Sprites may then get more pictures.
+_VARY_AT = 1, 3, 6  # Times the steps that it takes to fit each pose roughly. Sprites may then get more pictures.
 _LEAST_STEPS, _STEPS_A_POSE = 400, 8
-_VARY_FRAMES = 800
-_LIGHT_AT, _BALANCE_EVERY = 300, 100  # Steps.
+_VARY_FRAMES = 800  # For each of those times, so that looking for variants keeps to its share of a run.
+LIGHT_AT, _BALANCE_EVERY = 300, 100  # Steps.
 _DEPTH_EVERY = 50  # Steps, for each group whose depth is searched.
 
 
@@ -48,7 +48,7 @@ class SpriteSteps:
         self._done += 1
         if self._live.lit and self._done % _BALANCE_EVERY == 0:
             self.estimator.balance(self._frames.regions)
-        if self._done == _LIGHT_AT and not self._live.lit and (factor := measure_light(self._live, self.filmed)):
+        if self._done == LIGHT_AT and not self._live.lit and (factor := measure_light(self._live, self.filmed)):
             seen = np.flatnonzero(self._frames.counts)
             self.estimator.scale(seen.tolist(), np.full(3, factor))
             for sprites in (self._live, self._clean):
@@ -94,8 +94,8 @@ class SpriteStage:
 
     def take_turn(self, steps: int, rate: float, done: int) -> None:
         rough = max(_LEAST_STEPS, _STEPS_A_POSE * len(self._layout.config.poses))
-        if any(done < each * rough <= done + steps for each in _VARY_AT):
-            self._vary(done)
+        if reached := [each for each in _VARY_AT if done < each * rough <= done + steps]:
+            self._vary(done, _VARY_FRAMES * reached[-1])
         for _ in range(steps):
             self._steps()
         self._steps.mean_losses()
@@ -117,10 +117,10 @@ class SpriteStage:
             scored_crops(self._layout, each) for each in (self._held_out, self._training)
         )
 
-    def _vary(self, done: int) -> None:
+    def _vary(self, done: int, frames: int) -> None:
         known, order = len(self._live.splits), np.random.default_rng(done).permutation(len(self._firsts))
         first = len(self._live.pictures)
-        picked = (self._firsts[index] for index in order[:_VARY_FRAMES])
+        picked = (self._firsts[index] for index in order[:frames])
         splits, drawn = needs(self.candidate, ((each.shown(), each.pixels()) for each in picked))
         for sprites in (self._live, self.candidate):
             sprites.vary(splits, drawn)
