@@ -1,5 +1,6 @@
 """Opens a game by name for recording. Native games and games with an adapter get the same interface."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from agora_ray import adapter
-from agora_ray.data.adapters import AdapterGame, Filming
+from agora_ray.data.adapters import AdapterGame, Filming, episode_ticks
 from agora_ray.data.captures import recorder
 from agora_ray.data.captures.folder import AnyCaptures, Captures, SceneCaptures, create_captures, create_scene_captures
 from agora_ray.data.captures.scenes import PackedFrame, SceneEpisode, write_scene_episode
@@ -20,8 +21,8 @@ from agora_ray.world.spec import WorldSpec
 from agora_ray.world.worlds import AnySpec
 
 _BOT = "bot"
-# Pictures need far fewer episodes than the dynamics do.
-_FILMED_EPISODES, _FILMING, _LATER_FILMING = 100, Filming(4, 2, 6), Filming(1, 1)
+_FILMED_EPISODES, _FILMING = 100, Filming(4, 2, 6)
+_LATER_FRAMES = 8  # At most, in each later episode. Variants of a picture are found from frames that lie far apart.
 
 
 class NativeSource:
@@ -61,7 +62,8 @@ class AdapterSource:
     def write(self, captures: AnyCaptures, seed: int, batch: recorder.Plan, learned: Any) -> Iterator[int]:
         """It ignores `learned`: such a game cannot be put into a learned world's state, so there is no DAgger."""
         assert isinstance(captures, SceneCaptures)
-        bots = list(self.game.bots.values())
+        bots, ticks = list(self.game.bots.values()), episode_ticks(self._spec)
+        gap = math.ceil(ticks / _LATER_FRAMES)
         for number, (segment, stratum) in batch.items():
 
             def way(
@@ -71,7 +73,8 @@ class AdapterSource:
                     return RandomController(self._spec, kind, rng)
                 return VariedController(self._spec, kind, rng, bots[stratum % len(bots)] if segment == _BOT else None)
 
-            filming = _FILMING if number < _FILMED_EPISODES else _LATER_FILMING
+            later = Filming(film=range(number % gap, ticks, gap))
+            filming = _FILMING if number < _FILMED_EPISODES else later
             trajectory, frames = self.game.play(Split.TRAINING, (seed, number), way, filming)
             episode = SceneEpisode(segment, trajectory, list(map(PackedFrame.of, frames)))
             write_scene_episode(captures.episode_path(seed, number), episode)

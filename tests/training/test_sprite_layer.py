@@ -17,6 +17,7 @@ from agora_ray.models.renderer import Renderer, RendererConfig
 from agora_ray.models.tiers import TIERS
 from agora_ray.training.sprite_layer.initial import untrained_sprites
 from agora_ray.training.sprite_layer.stage import SpriteStage
+from agora_ray.training.sprite_layer.variants import _best_split, _Sightings
 from agora_ray.world.game import Split
 
 WIDTH, HEIGHT, TILE = 128, 64, 16
@@ -156,3 +157,14 @@ def test_a_road_scrolls_by_itself_for_longer_than_any_episode():
     (episode,) = filmed(game, [0])
     game.tick, shown = 1001, episode.shown(sprites.layout.spec, episode.frames[0])
     assert psnr(Compositor(sprites).draw(shown._replace(clock=1001)), game.frame(0)) > 33
+
+
+def test_a_few_sightings_are_split_only_by_a_feature_that_has_split_their_pose_before():
+    rng = np.random.default_rng(0)
+    features = rng.uniform(0, 100, (12, 8))
+    above = features[:, 5] > np.median(features[:, 5])
+    sightings = _Sightings(np.outer(above, rng.normal(0, 300, 61)), features, 100)
+    assert _best_split(sightings, set()) is None
+    _, feature, period, threshold = _best_split(sightings, {5})
+    assert (feature, period) == (5, 0)
+    assert np.array_equal(features[:, 5] > threshold, above)

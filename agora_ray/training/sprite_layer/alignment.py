@@ -11,6 +11,8 @@ from agora_ray.models.sprite_layer.scene_layout import NEAREST, KindLook, SceneL
 ROUNDINGS = np.arange(16) / 16
 _PAD = 2  # Pixels by which one rounding may differ from another.
 _LEAST, _MOST = 12, 150  # Sightings.
+# The share of that shift which the pictures must show. A part that is rounded on its own, such as an eye, shows some.
+_BETWEEN = 0.8
 _GAIN = 0.99  # Of the variance, for which another rounding is taken.
 
 
@@ -60,6 +62,6 @@ def _fit_kind(look: KindLook, places: np.ndarray, lost: np.ndarray, crops: np.nd
     slopes = np.stack(np.gradient(pictures.mean(0))[::-1])
     # What drawing between pixels would add to each, to first order.
     expected = -np.tensordot(fraction - fraction.mean(0), slopes, 1)
-    between = (expected * (pictures - pictures.mean(0))).sum() > 0.5 * np.square(expected).sum() > 0
+    between = (expected * (pictures - pictures.mean(0))).sum() > _BETWEEN * np.square(expected).sum() > 0
     between &= fraction.std(0).max() > 0.1
     return dataclasses.replace(look, rounding=None if between else tuple(rounding.tolist()), on_screen=on_screen)

@@ -14,7 +14,7 @@ from agora_ray.training.sprite_layer.estimator import ENTITIES, FrameCrop, Sprit
 
 _CROPS_A_FRAME, _POOL = 8, 6000
 _SIDES = 64, 192  # Of a crop, at least and at most.
-_SCORED_FRAMES, _DEPTH_CROPS = 40, 20
+_SCORED_FRAMES, _DEPTH_CROPS = 60, 20
 _UNSEEN = 0.003  # An error that is added to all, so that gains which nobody could see take no training time.
 
 
@@ -93,10 +93,14 @@ def scored_crops(layout: Layout, filmed: Sequence[Filmed]) -> list[FrameCrop]:
 
 
 def sprite_error(sprites: Sprites, crops: Sequence[FrameCrop]) -> float:
-    """The mean squared error, over that of giving each crop its mean colour."""
+    """The squared error, over that of giving each crop its mean colour.
+
+    Its mean over the crops is geometric, or the few that show what nothing foretells would hide all progress.
+    """
     baseline = np.mean([(crop.pixels / 255).var((0, 1)).mean() for crop in crops])
     estimator = SpriteEstimator(sprites, np.random.default_rng(0), settled=True)
-    return float(np.mean([np.square(estimator.errors(crop)).mean() for crop in crops]) / (baseline + 1e-6) + _UNSEEN)
+    errors = np.array([np.square(estimator.errors(crop)).mean() for crop in crops]) / (baseline + 1e-6)
+    return float(np.exp(np.log(errors + _UNSEEN).mean()))
 
 
 def _overlap(sprites: Placements, group: int | None) -> float:

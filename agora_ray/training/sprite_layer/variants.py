@@ -23,7 +23,8 @@ _PERIODS = np.array([*range(2, 65), 72, 80, 90, 96, 100, 120])
 _SKETCH, _COMPONENTS = 61, 12  # Numbers to which a sighting's errors are hashed, and then reduced.
 _SIGHTINGS, _IN_A_FRAME, _LEAST_SIGHTINGS = 800, 2, 5
 # A split must explain this many times the errors' largest variance, which the best of many random ones does not.
-_SIGNIFICANCE = 22
+# A feature that has already split the same pose is one of few, and needs less.
+_SIGNIFICANCE, _PROVEN_SIGNIFICANCE = 22, 6
 _VISIBLE = 1.5  # Levels, on average over the picture.
 # Levels. A frame that is further off at most pixels shows a flash or a change of light, which is no one picture's.
 _WHOLLY_OFF = 4
@@ -111,7 +112,12 @@ def _splits(layout: SceneLayout, sightings: dict[int, _Sightings]) -> np.ndarray
     """Those that gain most come first."""
     pixels, splits = int(layout.sizes.prod(1).sum()), list[tuple[float, ...]]()
     room = min(max(pixels, _GROWTH), MAX_PIXELS - pixels)
-    queue = [(*best, picture) for picture, own in sightings.items() if (best := _best_split(own))]
+    roots, proven = layout.variants.roots.tolist(), defaultdict[int, set[int]](set)  # Features, by pose.
+    for parent, feature, period, _ in layout.variants.splits.astype(int).tolist():
+        proven[roots[parent]] |= set() if period else {feature}
+    queue = [
+        (*best, picture) for picture, own in sightings.items() if (best := _best_split(own, proven[roots[picture]]))
+    ]
     heapq.heapify(queue)
     while queue:
         _, feature, period, threshold, picture = heapq.heappop(queue)
@@ -119,20 +125,22 @@ def _splits(layout: SceneLayout, sightings: dict[int, _Sightings]) -> np.ndarray
         if (room := room - size) < 0:
             break
         above = tested(features[:, feature], np.array(period)) > threshold
+        roots.append(root := roots[picture])
+        proven[root] |= set() if period else {feature}
         for leaf, rows in ((picture, ~above), (len(layout.sizes) + len(splits), above)):
             sightings[leaf] = _Sightings(errors[rows], features[rows], size)
-            if best := _best_split(sightings[leaf]):
+            if best := _best_split(sightings[leaf], proven[root]):
                 heapq.heappush(queue, (*best, leaf))
         splits.append((picture, feature, period, threshold))
     return np.array(splits, np.float32).reshape(-1, 4)
 
 
-def _best_split(sightings: _Sightings) -> tuple[float, int, int, float] | None:
+def _best_split(sightings: _Sightings, proven: set[int]) -> tuple[float, int, int, float] | None:
     """Its gain, negated, and its feature, period and threshold."""
     count, columns = sightings.features.shape
     left, sizes, _ = np.linalg.svd(sightings.errors - sightings.errors.mean(0), full_matrices=False)
-    least = max(_SIGNIFICANCE * sizes[0] ** 2 / count, _VISIBLE**2 * 3 * sightings.pixels * count)
-    if np.square(sizes).sum() <= least:
+    chance, visible = sizes[0] ** 2 / count, _VISIBLE**2 * 3 * sightings.pixels * count
+    if count < 2 * _LEAST_SIGHTINGS or np.square(sizes).sum() <= visible:
         return None
     # Of features that split alike the first is taken, and a counter is the least likely to be the cause.
     feature = np.concatenate(
@@ -145,7 +153,9 @@ def _best_split(sightings: _Sightings) -> tuple[float, int, int, float] | None:
     sums = (left * sizes)[:, :_COMPONENTS][order].cumsum(1)[:, :-1]
     gains = np.square(sums).sum(-1) * count / (below * (count - below)) * np.where(period, 0.95, 1)[:, None]
     gains *= (np.diff(values) > 1e-3) & (np.minimum(below, count - below) >= _LEAST_SIGHTINGS)
+    significance = np.where(np.isin(feature, list(proven)) & (period == 0), _PROVEN_SIGNIFICANCE, _SIGNIFICANCE)
+    gains *= gains > np.maximum(significance * chance, visible)[:, None]
     row, at = np.unravel_index((gains > 0.999 * gains.max()).argmax(), gains.shape)
-    if gains[row, at] <= least:
+    if not gains[row, at]:
         return None
     return -float(gains[row, at]), int(feature[row]), int(period[row]), float(values[row, at : at + 2].mean())
