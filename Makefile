@@ -2,14 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The version that the shipped weights were scored with. The package itself accepts a range.
 TORCH := torch==2.13.0
-# Tests with no world running in real time, so two can share the cores. The longest comes first.
-UNHURRIED := $(addprefix tests/,test_tutorial.py files formats data training cli evaluation inference bundle games models world \
-	client/envs server/control server/matchmaking server/session server/test_config.py server/test_protocol.py \
-	test_aws.py test_checks.py test_deployments.py test_windows.py)
+# Tests with no world running in real time, so they can wait for a core. The longest comes first.
+UNHURRIED := $(addprefix tests/,test_tutorial.py files data training cli evaluation inference bundle games models world \
+	formats/test_old_renderer.py formats/test_upgrading.py client/envs server/control server/matchmaking server/session \
+	server/test_config.py server/test_protocol.py test_aws.py test_checks.py test_deployments.py test_windows.py)
 # Set-up compiles nothing, and without bytecode each of the many processes that tests start would compile Ray and torch.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: play setup lint test test-unhurried installs accept drill wheels
+.PHONY: play setup lint test test-real-time test-in-spare-time test-unhurried installs accept drill wheels weights \
+	weights-pictures weights-world
 
 play: .venv/.play
 	$(BIN)/agora play $(ARGS)
@@ -24,8 +25,14 @@ lint: setup
 	npm run --silent lint
 
 test: setup
-	$(MAKE) --no-print-directory --jobs 2 lint test-unhurried
+	$(MAKE) --no-print-directory --jobs 3 test-real-time test-in-spare-time
+
+test-real-time: setup
 	$(BIN)/pytest $(addprefix --ignore=,$(UNHURRIED))
+
+# Tests in real time spend much of it waiting.
+test-in-spare-time: setup
+	nice -n 19 $(MAKE) --no-print-directory lint test-unhurried
 
 test-unhurried: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(UNHURRIED)
@@ -48,6 +55,22 @@ accept: installs
 
 drill: setup
 	$(BIN)/pytest -q -m accept tests/accept/test_drill.py
+
+# The shipped bundle from nothing, as runs/weights/cinderkeep, in under two hours on two cores. Run again, it resumes.
+WEIGHTS := runs/weights
+WORLD := simulation monster companion
+weights: .venv/.play
+	$(BIN)/agora record cinderkeep --out $(WEIGHTS)/captures --episodes 640 --workers 2
+	$(MAKE) --no-print-directory --jobs 2 weights-pictures weights-world
+	mkdir -p $(WEIGHTS)/cinderkeep
+	cp $(addprefix $(WEIGHTS)/pictures/,bundle.json levels.safetensors codec.safetensors renderer.safetensors) \
+		$(WORLD:%=$(WEIGHTS)/world/%.safetensors) $(WEIGHTS)/cinderkeep
+
+weights-pictures:
+	$(BIN)/agora train $(WEIGHTS)/captures --out $(WEIGHTS)/pictures --only codec --only renderer --minutes 100
+
+weights-world:
+	$(BIN)/agora train $(WEIGHTS)/captures --out $(WEIGHTS)/world $(WORLD:%=--only %) --minutes 24
 
 # What deployments/*-gpu.sh need beside torch, for a GPU machine that has no network.
 GPU_PYTHON ?= 3.12

@@ -21,7 +21,7 @@ from agora_ray.games import find_game
 from agora_ray.world.directing import create_world
 from tests.commands import COIN_HOP, agora, answer, complaint
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = pytest.mark.timeout(1800)
 RIGHT, JUMP = Controls((1, 0)), Controls(buttons=("jump",))
 
 
