@@ -188,6 +188,7 @@ def test_captures_that_share_the_bundles_folder_keep_their_levels():
     assert Path("bundle/levels.safetensors").read_bytes() == before
 
 
+@pytest.mark.accept
 def test_a_bundle_moves_to_a_larger_map_with_its_weights():
     captures = record(Path("large"), load_game("cinderkeep-large"), 1)
     shipped = load_bundle()
