@@ -70,6 +70,7 @@ def test_eval_prints_its_scores_and_keeps_the_earlier_report():
     assert contents(Path("out")) == before
 
 
+@pytest.mark.timeout(60)
 def test_the_logs_fail_in_the_caller():
     logger = TrainingLogger(Path("logs"), open_captures(Path("captures")))
     with full_disk(60), pytest.raises(AgoraError, match="Make room"):

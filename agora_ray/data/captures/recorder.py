@@ -92,10 +92,11 @@ def record_batch(game: Game, captures: Captures, seed: int, batch: Plan, learned
         rng = np.random.default_rng([seed, number])
         chosen = list(_choose_clips(game, episode.states, rng))
         clips = [draw_clip(game, episode.states, tick, seat, CLIP_UPDATES) for tick, seat in chosen]
+        seat = chosen[0][1]
         if number % LONG_EVERY == 0:
             tick = int(rng.integers(TICKS - LONG_UPDATES * TICKS_PER_UPDATE))
-            clips.append(draw_clip(game, episode.states, tick, chosen[0][1], LONG_UPDATES))
-        seat, rows = chosen[0][1], rng.integers(TICKS, size=STILL_UPDATES * TICKS_PER_UPDATE)
+            clips.append(draw_clip(game, episode.states, tick, seat, LONG_UPDATES))
+        rows = rng.integers(TICKS, size=STILL_UPDATES * TICKS_PER_UPDATE)
         staged = stage_stills(camera_for(game.spec, game.viewport), episode.states[rows], seat, rng)
         stills = Stills(staged, draw_clip(game, staged, 0, seat, STILL_UPDATES))
         write_episode(captures.episode_path(seed, number), replace(episode, clips=tuple(clips)), stills)

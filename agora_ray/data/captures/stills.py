@@ -6,6 +6,7 @@ it. No fit can tell which of two such sprites a pixel belongs to.
 
 import numpy as np
 
+from agora_ray.world.geometry import tile_centres
 from agora_ray.world.state import BODIES, NONE, State, to_fixed
 from agora_ray.world.tables import Timelines
 from agora_ray.world.view import Camera
@@ -54,7 +55,7 @@ def _open_places(
 ) -> np.ndarray:
     """[count, 2] in fixed point, each on a tile of its own if the view has enough."""
     y, x = np.nonzero(camera.tables.tile_half[states.tiles[row]] == 0)
-    centres = x + 1j * y + (0.5 + 0.5j)
+    centres = tile_centres(x + 1j * y)
     on_screen = camera.project(centres) - camera.origin(states, row, seat)
     centres = centres[((on_screen > 0) & (on_screen < camera.viewport.size)).all(1)]
     jitter = rng.uniform(-0.4, 0.4, (count, 2)) @ (1, 1j)

@@ -11,7 +11,8 @@ from agora_ray.models.sprite_layer.scene_layout import NEAREST, KindLook, SceneL
 ROUNDINGS = np.arange(16) / 16
 _PAD = 2  # Pixels by which one rounding may differ from another.
 _LEAST, _MOST = 12, 150  # Sightings.
-# The share of that shift which the pictures must show. A part that is rounded on its own, such as an eye, shows some.
+# A kind is drawn between pixels if its pictures move by this share of its place's fraction. One that is not may still
+# move by some, if a part such as an eye is rounded on its own.
 _BETWEEN = 0.8
 _GAIN = 0.99  # Of the variance, for which another rounding is taken.
 

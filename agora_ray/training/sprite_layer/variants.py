@@ -138,9 +138,11 @@ def _splits(layout: SceneLayout, sightings: dict[int, _Sightings]) -> np.ndarray
 def _best_split(sightings: _Sightings, proven: set[int]) -> tuple[float, int, int, float] | None:
     """Its gain, negated, and its feature, period and threshold."""
     count, columns = sightings.features.shape
+    if count < 2 * _LEAST_SIGHTINGS:
+        return None
     left, sizes, _ = np.linalg.svd(sightings.errors - sightings.errors.mean(0), full_matrices=False)
     chance, visible = sizes[0] ** 2 / count, _VISIBLE**2 * 3 * sightings.pixels * count
-    if count < 2 * _LEAST_SIGHTINGS or np.square(sizes).sum() <= visible:
+    if np.square(sizes).sum() <= visible:
         return None
     # Of features that split alike the first is taken, and a counter is the least likely to be the cause.
     feature = np.concatenate(

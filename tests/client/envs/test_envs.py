@@ -136,5 +136,5 @@ envs.reset(seed=1)
 print(envs.step(envs.action_space.sample())[0].shape)
 envs.close()
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=600)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=180)
     assert done.stdout == "(2, 480, 640, 3)\n"

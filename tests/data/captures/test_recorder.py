@@ -80,7 +80,7 @@ def test_stills_are_stored_with_the_states_that_they_show(tmp_path):
     captures = recorded(tmp_path, game := Quarry(), 1)
     states, clip = read_stills(captures.episodes()[0], game.spec, game.viewport.size)
     assert clip.length == len(states) == 4
-    assert psnr(clip.frames(), np.array([game.draw(states, row, clip.seat) for row in range(4)])) > 34
+    assert psnr(clip.frames(), np.array([game.draw(states, row, clip.seat) for row in range(4)])) > 38
 
 
 def test_stills_show_every_pose_of_every_entity(episodes):
