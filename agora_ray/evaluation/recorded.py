@@ -51,6 +51,7 @@ def score_ticks(dynamics: Dynamics, trajectories: Sequence[Trajectory]) -> dict[
         timers, tiles, outcome = (
             np.concatenate([getattr(each, name) for each in pending]) for name in ("timers", "tiles", "outcome")
         )
+        outcome[:, : schema.columns] = np.concatenate([each.values for each in pending])
         rows["move"] *= schema.is_player[rows["kind"]]
         world = np.cumsum(is_world) - is_world
         made = dynamics.predict(rows, world, timers, tiles, counts["ticks", ""] + np.arange(len(timers)))

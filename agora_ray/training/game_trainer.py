@@ -29,10 +29,8 @@ from agora_ray.training.distributed.process_group import SINGLE_PROCESS, Process
 from agora_ray.training.dynamics.actions import fit_actions
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.training.dynamics.fitting import fit_dynamics
-from agora_ray.training.dynamics.objective import (
-    PhaseData,
-    impute_last_steps,
-)
+from agora_ray.training.dynamics.imputation import impute_last_steps
+from agora_ray.training.dynamics.objective import PhaseData
 from agora_ray.training.dynamics.stage import PhaseStage
 from agora_ray.training.lighting_stage import LightingStage
 from agora_ray.training.resume import earlier_game, load_state
@@ -103,7 +101,7 @@ class GameTrainer:
             pictures = picture_networks(sizes, Renderer(config, self.spec, sprites))
             torch.manual_seed(0)
             dynamics = fit_dynamics(
-                tier_named(tier).dynamics, self._schema, self._statistics, self._dataset, ~self.held_out
+                tier_named(tier).dynamics, self._schema, self._statistics, self._dataset, self.held_out
             )
             return {"simulation": dynamics} | pictures
 
@@ -170,6 +168,7 @@ class GameTrainer:
                 stage.best.load_state_dict(stage.candidate.state_dict())
                 changed.add(name)
             if name == "motion" and (progress.updates[name] - steps).bit_length() < progress.updates[name].bit_length():
+                stage.finish()
                 self._impute()
             progress.spent[name] = progress.spent.get(name, 0) + self.group.broadcast(
                 time.monotonic() - began, self.device
@@ -221,7 +220,7 @@ class GameTrainer:
                 return LightingStage(self.live, self.best, clips, self.group, seed)
             return SpriteStage(self.live["renderer"], self.best["renderer"], clips, seed[0])
         phase = Phase[name.upper()]
-        if phase == Phase.MOTION and self.progress.updates[name]:
+        if phase == Phase.MOTION:
             self._impute()
         examples = examples_of(self._schema, self._statistics, self._dataset, phase)
         data = PhaseData(self.live["simulation"], examples, self.held_out)

@@ -6,6 +6,7 @@ import numpy as np
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.data.adapters import AdapterGame
+from agora_ray.data.captures.folder import is_held_out
 from agora_ray.data.controllers import ways_to_compare
 from agora_ray.data.transitions.dataset import build_dataset
 from agora_ray.data.transitions.statistics import measure
@@ -71,4 +72,4 @@ def fit(game, episodes):
     schema = schema_of(game.spec)
     statistics = measure(schema, episodes)
     dataset = build_dataset(schema, statistics, episodes)
-    return fit_dynamics(DynamicsConfig(), schema, statistics, dataset, np.ones(len(episodes), bool)), dataset
+    return fit_dynamics(DynamicsConfig(), schema, statistics, dataset, is_held_out(len(episodes))), dataset

@@ -90,12 +90,10 @@ def test_a_chance_that_a_network_varies_at_random_is_levelled(recorded):
         network.laws.columns.tolist().index(SCHEMA.columns + 1 + APPLE),
     )
     logits = predict(network, batch).logits.detach()
-    before, after = (
-        network.odds(batch[0], each)[0][:, head].sigmoid() for each in (logits, network.levelled(batch[0], logits))
-    )
-    assert before.std() > 0.2 * before.mean()
-    assert after.median() == pytest.approx(Orchard().rate, rel=0.15)
-    assert after.std() < 0.1 * after.mean()
+    before, after = (network.odds(batch[0], each)[0][:, head] for each in (logits, network.levelled(batch[0], logits)))
+    assert before.std() > 0.2
+    assert after.sigmoid().median() == pytest.approx(Orchard().rate, rel=0.15)
+    assert after.std() < 0.1
 
 
 def test_gravity_is_found_exactly(dynamics):

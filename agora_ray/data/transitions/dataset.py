@@ -106,7 +106,7 @@ def _select(schema: Schema, recorded: RecordedTick, kept: np.ndarray) -> Recorde
     born = np.repeat(rows, recorded.outcome[:, schema.columns + 1 :].sum(1).astype(int))
     world = (np.cumsum(kept) - 1)[recorded.world[rows]]
     by_world = recorded.timers[kept], recorded.tiles[episodes]
-    by_row = recorded.reported[rows], recorded.outcome[rows], recorded.children[born]
+    by_row = recorded.reported[rows], recorded.values[rows], recorded.outcome[rows], recorded.children[born]
     return RecordedTick(recorded.tick, episodes, take(recorded.rows, rows), world, *by_world, *by_row)
 
 
@@ -134,7 +134,7 @@ def _steer_agents(
     step = points(outcome) - points(rows["values"])
     guessed = agent & ~reported
     rows["move"] = np.where(guessed, step / np.maximum(np.abs(step), 1e-30), rows["move"]) * (rows["steered"] | ~agent)
-    bore = outcome[:, schema.columns + 1 :].any(1) & bool(schema.spec.buttons)
+    bore = np.delete(outcome[:, schema.columns + 1 :], schema.world_kind, 1).any(1) & bool(schema.spec.buttons)
     rows["buttons"] = np.where(guessed, bore, rows["buttons"]) * (rows["steered"] | ~agent)
     rows["aim"] *= ~agent
 

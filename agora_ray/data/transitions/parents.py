@@ -16,6 +16,7 @@ from agora_ray.world.entities.schema import ANGLE, Schema
 from agora_ray.world.entities.trajectory import Trajectory
 
 _CANDIDATES = 8
+_TYPES = 4  # Of parents, for each kind.
 _ROUNDS = 12
 _CELL = 4  # Pixels.
 _WORLD_ODDS = 3  # Neighbours that explain a birth no better than the world does lose it to the world.
@@ -26,31 +27,42 @@ class Lineage(NamedTuple):
 
     parent: np.ndarray  # Its row on the tick before.
     kind: np.ndarray  # Among the statistics' child kinds.
-    row: np.ndarray  # The child's, or -1 for a tile.
+    row: np.ndarray  # The child's, or -1 for a tile. For a respawn, the parent's next.
     place: np.ndarray
 
 
 def find_parents(schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> list[Lineage]:
     gathered = [_candidates(schema, statistics, each) for each in trajectories]
     kind, row, place, parents, types, offsets, facings = map(np.concatenate, zip(*gathered, strict=True))
-    # A type of parent is its kind, and whether it goes on that tick.
-    exposure = sum(np.bincount(_types(each), minlength=2 * schema.world_kind + 2) for each in trajectories)
+    exposure = sum(np.bincount(_types(each), minlength=_TYPES * (schema.world_kind + 1)) for each in trajectories)
     frames = np.stack([offsets, offsets / facings]) / schema.pixel
     chosen = _choose(kind, place / schema.pixel, types, frames, np.asarray(exposure)) if len(kind) else kind
     parent = parents[np.arange(len(kind)), chosen]
     lineages, first = [], 0
     for each, (own, *_) in zip(trajectories, gathered, strict=True):
         births = np.arange(first, first := first + len(own))
+        found = Lineage(parent[births], kind[births], row[births], place[births])
+        found = Lineage(*map(np.concatenate, zip(found, _respawns(schema, statistics, each), strict=True)))
         # Siblings go by their angle from their parent's, so that each of a fan of shots has its own law.
-        turn = np.nan_to_num(each.values[row[births], 2] - each.values[parent[births], 2] + 180) % 360
-        births = births[np.lexsort((turn, kind[births], parent[births]))]
-        lineages.append(Lineage(parent[births], kind[births], row[births], place[births]))
+        turn = np.nan_to_num(each.values[found.row, ANGLE] - each.values[found.parent, ANGLE] + 180) % 360
+        order = np.lexsort((turn, found.kind, found.parent))
+        lineages.append(Lineage(*(column[order] for column in found)))
     return lineages
 
 
+def _respawns(schema: Schema, statistics: Statistics, trajectory: Trajectory) -> Lineage:
+    following, place = trajectory.following, points(trajectory.values)
+    stays = (following >= 0) & (trajectory.kind != schema.world_kind)
+    rows = np.flatnonzero(stays & statistics.respawns(trajectory.kind, place[following] - place))
+    return Lineage(rows, np.full(len(rows), schema.world_kind), following[rows], place[following[rows]])
+
+
 def _types(trajectory: Trajectory) -> np.ndarray:
+    """By row, its kind, whether it holds a button, and whether it goes on that tick."""
     goes = (trajectory.following < 0) & (trajectory.tick < len(trajectory) - 1)
-    return 2 * trajectory.kind.astype(int) + goes
+    types = _TYPES * trajectory.kind.astype(int) + goes
+    types[trajectory.controls["row"][trajectory.controls["buttons"] > 0]] += 2
+    return types
 
 
 def _candidates(schema: Schema, statistics: Statistics, trajectory: Trajectory) -> tuple[np.ndarray, ...]:
@@ -123,5 +135,5 @@ def _choose(
         claims *= rates.sum(1, keepdims=True) / (claims.sum(1, keepdims=True) + 1e-300)
         # A kind has few sources. Or the world would make the shots of a player who has not left the start.
         sparse = np.bincount(sources.ravel(), shares.ravel())[sources] ** (2 * number / _ROUNDS)
-        shares = np.column_stack([_WORLD_ODDS * world / exposure[-2], claims]) * sparse
+        shares = np.column_stack([_WORLD_ODDS * world / exposure[-_TYPES], claims]) * sparse
     return shares.argmax(1)

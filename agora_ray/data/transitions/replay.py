@@ -8,6 +8,7 @@ import numpy as np
 from agora_ray.data.transitions.parents import Lineage
 from agora_ray.data.transitions.statistics import padded
 from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.transitions import is_unseen
 from agora_ray.world.entities.rows import advance, advance_timers, children, first_rows, points
 from agora_ray.world.entities.schema import ANGLE, Schema
 from agora_ray.world.entities.trajectory import CONTROLS, Trajectory, filled
@@ -25,7 +26,8 @@ class RecordedTick(NamedTuple):
     timers: np.ndarray
     tiles: np.ndarray  # By episode, and not by world.
     reported: np.ndarray  # By row, whether its controls were recorded.
-    outcome: np.ndarray  # As in `Transitions`. What goes keeps its values, but for a guess at its place.
+    values: np.ndarray  # On the next tick. What goes keeps its own.
+    outcome: np.ndarray  # As in `Transitions`. The place and angle of what goes or respawns are a guess.
     children: np.ndarray  # [births, columns]: their first values, in the order of their parents and kinds.
 
 
@@ -72,29 +74,33 @@ def replay(
         )
         rows["values"][is_world, : ANGLE + 1] = rows["values"][leader, : ANGLE + 1]
 
+        parents, born = np.searchsorted(now, parent[births]), child_kind[births]
         outcome = np.zeros((len(now), schema.columns + 1 + statistics.child_kinds), np.float32)
-        step = points(values[after]) - points(rows["values"])
+        np.add.at(outcome, (parents, schema.columns + 1 + born), 1)
+        step, gone = points(values[after]) - points(rows["values"]), after < 0
         heading = np.where(np.abs(step) > 0.01 * schema.pixel, np.angle(step, deg=True) % 360, rows["values"][:, ANGLE])
-        new, gone = outcome[:, : schema.columns], after < 0
-        new[:] = filled(schema, kind[now], values[after], heading)
+        new = filled(schema, kind[now], values[after], heading)
         new[gone] = rows["values"][gone]
-        new[gone, :2] += rows["steps"][gone, :1].view(np.float32)
-        new[is_world, :2], new[is_world, ANGLE] = new[leader, :2], rows["values"][leader, ANGLE]
-        outcome[:, schema.columns] = gone
+        outcome[:, : schema.columns], outcome[:, schema.columns] = new, gone
+        guessed = is_unseen(schema, outcome)
+        outcome[guessed, : ANGLE + 1] = rows["values"][guessed, : ANGLE + 1]
+        outcome[guessed, :2] += rows["steps"][guessed, :1].view(np.float32)
+        outcome[is_world, :2], outcome[is_world, ANGLE] = outcome[leader, :2], rows["values"][leader, ANGLE]
+        new[is_world] = outcome[is_world, : schema.columns]
         outcome[is_world, schema.columns] = over[episodes] & (last[episodes] == number + 1)
 
-        parents, born, is_entity = np.searchsorted(now, parent[births]), child_kind[births], child_row[births] >= 0
-        np.add.at(outcome, (parents, schema.columns + 1 + born), 1)
-        first_values = new[parents]
+        is_entity, first_values = born < schema.world_kind, outcome[parents, : schema.columns]
         first_values[:, :2] = child_place[births, None].view(float)
-        entities = child_row[births][is_entity]
-        first_values[is_entity] = filled(schema, kind[entities], values[entities], new[parents[is_entity], ANGLE])
+        first_values[born == schema.world_kind] = new[parents[born == schema.world_kind]]
+        entities, turned = child_row[births][is_entity], outcome[parents[is_entity], ANGLE]
+        first_values[is_entity] = filled(schema, kind[entities], values[entities], turned)
         reported = controls["row"][now] > 0
-        yield RecordedTick(number, episodes, rows, world, timers[episodes], tiles, reported, outcome, first_values)
+        yield RecordedTick(number, episodes, rows, world, timers[episodes], tiles, reported, new, outcome, first_values)
 
         if number + 1 == last.max():
             return
         rows = opaque(rows).copy().view(schema.row)
+        new = np.where(gone[:, None], outcome[:, : schema.columns], new)  # A child remembers its parent's last step.
         advance(schema, rows, new, np.any(outcome[:, schema.columns + 1 :], axis=1), statistics.teleport)
         newborn = children(
             schema, take(rows, parents[is_entity]), kind[entities], ids[entities], first_values[is_entity]

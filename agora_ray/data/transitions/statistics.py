@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agora_ray.data.transitions.wraps import fit_wraps
 from agora_ray.errors import AgoraError
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.tiles import DIRECTIONS, is_solid, tiles_at
@@ -69,8 +70,10 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
     teleport = np.maximum(3 * fastest, schema.body)
     neighbours = np.clip([max(each.counts.max() for each in trajectories) - 2], 2, _NEIGHBOURS)
     walls = _walls(schema, trajectories, stride)
-    new_tiles, unfitted = _new_tiles(schema, trajectories), (np.zeros((0, 2), int), np.zeros(len(speed), bool))
-    return Statistics(speed, teleport, least, most, floor, ceiling, *walls, *new_tiles, neighbours, *unfitted)
+    wraps = fit_wraps(schema, trajectories, teleport, least[:, :2], most[:, :2])
+    measured = speed, teleport, *wraps, least, most, floor, ceiling, *walls, *_new_tiles(schema, trajectories)
+    nothing = np.zeros(kinds)
+    return Statistics(*measured, neighbours, np.zeros((0, 2), int), nothing > 0, *[nothing] * 4)
 
 
 def _walls(schema: Schema, trajectories: Sequence[Trajectory], stride: int) -> tuple[np.ndarray, np.ndarray]:

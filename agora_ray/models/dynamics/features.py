@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agora_ray.models.dynamics.hits import FAR, POSES, HitShapes, HitTester, pose_of, steps_of
+from agora_ray.models.dynamics.hits import FAR, POSES, HitShapes, HitTester, angles_of, pose_of, steps_of
 from agora_ray.models.dynamics.phases import Phase, known_move
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import TERMS, UNITS, law_terms
 from agora_ray.models.dynamics.transitions import Queries, Transitions
 from agora_ray.models.dynamics.vectors import as_pairs, direction, unit
-from agora_ray.world.entities.rows import points, pressed
+from agora_ray.world.entities.rows import points, pressed, wrapped
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, FRAME, HEALTH, MODE, Schema
 from agora_ray.world.records import take
 from agora_ray.world.state import LONG_AGO
@@ -40,6 +40,8 @@ class Inputs(NamedTuple):
     # body, of its reach, of each of those on the neighbour, and of the neighbour's body on an older entity.
     pair_gaps: np.ndarray
     pair_vectors: np.ndarray  # [pairs, vectors, 2]: along which a neighbour may push. Only for motion.
+    # [pairs, 4]: least for the first neighbour, the nearest, the one that is faced, and the one in the way. For trees.
+    pair_ranks: np.ndarray
 
 
 def bucket(counts: np.ndarray) -> np.ndarray:
@@ -96,7 +98,7 @@ class Featurizer:
             undecided = (rows["kind"] == self._schema.world_kind) & (phase == Phase.WORLD)
             after[undecided, ATTRIBUTES:] = values[undecided, ATTRIBUTES:]
             return after
-        values[..., ANGLE] += rows["changes"][..., ANGLE]
+        values[..., ANGLE] = angles_of(rows, batch.outcome[index, : ANGLE + 1] if phase > Phase.TURNING else None)
         if phase == Phase.MOTION:
             values[..., :2] += as_pairs(self._statistics.likely_step(rows["kind"], rows["steps"])[..., None])
         else:
@@ -140,6 +142,7 @@ class Featurizer:
             statistics.teleports(kind[:, None], step),
             as_pairs(np.concatenate([facing, move / facing], 1)),
             np.tanh(rows["changes"][:, ANGLE:]),
+            np.tanh(wrapped(after[:, ANGLE, None] - before[:, ANGLE, None])),
             controls,
             np.tanh(4 * controls[:, :4]),
             np.abs(controls[:, :2]),
@@ -153,6 +156,9 @@ class Featurizer:
             _log(timers),
             2 * (timers[:, statistics.delays[:, 0]] == statistics.delays[:, 1]),
         ]
+        if phase in (Phase.REMOVAL, Phase.EFFECTS):
+            contacts = self.hits.contacts(batch, True)
+            dense.append(np.tanh(np.column_stack([contacts.threats[index], contacts.unopposed[index]]) / 2.0))
         if phase > Phase.REMOVAL:
             dense.append(batch.outcome[index, self._goes, None] * (kind != schema.world_kind)[:, None])
         if schema.spec.tiles:
@@ -167,7 +173,16 @@ class Featurizer:
         cycles = np.stack([rows["age"], rows["since_change"][:, MODE]], 1) % _CYCLE
         # These are already below `BUCKETS`, but only the first `_EXACT` would stay exact, so they go in two parts.
         amounts = np.rint(np.column_stack([after[:, HEALTH:] - statistics.low[kind, HEALTH:].clip(max=0), blocks]))
-        tokens = [kind[:, None], after[:, [MODE, FRAME]], amounts, timers, cycles % 12, cycles % 20]
+        first_held = np.column_stack([np.zeros(len(rows), bool), held]).argmax(1)  # Many games take one at a time.
+        tokens = [
+            kind[:, None],
+            after[:, [MODE, FRAME]],
+            first_held[:, None],
+            amounts,
+            timers,
+            cycles % 12,
+            cycles % 20,
+        ]
         return dense, tokens
 
     def _context(self, phase: Phase, batch: Transitions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -223,12 +238,14 @@ class Featurizer:
             np.tanh(nearest / 8),
             teleports.reshape(worlds, -1),
             np.tanh(np.add.reduceat(changes, first)),
+            np.tanh(np.add.reduceat((after[:, MODE, None] - rows["values"][:, MODE, None]) * players, first)),
             np.tanh(np.add.reduceat(after[:, self._goes + 1 :] * entity[:, None], first) / 2),
             np.tanh(np.minimum.reduceat(np.concatenate([above_low, below_high], 1), first)),
         ]
 
     def _neighbours(self, phase: Phase, batch: Transitions, index: np.ndarray) -> tuple[np.ndarray, ...]:
         pair_rows, slot = np.nonzero(batch.neighbours[index] >= 0)
+        order = slot
         schema, other_index = self._schema, batch.neighbours[index[pair_rows], slot]
         seer = own_index = index[pair_rows]
         if phase in (Phase.WORLD, Phase.ENDING):
@@ -256,6 +273,8 @@ class Featurizer:
         near = np.stack(gaps, -1) / schema.body
         lengths = np.abs(np.stack([next_gap, gap, last_gap], -1))
         reach = schema.half_size.mean(1)
+        touching = reach[own["kind"]] + reach[other["kind"]]
+        apart = (lengths[:, 0] - touching) / schema.body
         velocities = np.stack([own_step, other_step, other_steps[..., 1], (other_step - own_step) * normal.conj()], -1)
         flags = [
             batch.parent[own_index] == other_index,
@@ -273,7 +292,7 @@ class Featurizer:
             np.clip((amounts - self._middle[shown]) / self._half_range[shown], -2, 2) * (shown[1] != HEALTH),
             (amounts <= self._statistics.low[shown]) * (shown[1] != HEALTH),
             2 * np.tanh(as_pairs(near) / 2),
-            np.tanh((lengths - (reach[own["kind"]] + reach[other["kind"]])[..., None]) / schema.body * 4),
+            np.tanh((lengths - touching[:, None]) / schema.body * 4),
             np.tanh(lengths[..., :1] / schema.body / 8),
             as_pairs(np.stack([normal, other_facing, other_facing / own_facing, other["move"] * is_player], -1)),
             2 * np.tanh(as_pairs(velocities) / self._speed / 2),
@@ -292,7 +311,7 @@ class Featurizer:
             parts = (moving[..., None] * normals[..., None, :2].conj()).real * normals[..., None, :2]
             pushes = [normals * self._speed, moving[..., 2:], gap[..., None] / 4, parts[..., 0], parts[..., 1]]
             vectors = np.concatenate(pushes, -1) * (lengths[..., 1:2] < 4 * schema.body)
-        known, moved = phase != Phase.MOTION, self.hits.shapes.moved[own["kind"], other["kind"], 0]
+        known, moved = phase > Phase.TURNING, self.hits.shapes.moved[own["kind"], other["kind"], 0]
         met = gap - moved[:, 0] * steps_of(self._statistics, own, own_after if known else None)
         met += moved[:, 1] * steps_of(self._statistics, other, other_after if known else None)
         contacts = self.hits.contacts(batch, known)
@@ -311,4 +330,5 @@ class Featurizer:
             tokens,
             pair_gaps,
             as_pairs(vectors).reshape(*vectors.shape, 2),
+            np.stack([order, apart, np.abs(near[:, 4] - 1), np.abs(near[:, 6])], 1).round(4),
         )

@@ -19,6 +19,7 @@ POSES = 64  # Modes and frames share this many shapes and embeddings.
 SIDES = 8
 FAR = 32  # Pixels. No distance is given as more.
 BODY, REACH = range(2)
+CIRCUMSTANCES = 128, 128, 128, 128, 32, 2  # Kinds, modes, parts, and whether a button was held.
 _DOUBT = 8  # Pixels by which a shape may seem to have missed what it hit.
 _TURN = 2 * math.pi / SIDES
 NORMALS = direction(np.arange(SIDES) * 360 / SIDES)
@@ -33,6 +34,10 @@ class HitShapes:
     """
 
     octagons: np.ndarray  # [kinds, POSES + buttons, SIDES]: how many pixels out each side lies.
+    # Like `octagons`: how much further at 45° than upright, as when a game measures from the box around a picture.
+    swell: np.ndarray
+    cooldown: np.ndarray  # [kinds, buttons]: the fewest ticks since its last child at which a button has made one.
+    harmless: np.ndarray  # The `circumstances` in which a part touches without hitting.
     hits: np.ndarray  # bool [kinds, kinds, parts]: whether the second's part hits the first.
     # [kinds, kinds, parts, 2]: whether each has made its step when the game tests them.
     moved: np.ndarray
@@ -47,6 +52,7 @@ class Geometry(NamedTuple):
     octagons: np.ndarray  # [pairs, 2]: each one's, among all kinds'.
     vectors: np.ndarray  # [pairs, 3, 4]: the gap and each one's step, in the first's picture and then the second's.
     turn: np.ndarray  # Radians from the first's picture to the second's.
+    slant: np.ndarray  # [pairs, 2]: from -1/2 for a reach that is upright to 1/2 at 45°. For a body, 0.
 
 
 class Contacts(NamedTuple):
@@ -54,6 +60,7 @@ class Contacts(NamedTuple):
 
     distances: np.ndarray  # [rows, neighbours, 2]
     threats: np.ndarray  # [rows, 2]: the least of those to a neighbour that hits it.
+    unopposed: np.ndarray  # The least to a body that hits it, and is not itself hit by anything else.
     first_victim: np.ndarray  # The least id among those that its body hits now. Games often stop at the first.
 
 
@@ -77,31 +84,46 @@ def separation(octagons: Tensor, moved: Tensor, axes: Tensor, vectors: Tensor, t
 
 
 def steps_of(statistics: Statistics, rows: np.ndarray, after: np.ndarray | None) -> np.ndarray:
-    """To their values `after` the move, or else a guess. What teleports was hit, if at all, where it was heading."""
-    likely = statistics.likely_step(rows["kind"], rows["steps"])
+    """To their values `after` the move, or else a guess."""
     if after is None:
-        return likely
-    step = points(after) - points(rows["values"])
-    return np.where(statistics.teleports(rows["kind"], step), likely, step)
+        return statistics.likely_step(rows["kind"], rows["steps"])
+    return points(after) - points(rows["values"])
 
 
-def held_parts(schema: Schema, batch: Transitions, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+def angles_of(rows: np.ndarray, after: np.ndarray | None) -> np.ndarray:
+    """As `steps_of`."""
+    if after is None:
+        return (rows["values"][..., ANGLE].astype(float) + rows["changes"][..., ANGLE]) % 360
+    return after[..., ANGLE].astype(float)
+
+
+def held_parts(
+    schema: Schema, cooldown: np.ndarray, batch: Transitions, own: np.ndarray, other: np.ndarray
+) -> np.ndarray:
     """bool [pairs, parts]: those with which one row may hit another. A button does not reach what it has just made."""
-    just_made = (batch.parent[own] == other) & (batch.rows["age"][own] < schema.spec.tick_rate)
-    buttons = batch.rows["buttons"][other] * (schema.is_player[batch.rows["kind"][other]] & ~just_made)
-    return np.column_stack([np.ones(len(own), bool), pressed(schema, buttons)])
+    rows, kind = batch.rows, batch.rows["kind"][other]
+    just_made = (batch.parent[own] == other) & (rows["age"][own] < schema.spec.tick_rate)
+    held = pressed(schema, rows["buttons"][other] * (schema.is_player[kind] & ~just_made))
+    return np.column_stack([np.ones(len(own), bool), held & (rows["since_child"][other, None] >= cooldown[kind])])
 
 
-def geometry(schema: Schema, pairs: np.ndarray, steps: np.ndarray, part: np.ndarray) -> Geometry:
+def circumstances(pairs: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """A number for the kinds and modes of `pairs` of rows, the part, and whether its button was held before."""
+    was_held = (pairs["last_buttons"][:, 1].astype(int) << 1) >> part & 1
+    facts = *pairs["kind"].T, *pairs["values"][..., MODE].T.astype(int), part, was_held
+    return np.ravel_multi_index(facts, CIRCUMSTANCES, mode="clip")
+
+
+def geometry(schema: Schema, pairs: np.ndarray, steps: np.ndarray, angles: np.ndarray, part: np.ndarray) -> Geometry:
     """`pairs` [pairs, 2] are the rows of one that may be hit, and of one whose `part` may hit it."""
     kind, values = pairs["kind"].astype(np.intp), pairs["values"]
     is_reach = (part > 0)[:, None] & (False, True)
-    rotates = np.array([*(each.rotates for each in schema.kinds), False])[kind]
-    angle = (values[..., ANGLE] + pairs["changes"][..., ANGLE] * ~is_reach) * (rotates | is_reach)
+    angle = np.where(is_reach, values[..., ANGLE], angles * schema.rotates[kind])
     turns, places = direction(angle), points(values)
     vectors = np.column_stack([places[:, 1] - places[:, 0], steps])[..., None] / (turns * (1, -1))[:, None]
     shape = kind * (POSES + len(schema.spec.buttons)) + np.where(is_reach, POSES + part[:, None] - 1, pose_of(values))
-    return Geometry(shape, as_pairs(vectors) / schema.pixel, np.angle(turns[:, 1] / turns[:, 0]))
+    slant = ((np.abs(turns.real) + np.abs(turns.imag) - 1) / (math.sqrt(2) - 1) - 0.5) * is_reach
+    return Geometry(shape, as_pairs(vectors) / schema.pixel, np.angle(turns[:, 1] / turns[:, 0]), slant)
 
 
 class HitTester:
@@ -133,14 +155,15 @@ class HitTester:
             kind = batch.rows["kind"]
             gone = np.flatnonzero((batch.outcome[:, self._schema.columns] > 0) & (kind != self._schema.world_kind))
             near, distances = batch.neighbours[gone], self.contacts(batch, True).distances[gone].astype(float)
-            bodies = np.where(self.shapes.hits[kind[gone, None], kind[near], 0], distances[..., BODY], FAR)
-            found, column = np.flatnonzero(bodies.min(1) < _DOUBT), kind[gone] % kinds
-            hitter = near[found, bodies[found].argmin(1)]
-            is_own = self._schema.is_player[kind[hitter]] | (batch.parent[hitter] < 0)
+            distances[..., BODY][~self.shapes.hits[kind[gone, None], kind[near], 0]] = FAR
+            is_own = self._schema.is_player[kind[near]] | (batch.parent[near] < 0)
+            owner = np.where(is_own, near, batch.parent[near])
+            # Of several that touch it, the game is taken to test the oldest first.
+            claims = np.where(distances < 0, batch.rows["id"][owner, None] - 2.0**32, distances)
+            found, slot, part = np.nonzero((claims == claims.min((1, 2), keepdims=True)) & (claims < _DOUBT))
+            once = np.diff(found, prepend=-1) > 0
             batch.cache["victims"] = victims = np.zeros((len(kind), 2, kinds), np.uint8)
-            np.add.at(victims[:, BODY], (np.where(is_own, hitter, batch.parent[hitter]), column[found]), 1)
-            found, slot = np.nonzero((distances[..., REACH] < _DOUBT) & (bodies.min(1, keepdims=True) >= 0))
-            np.add.at(victims[:, REACH], (near[found, slot], column[found]), 1)
+            np.add.at(victims, (owner[found, slot][once], part[once], kind[gone[found[once]]] % kinds), 1)
         return batch.cache["victims"]
 
     def _measure(self, batch: Transitions, known: bool, index: np.ndarray, distances: np.ndarray) -> Contacts:
@@ -155,7 +178,11 @@ class HitTester:
         np.minimum.at(threats, (row, part), found := distances[row, slot, part].astype(np.float32))
         touches = (part == BODY) & (found < 0)
         np.minimum.at(first_victim, other[touches], batch.rows["id"][row[touches]])
-        return Contacts(distances, threats, first_victim)
+        mutual = self.shapes.hits[kind[other], kind[row], 0] & touches
+        is_free = (np.bincount(row[found < 0], minlength=len(kind))[other] <= mutual) & (part == BODY)
+        unopposed = np.full(len(kind), FAR, np.float32)
+        np.minimum.at(unopposed, row[is_free], found[is_free])
+        return Contacts(distances, threats, unopposed, first_victim)
 
     def _fill(self, batch: Transitions, known: bool, index: np.ndarray, distances: np.ndarray) -> None:
         kind, shapes, near = batch.rows["kind"], self.shapes, batch.neighbours[index]
@@ -163,15 +190,23 @@ class HitTester:
         row, slot = np.nonzero((near >= 0) & self._tested[kind[index, None], kind[near]].any(-1))
         pairs = np.stack([index[row], near[row, slot]], 1)
         rows = take(batch.rows, pairs)
-        steps = steps_of(self._statistics, rows, batch.outcome[pairs, :2] if known else None)
+        after = batch.outcome[pairs, : ANGLE + 1] if known else None
+        steps = steps_of(self._statistics, rows, after)
         places = points(rows["values"])
         close = np.abs(places[:, 1] - places[:, 0]) < (self._radius[kind[pairs]] + np.abs(steps)).sum(1)
-        tested = self._tested[*kind[pairs].T] & held_parts(self._schema, batch, *pairs.T) & close[:, None]
+        tested = (
+            self._tested[*kind[pairs].T] & held_parts(self._schema, shapes.cooldown, batch, *pairs.T) & close[:, None]
+        )
         pair, part = np.nonzero(tested)
+        is_harmless = np.isin(circumstances(take(rows, pair), part), shapes.harmless, kind="sort")
+        pair, part = pair[~is_harmless], part[~is_harmless]
         if not len(pair):
             return
-        octagons, *placed = geometry(self._schema, take(rows, pair), steps[pair], part)
+        shape, *placed, slant = geometry(
+            self._schema, take(rows, pair), steps[pair], angles_of(rows, after)[pair], part
+        )
         relation = *kind[pairs[pair]].T, part
-        arrays = shapes.octagons.reshape(-1, SIDES)[octagons], shapes.moved[relation], shapes.axes[relation], *placed
+        octagons = shapes.octagons.reshape(-1, SIDES)[shape] + shapes.swell.reshape(-1, SIDES)[shape] * slant[..., None]
+        arrays = octagons, shapes.moved[relation], shapes.axes[relation], *placed
         found = separation(*map(torch.from_numpy, arrays)).numpy().astype(distances.dtype)
         np.minimum.at(distances, (pairs[pair, 0], slot[pair], part.clip(max=REACH)), found)

@@ -5,6 +5,7 @@ exact. Where none fits, the network gives a mixture of logistic distributions.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,11 @@ class Laws:
     @property
     def count(self) -> int:
         return self.coefficients.shape[2]
+
+    @cached_property
+    def chosen(self) -> np.ndarray:
+        """bool [groups, heads]: where there is more than one law, or a law and the mixture."""
+        return (self.prior[..., : self.count + 1] > 0).sum(-1) > 1
 
     def changes(self, terms: np.ndarray) -> np.ndarray:
         """From terms [rows, heads, TERMS], what each law would do [rows, heads, laws]."""

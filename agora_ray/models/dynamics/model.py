@@ -17,13 +17,17 @@ from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import ANCHOR
 from agora_ray.models.dynamics.tiles import DIRECTIONS, is_solid, room, tiles_at
 from agora_ray.models.dynamics.transitions import Queries, Transitions, sense
+from agora_ray.models.dynamics.trees import Trees
+from agora_ray.models.dynamics.wraps import wrapped_places
 from agora_ray.world.entities.engine import Births, TickOutcome
 from agora_ray.world.entities.rows import points, wrapped
 from agora_ray.world.entities.schema import ANGLE, Schema, X, Y
 from agora_ray.world.rng import Purpose, draw
 
 _FITTED = "fitted."
+_BY_PHASE = {"laws": Laws, "ranges": Ranges, "trees": Trees}
 _TAIL = 0.01  # Of each component, which is never drawn.
+_HOLD_UPS = 3  # One that waits may hold up the next.
 _ATTEMPTS = 8  # To find a place for a child.
 
 
@@ -56,7 +60,7 @@ class Dynamics(nn.Module):
         schema: Schema,
         statistics: Statistics,
         shapes: HitShapes,
-        fitted: list[tuple[Laws, Ranges]],
+        fitted: list[tuple[Laws, Ranges, Trees]],
     ) -> None:
         super().__init__()
         self.config, self.schema, self.statistics = config, schema, statistics
@@ -69,15 +73,19 @@ class Dynamics(nn.Module):
         """The tables that are not weights, as a bundle stores them."""
         tables: dict[str, Any] = {"statistics": self.statistics, "shapes": self.featurizer.hits.shapes}
         for index, network in enumerate(self.phases):
-            tables |= {f"laws.{index}": network.laws, f"ranges.{index}": network.ranges}
-        return {f"{_FITTED}{name}.{key}": array for name, each in tables.items() for key, array in vars(each).items()}
+            tables |= {f"{name}.{index}": getattr(network, name) for name in _BY_PHASE}
+        return {
+            f"{_FITTED}{name}.{field.name}": getattr(each, field.name)
+            for name, each in tables.items()
+            for field in dataclasses.fields(each)
+        }
 
     @classmethod
     def from_tensors(cls, config: DynamicsConfig, schema: Schema, tensors: Mapping[str, np.ndarray]) -> "Dynamics":
         def table(shape: Any, name: str) -> Any:
             return shape(*(tensors[f"{_FITTED}{name}.{field.name}"] for field in dataclasses.fields(shape)))
 
-        fitted = [(table(Laws, f"laws.{phase.value}"), table(Ranges, f"ranges.{phase.value}")) for phase in Phase]
+        fitted: Any = [[table(shape, f"{name}.{phase.value}") for name, shape in _BY_PHASE.items()] for phase in Phase]
         dynamics = cls(config, schema, table(Statistics, "statistics"), table(HitShapes, "shapes"), fitted)
         weights = {key: torch.tensor(array) for key, array in tensors.items() if not key.startswith(_FITTED)}
         dynamics.load_state_dict(weights)
@@ -92,8 +100,11 @@ class Dynamics(nn.Module):
         outcome, kind, own = batch.outcome, rows["kind"], batch.world_rows
         entities = Queries(np.flatnonzero(kind != schema.world_kind))
         self._fill(Phase.MOTION, batch, entities, keys)
+        self.wrap(batch, entities.index)
         values, goes, asked = outcome[:, : schema.columns], outcome[:, schema.columns], points(outcome)
         self.keep_in_bounds(batch, entities.index)
+        self._keep_apart(batch, entities.index)
+        self._fill(Phase.TURNING, batch, entities, keys)
         self._fill(Phase.REMOVAL, batch, entities, keys)
         self._keep_out_of_walls(batch, entities.index[goes[entities.index] == 0], tiles)
         corrected = entities.index[np.abs(points(outcome) - asked)[entities.index] > schema.pixel]
@@ -103,7 +114,9 @@ class Dynamics(nn.Module):
         self._fill(Phase.WORLD, batch, Queries(own), keys)
         self._clamp(values, kind)
         self._fill(Phase.ENDING, batch, Queries(own), keys)
-        births, tile_changes = self._births(batch, tiles, keys)
+        births, respawns, tile_changes = self._births(batch, tiles, keys)
+        values = values.copy()
+        values[respawns.parent, : ANGLE + 1] = respawns.values[:, : ANGLE + 1]
         bore = np.any(outcome[:, schema.columns + 1 :], axis=1)
         return TickOutcome(values, goes > 0, bore, births, tile_changes, corrected)
 
@@ -117,15 +130,15 @@ class Dynamics(nn.Module):
         by_law = laws.changes(terms)
         change = np.take_along_axis(by_law, laws.prior[..., : laws.count].argmax(-1)[group, :, None], -1)[..., 0]
         if len(asked := np.flatnonzero(network.varied[group])):
-            tensors = network.tensors(group[asked], self.featurizer.inputs(phase, batch, queries.take(asked)))
+            inputs = self.featurizer.inputs(phase, batch, queries.take(asked))
+            tensors, by_tree = network.tensors(group[asked], inputs), network.trees.predict(group[asked], inputs)
             encoded, mixed_terms = network.encode(*tensors), network.tensor(terms[asked][:, network.mixed])
 
             def choose(x_change: np.ndarray | None) -> np.ndarray:
                 known = None if x_change is None else network.tensor(x_change)
                 predicted = network.decode(tensors[0], encoded, mixed_terms, known)
-                logits = network.levelled(tensors[0], predicted.logits)
-                relative = (logits - logits.amax(-1, keepdim=True)).exp()
-                chances = (relative * is_kept(relative, network.thresholds[tensors[0]])).cpu().numpy().cumsum(-1)
+                blended = network.chances(tensors[0], predicted.logits, network.tensor(by_tree))
+                chances = (blended * is_kept(blended, network.thresholds[tensors[0]])).cpu().numpy().cumsum(-1)
                 chosen = (chances < noise[asked, :, :1] * chances[..., -1:]).sum(-1, keepdims=True)
                 tail = np.clip(noise[asked][:, network.mixed, 1:], _TAIL, 1 - _TAIL)
                 drawn = np.zeros((*chosen.shape[:2], COMPONENTS))
@@ -139,11 +152,29 @@ class Dynamics(nn.Module):
             change[asked] = choose(choose(None)[:, 0] if network.chained else None)
         return laws.settle(group, before + change)
 
+    def wrap(self, batch: Transitions, index: np.ndarray) -> None:
+        if len(index := index[self.statistics.wrap[batch.rows["kind"][index]].any(1)]):
+            moves = batch.rows["kind"][index], batch.rows["values"][index], batch.outcome[index, :2]
+            batch.outcome[index, :2] = wrapped_places(self.schema, self.statistics.wrap_rules, *moves)
+
     def keep_in_bounds(self, batch: Transitions, index: np.ndarray) -> None:
         """Holds new places to where their kinds have been seen to stop."""
         kind, statistics = batch.rows["kind"][index], self.statistics
         bounds = statistics.floor[kind, :2], statistics.ceiling[kind, :2]
         batch.outcome[index, :2] = np.clip(batch.outcome[index, :2], *bounds)
+
+    def _keep_apart(self, batch: Transitions, index: np.ndarray) -> None:
+        """Steps are drawn at once, so two bodies that never overlap may take the same place. The later row waits."""
+        kind, before, after = batch.rows["kind"], batch.rows["values"][:, :2], batch.outcome[:, :2]
+        near = batch.neighbours[index]
+        row, slot = np.nonzero(self.statistics.spacing[kind[index, None], kind[near]] * (near >= 0))
+        own, other = index[row], near[row, slot]
+        least = np.minimum(self.statistics.spacing[kind[own], kind[other]], np.abs(before[own] - before[other]).max(1))
+        for _ in range(_HOLD_UPS * bool(len(own))):
+            moved = (after != before).any(1)
+            yields = moved[own] & (~moved[other] | (own > other))
+            waits = own[yields & (np.abs(after[own] - after[other]).max(1) < least - 0.1 * self.schema.pixel)]
+            after[waits] = before[waits]
 
     def _keep_out_of_walls(self, batch: Transitions, index: np.ndarray, tiles: np.ndarray) -> None:
         """What has always gone at a wall goes, if the network missed that. The rest are held back."""
@@ -188,15 +219,16 @@ class Dynamics(nn.Module):
         floor, ceiling = self.statistics.floor[kind, Y + 1 :], self.statistics.ceiling[kind, Y + 1 :]
         values[:, Y + 1 :] = np.clip(values[:, Y + 1 :], floor, ceiling)
 
-    def _births(self, batch: Transitions, tiles: np.ndarray, keys: np.ndarray) -> tuple[Births, np.ndarray]:
+    def _births(self, batch: Transitions, tiles: np.ndarray, keys: np.ndarray) -> tuple[Births, Births, np.ndarray]:
+        """The new entities, where those that respawn are put, and the changes of tiles."""
         schema, statistics, laws = self.schema, self.statistics, self.phases[Phase.BIRTHS].laws
         counts = np.clip(batch.outcome[:, schema.columns + 1 :], 0, 255)
         queries = self._known(Phase.BIRTHS, batch, birth_queries(counts))
         child = queries.child
         assert child is not None
         values, world = batch.outcome[queries.index, : schema.columns], batch.world[queries.index]
-        is_tile = child > schema.world_kind
-        kind = np.where(is_tile, schema.world_kind, child)
+        is_tile, is_respawn = child > schema.world_kind, child == schema.world_kind
+        kind = np.where(is_respawn, batch.rows["kind"][queries.index], child.clip(max=schema.world_kind))
         rank = np.arange(len(kind)) - np.searchsorted(queries.index, queries.index)
         rank *= laws.coefficients[:, ANCHOR].any()  # Or none depends on another, and all are drawn at once.
         placed = ~is_tile
@@ -213,7 +245,10 @@ class Dynamics(nn.Module):
             placed[pending] = False
         values[placed] = np.clip(values[placed], statistics.floor[kind[placed]], statistics.ceiling[kind[placed]])
         changes = self._tile_changes(tiles, world[is_tile], child[is_tile], points(values[is_tile]))
-        return Births(queries.index[placed], kind[placed], values[placed]), changes
+        born, respawned = (
+            Births(queries.index[own], kind[own], values[own]) for own in (placed & ~is_respawn, placed & is_respawn)
+        )
+        return born, respawned, changes
 
     def _misplaced(self, tiles: np.ndarray, world: np.ndarray, kind: np.ndarray, place: np.ndarray) -> np.ndarray:
         statistics, margin = self.statistics, self.statistics.speed[kind, None]
@@ -238,10 +273,10 @@ class Dynamics(nn.Module):
         return np.array([(*cell, tile) for cell, tile in changes.items()], int).reshape(-1, 5)
 
 
-def is_kept(relative: torch.Tensor, thresholds: torch.Tensor) -> torch.Tensor:
-    """Which outcomes may be drawn, given each one's chance over the likeliest's. A mixture counts as one outcome."""
-    merged = torch.cat([relative[..., :-COMPONENTS], relative[..., -COMPONENTS:].sum(-1, keepdim=True)], -1)
+def is_kept(chances: torch.Tensor, thresholds: torch.Tensor) -> torch.Tensor:
+    """Which outcomes may be drawn. A mixture counts as one outcome."""
+    merged = torch.cat([chances[..., :-COMPONENTS], chances[..., -COMPONENTS:].sum(-1, keepdim=True)], -1)
     kept = merged >= merged.amax(-1, keepdim=True) * thresholds[..., : merged.shape[-1]]
-    components = relative[..., -COMPONENTS:]
+    components = chances[..., -COMPONENTS:]
     likely = components >= 0.02 * components.amax(-1, keepdim=True)
     return torch.cat([kept[..., :-1], kept[..., -1:] & likely], -1)

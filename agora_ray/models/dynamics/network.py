@@ -14,6 +14,7 @@ from agora_ray.models.dynamics.features import BUCKETS, Inputs
 from agora_ray.models.dynamics.hits import POSES
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
 from agora_ray.models.dynamics.terms import ABSOLUTE, ANCHOR, LAST, LENGTHS, ONE, TERMS, UNITS
+from agora_ray.models.dynamics.trees import Trees
 from agora_ray.world.entities.schema import ANGLE, Schema, X
 
 _TILE_WIDTH = 4
@@ -60,11 +61,12 @@ class PhaseNetwork(nn.Module):
     log_prior: Tensor
     thresholds: Tensor
     plateaus: Tensor
+    trust: Tensor
     scales: Tensor
 
-    def __init__(self, config: DynamicsConfig, schema: Schema, laws: Laws, ranges: Ranges) -> None:
+    def __init__(self, config: DynamicsConfig, schema: Schema, laws: Laws, ranges: Ranges, trees: Trees) -> None:
         super().__init__()
-        self.laws, self.ranges = laws, ranges
+        self.laws, self.ranges, self.trees = laws, ranges, trees
         width, pair_width, kinds = config.width, config.pair_width, schema.world_kind + 1
         groups, heads, outcomes = laws.prior.shape
         probes, layers, vectors = ranges.sizes.tolist()
@@ -72,6 +74,7 @@ class PhaseNetwork(nn.Module):
         self.chained = bool(heads) and laws.columns[0] == X  # The other heads know what became of x.
         # The rest always follow one law, and need no network.
         self.varied = ((laws.prior > 0).sum(-1) > 1).any(-1)
+        self.trained = ((laws.chosen & ~trees.settled) | (laws.prior[..., -1] > 0)).any(-1)
 
         self.group = nn.Embedding(groups, width)
         self.tokens = nn.EmbeddingBag(len(ranges.tokens) * BUCKETS + 1, config.token_width, mode="sum")
@@ -112,7 +115,9 @@ class PhaseNetwork(nn.Module):
         scales = np.stack([laws.scale, laws.low, laws.high, laws.tolerance], -1)
         self.register_buffer("scales", torch.tensor(scales, dtype=torch.float32), persistent=False)
         # An outcome is drawn only if it is at least this likely, relative to the likeliest. See `calibrate`.
-        self.register_buffer("thresholds", torch.zeros(laws.prior.shape))
+        self.register_buffer("thresholds", torch.zeros(laws.prior.shape) + torch.tensor(trees.settled)[..., None])
+        # By group and head, the share of the chances that the tree gives.
+        self.register_buffer("trust", torch.tensor(trees.roots.any(-1), dtype=torch.float32))
         # By group and head, a knee, a slope below it and a level above it, in log odds. A slope of 0 means none.
         self.register_buffer("plateaus", torch.zeros(groups, heads, 3))
 
@@ -124,7 +129,8 @@ class PhaseNetwork(nn.Module):
     def tensors(self, group: np.ndarray, inputs: Inputs) -> list[Tensor]:
         """The arguments of `encode`."""
         inputs = self.ranges.narrow(group, inputs)
-        return list(map(self.tensor, (group, *inputs._replace(tiles=inputs.tiles + self._tile_offsets))))
+        *arrays, _ranks = inputs._replace(tiles=inputs.tiles + self._tile_offsets)
+        return list(map(self.tensor, (group, *arrays)))
 
     def encode(self, group: Tensor, *arrays: Tensor) -> tuple[Tensor, Tensor]:
         """The hidden state [rows, width], and how the neighbours push [rows, 2]."""
@@ -187,6 +193,12 @@ class PhaseNetwork(nn.Module):
         mean = torch.cat([change, place + terms[..., ABSOLUTE, None]], -1)
         sizes = torch.cat([scale.expand(-1, -1, _HALF) / 3, span.expand(-1, -1, _HALF) / 12], -1)
         return Prediction(logits + self.log_prior[group], mean, sizes * log_spread.exp() + tolerance / 2)
+
+    def chances(self, group: Tensor, logits: Tensor, by_tree: Tensor, trust: Tensor | None = None) -> Tensor:
+        """The network's and the trees', blended. Only the network can choose among a mixture's components."""
+        by_tree = torch.cat([by_tree[..., :-1], by_tree[..., -1:] * logits[..., -COMPONENTS:].softmax(-1)], -1)
+        share = (self.trust if trust is None else trust)[group, :, None]
+        return torch.lerp(self.levelled(group, logits).softmax(-1), by_tree, share)
 
     def levelled(self, group: Tensor, logits: Tensor) -> Tensor:
         """Logits whose odds against the usual outcome level off, where that fits held-out episodes better."""

@@ -9,11 +9,12 @@ from agora_ray.world.entities.schema import Schema
 
 class Phase(IntEnum):
     MOTION = 0
-    REMOVAL = 1
-    EFFECTS = 2  # On an entity's angle, pose and attributes, and how many children it has.
-    WORLD = 3
-    ENDING = 4
-    BIRTHS = 5  # Each child's first values.
+    TURNING = 1
+    REMOVAL = 2
+    EFFECTS = 3  # On an entity's pose and attributes, and how many children it has.
+    WORLD = 4
+    ENDING = 5
+    BIRTHS = 6  # Each child's first values.
 
 
 def known_move(schema: Schema, phase: Phase, rows: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _JOLT = 0.2  # Of a fast step.
+WRAP_SHARE = 0.8  # Of the way across.
 
 
 @dataclass(frozen=True)
@@ -13,19 +14,26 @@ class Statistics:
 
     speed: np.ndarray  # [kinds]: the length of a fast step.
     teleport: np.ndarray  # [kinds]: a longer step says nothing about the next.
+    wrap: np.ndarray  # [kinds, 2]: how far it goes when it leaves by one edge and comes in by the other. Or 0.
+    wrap_rules: np.ndarray  # [kinds, axes, edges, 2, terms]: of `wrap_terms`, whether it has left and where it lands.
     low: np.ndarray  # [kinds, columns]: the least value seen.
     high: np.ndarray
     floor: np.ndarray  # [kinds, columns]: `low` where entities keep stopping at it, as at a wall. Otherwise -1e30.
     ceiling: np.ndarray
     solid: np.ndarray  # bool [kinds, layers, tiles]: those that a kind was often beside, and never in.
     clearance: np.ndarray  # [kinds, 4]: the nearest that it came to a solid tile.
-    # A tile that changes counts as a birth, of a kind after the world's. These are each such kind's layer and tile.
+    # A respawn counts as a birth of the world's kind, and a tile that changes as one of a kind after that. These are
+    # each such kind's layer and tile.
     new_tiles: np.ndarray  # [changes, 2]
     old_tiles: np.ndarray  # bool [changes, tiles]: what it has replaced.
     neighbours: np.ndarray  # [1]: how many others an entity sees.
     # The rest are fitted with the laws.
     delays: np.ndarray  # [timers, 2]: a column of `timers_of`, and a count at which something happens.
     brittle: np.ndarray  # bool [kinds]: those that go when they run into a solid tile.
+    spacing: np.ndarray  # [kinds, kinds]: a distance along either axis that two often keep and never come within.
+    gains: np.ndarray  # [kinds, DRIVES]: see forces.py.
+    springs: np.ndarray  # [kinds, kinds, SPRING]
+    top_speed: np.ndarray  # [kinds], in pixels. 0 for a kind that forces do not explain.
 
     @property
     def child_kinds(self) -> int:
@@ -33,6 +41,12 @@ class Statistics:
 
     def teleports(self, kind: np.ndarray, step: np.ndarray) -> np.ndarray:
         return np.abs(step) > self.teleport[kind]
+
+    def respawns(self, kind: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Any teleport but a wrap. It comes after the tick's hits, since it is often the result of one."""
+        along, wrap = np.abs(np.stack([step.real, step.imag], -1)), self.wrap[kind]
+        wraps, is_short = (wrap > 0) & (along > WRAP_SHARE * wrap), along <= self.teleport[kind][..., None]
+        return self.teleports(kind, step) & ~((wraps | is_short).all(-1) & wraps.any(-1))
 
     def likely_step(self, kind: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The last of a row's `steps` again, and its last change too unless that was a jolt."""

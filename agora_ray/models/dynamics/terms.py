@@ -1,10 +1,12 @@
 """The terms from which laws are made, such as the last step, the room up to a wall, or how many coins go."""
 
 import numpy as np
+import torch
 
+from agora_ray.models.dynamics.forces import bodies_of, forced_steps
 from agora_ray.models.dynamics.phases import Phase, known_move
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.transitions import Queries, Transitions
+from agora_ray.models.dynamics.transitions import Queries, Transitions, respawning
 from agora_ray.models.dynamics.vectors import as_pairs, direction, unit
 from agora_ray.world.entities.rows import points, wrapped
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, Schema, X, Y
@@ -12,7 +14,8 @@ from agora_ray.world.records import take
 
 # Those before LENGTHS are special, and those from UNITS on have no unit.
 ONE, LAST, ABSOLUTE, LENGTHS = range(4)
-ANCHOR, UNITS, TERMS = 8, 9, 17  # The anchor is the way to the nearest player, or for a child to the one before it.
+# The anchor is the way to the nearest player, or for a child to the one before it.
+FORCED, ANCHOR, UNITS, TERMS = 8, 9, 10, 18
 
 
 def law_terms(
@@ -41,7 +44,8 @@ def law_terms(
         gaps = batch.room[index, :, 1] if batch.room.shape[2] else np.zeros((len(rows), 4))
         grid = points(np.floor(as_pairs((place + last)[:, None]) / side) * side) - place
         lengths = [rows["steps"][:, 1], last * direction(rows["changes"][:, ANGLE])]
-        lengths += [points(gaps[:, ::2]), -points(gaps[:, 1::2]), grid * bool(schema.spec.tiles), to_player]
+        lengths += [points(gaps[:, ::2]), -points(gaps[:, 1::2]), grid * bool(schema.spec.tiles)]
+        lengths += [_forced(schema, statistics, batch, index) if phase == Phase.MOTION else 0 * last, to_player]
         # What a player carries moves by that player's controls.
         led = np.where(schema.is_player[rows["kind"]], rows["last_move"], batch.rows["move"][player] * (player >= 0))
         units = [facing, move, led, rows["heading"], aim, 1j * facing]
@@ -52,7 +56,7 @@ def law_terms(
         moved = step * (np.abs(step) > 0.01 * schema.pixel)
         directions = np.stack([moved, move, aim, toward, rows["heading"]], 1)
         turns = wrapped(np.angle(directions, deg=True) - before[:, ANGLE, None]) * (directions != 0)
-        terms[:, head[ANGLE], LENGTHS:ANCHOR] = turns
+        terms[:, head[ANGLE], LENGTHS:FORCED] = turns
         terms[:, head[ANGLE], UNITS : UNITS + 2] = as_pairs(move[:, None])
     for column, along in ((CAMERA_X, step.real), (CAMERA_Y, step.imag)):
         if column in head:
@@ -71,6 +75,15 @@ def law_terms(
     return before[:, columns], terms
 
 
+def _forced(schema: Schema, statistics: Statistics, batch: Transitions, index: np.ndarray) -> np.ndarray:
+    steps, kind = np.zeros(len(index), complex), batch.rows["kind"][index]
+    if len(own := np.flatnonzero(statistics.top_speed[kind])):
+        bodies, kind = bodies_of(schema, batch, index[own]), kind[own]
+        fitted = statistics.gains[kind], statistics.springs[kind[:, None], bodies.others], statistics.top_speed[kind]
+        steps[own] = forced_steps(bodies, *map(torch.from_numpy, fitted)).numpy() * schema.pixel
+    return steps
+
+
 def _events(schema: Schema, statistics: Statistics, batch: Transitions) -> tuple[np.ndarray, np.ndarray]:
     """By world, terms for points: how many of each kind teleport, and go. And for an ending: whether the last goes.
 
@@ -79,6 +92,7 @@ def _events(schema: Schema, statistics: Statistics, batch: Transitions) -> tuple
     if "events" not in batch.cache:
         kind, goes = batch.rows["kind"], batch.outcome[:, schema.columns] > 0
         teleports = statistics.teleports(kind, points(batch.outcome) - points(batch.rows["values"]))
+        teleports |= respawning(schema, batch.outcome)
 
         def count(rows: np.ndarray, terms: int) -> np.ndarray:
             key = (batch.world * terms + kind % terms)[rows & (kind != schema.world_kind)]

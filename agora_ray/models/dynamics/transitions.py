@@ -62,6 +62,15 @@ class Queries:
         )
 
 
+def respawning(schema: Schema, outcome: np.ndarray) -> np.ndarray:
+    return outcome[:, schema.columns + 1 + schema.world_kind] > 0
+
+
+def is_unseen(schema: Schema, outcome: np.ndarray) -> np.ndarray:
+    """By row, whether no scene shows how it moved on this tick, because it went or respawned."""
+    return (outcome[:, schema.columns] > 0) | respawning(schema, outcome)
+
+
 def sense(
     schema: Schema, statistics: Statistics, rows: np.ndarray, world: np.ndarray, timers: np.ndarray, tiles: np.ndarray
 ) -> Transitions:
@@ -90,7 +99,7 @@ def sense(
     np.minimum.at(oldest, group, rows["id"])
     rank = np.stack([newest[group], oldest[group]], 1) == rows["id"][:, None]
 
-    neighbours = _neighbours(schema, int(statistics.neighbours[0]), kind, ahead, world, first, last)
+    neighbours = _neighbours(schema, statistics, rows, ahead, world, first, last)
     body = kind.copy()
     body[last] = kind[leader]
     probes, gaps = _tiles(schema, statistics, rows, body, place, world, tiles)
@@ -99,14 +108,15 @@ def sense(
 
 def _neighbours(
     schema: Schema,
-    count: int,
-    kind: np.ndarray,
+    statistics: Statistics,
+    rows: np.ndarray,
     ahead: np.ndarray,
     world: np.ndarray,
     first: np.ndarray,
     last: np.ndarray,
 ) -> np.ndarray:
-    """By the gap between boxes. Keys end in the index, so that ties fall the same way in any batch."""
+    """By the gap between boxes, each grown by its step. Keys end in the index, so ties fall alike in any batch."""
+    count, kind, step = int(statistics.neighbours[0]), rows["kind"], rows["steps"][:, 0]
     slot, width = np.arange(len(kind)) - first[world], max(int((last - first).max()) + 1, count)
 
     def padded(values: np.ndarray, fill: float) -> np.ndarray:
@@ -116,9 +126,14 @@ def _neighbours(
 
     scale = 16 / schema.body
     gap = np.full((len(first), width, width), -np.inf, np.float32)
-    for along, half in zip((ahead.real, ahead.imag), schema.half_size[kind].T, strict=True):
-        middle, reach = (padded((each * scale).astype(np.float32), 0) for each in (along, half))
-        np.maximum(gap, np.abs(middle[:, None] - middle[..., None]) - reach[:, None] - reach[..., None], out=gap)
+    for axis, (along, speed) in enumerate(((ahead.real, step.real), (ahead.imag, step.imag))):
+        sizes = along, schema.half_size[kind, axis] + np.abs(speed), statistics.wrap[kind, axis]
+        middle, reach, wrap = (padded((each * scale).astype(np.float32), 0) for each in sizes)
+        apart = np.abs(middle[:, None] - middle[..., None])
+        if wrap.any():  # What is about to wrap may hit what is at the other edge.
+            beyond = np.abs(apart - wrap[:, None])
+            apart = np.minimum(apart, np.minimum(beyond, beyond.swapaxes(1, 2)))
+        np.maximum(gap, apart - reach[:, None] - reach[..., None], out=gap)
     kinds = padded(kind, schema.world_kind)
     gap += (kinds[:, None] == kinds[..., None]) * np.float32(16)  # Its own kind seldom matters.
     distance = np.clip(gap + 1024, 0, _FAR - 2).astype(np.int32)

@@ -29,7 +29,7 @@ def fit_actions(dynamics: Dynamics, dataset: TransitionDataset) -> None:
         rows["last_move"], rows["last_buttons"] = rows["move"], 0
         whole.rows[index] = rows
         parts = []
-        for phase in (Phase.MOTION, Phase.EFFECTS):
+        for phase in (Phase.MOTION, Phase.TURNING, Phase.EFFECTS):
             laws = dynamics.phases[phase].laws
             if len(known := index[np.isin(saved["kind"], laws.groups)]) and len(laws.columns):
                 values = dynamics.sample(phase, whole, Queries(known), np.full((len(known), len(laws.columns), 2), 0.5))

@@ -14,6 +14,7 @@ from agora_ray.training.dynamics.objective import PhaseData, predict
 
 _CALIBRATED = 30_000  # Examples of each sort: ordinary, and not.
 _THRESHOLDS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 0)
+_TRUST = (1, 0.6, 0.3, 0)
 _KNEES, _SLOPES = (0, 0.03, 0.08, 0.2, 0.5), (1, 2, 4)  # A knee is a quantile of the odds at which the event happened.
 _LEAST_EVENTS, _LEAST_GAIN = 30, 3  # Nats.
 
@@ -25,16 +26,17 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
     Drawing from the network as it is would let a chance of one in a thousand a tick kill a player every half minute.
     So an event that the network can foretell happens when it is likeliest, and only the others are drawn.
     """
-    parts = [
-        (batch[0], predict(network, batch).logits, batch[-2], weight)
-        for batch, weight in data.held_batches(network, _CALIBRATED)
-    ]
-    group, logits, fits, weight = map(torch.cat, zip(*parts, strict=True))
+    parts = []
+    for batch, inputs, weight in data.held_batches(network, _CALIBRATED):
+        by_tree = network.tensor(network.trees.predict(batch[0].cpu().numpy(), inputs))
+        parts.append((batch[0], predict(network, batch).logits, by_tree, batch[-2], weight))
+    group, logits, by_tree, fits, weight = map(torch.cat, zip(*parts, strict=True))
     _fit_plateaus(network, group, logits, fits, weight)
-    chances, observed = network.levelled(group, logits).softmax(-1), fits.any(-1)
+    _fit_trust(network, group, logits, by_tree, fits, weight)
+    chances, observed = network.chances(group, logits, by_tree), fits.any(-1)
     ladder = network.tensor(np.array(_THRESHOLDS, float))
     network.thresholds[:] = 1
-    for index, head in np.argwhere((network.laws.prior > 0).sum(-1) > 1).tolist():
+    for index, head in np.argwhere(network.laws.chosen & ~network.trees.settled).tolist():
         rows = (group == index) & observed[:, head]
         if not rows.any():
             network.thresholds[index, head] = 0.01
@@ -60,11 +62,26 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
         network.thresholds[index, head, : len(rung)] = ladder[rung]
 
 
+def _fit_trust(
+    network: PhaseNetwork, group: Tensor, logits: Tensor, by_tree: Tensor, fits: Tensor, weight: Tensor
+) -> None:
+    """Gives each tree the share of the chances that makes the Brier score least."""
+    scores = []
+    for share in _TRUST:
+        chances = network.chances(group, logits, by_tree, torch.full_like(network.trust, share))
+        errors = (1 - (chances * fits).sum(-1)).square() * fits.any(-1) * weight[:, None]
+        scores.append(torch.zeros_like(network.trust).index_add(0, group, errors))
+    best = network.trust.new_tensor(_TRUST)[torch.stack(scores).argmin(0)]
+    network.trust[:] = torch.where(
+        network.tensor(network.trees.settled), 1, best * network.tensor(network.trees.roots.any(-1))
+    )
+
+
 def _fit_plateaus(network: PhaseNetwork, group: Tensor, logits: Tensor, fits: Tensor, weight: Tensor) -> None:
     """Many events have one chance whenever they can happen, and a network finds patterns in that chance's noise."""
     all_odds, usual = network.odds(group, logits)
     network.plateaus.zero_()
-    for index, head in np.argwhere((network.laws.prior > 0).sum(-1) > 1).tolist():
+    for index, head in np.argwhere(network.laws.chosen & ~network.trees.settled).tolist():
         rows = (group == index) & fits[:, head].any(-1)
         odds, weights, happens = all_odds[rows, head], weight[rows], ~(fits[rows, head] & usual[rows, head]).any(-1)
         events, sign = weights @ happens.float(), 1 - 2 * happens.float()

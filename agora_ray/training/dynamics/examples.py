@@ -1,16 +1,27 @@
 """Picks out what one phase of a tick is asked, and what it should answer."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from agora_ray.data.transitions.dataset import TransitionDataset
+from agora_ray.models.dynamics.features import Featurizer
+from agora_ray.models.dynamics.laws import Laws
 from agora_ray.models.dynamics.model import birth_queries, group_keys, with_elders
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.transitions import Queries
-from agora_ray.world.entities.rows import wrapped
-from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, HEALTH, Schema, X, Y
+from agora_ray.models.dynamics.transitions import Queries, Transitions, is_unseen
+from agora_ray.models.dynamics.vectors import as_pairs
+from agora_ray.models.dynamics.wraps import wrap_margin, wrapped_places
+from agora_ray.world.entities.rows import points, wrapped
+from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, HEALTH, MODE, Schema, X, Y
+
+
+class Answers(NamedTuple):
+    terms: np.ndarray  # [examples, heads, TERMS]
+    fits: np.ndarray  # As `Laws.fits`. None does where the outcome was not observed.
+    change: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -61,15 +72,25 @@ class Examples:
         gone &= self.phase in (Phase.REMOVAL, Phase.EFFECTS)
         return ~(gone[:, None] & (columns < self.goes))
 
+    def answers(self, featurizer: Featurizer, laws: Laws) -> Answers:
+        terms = featurizer.terms(self.phase, self.dataset.transitions, self.queries, laws.columns)[1]
+        change = self.changes(laws.columns)
+        fits = laws.fits(np.searchsorted(laws.groups, self.keys), terms, change)
+        return Answers(terms, fits & self.observed(laws.columns)[..., None], change)
+
 
 def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDataset, phase: Phase) -> Examples:
     transitions, goes = dataset.transitions, schema.columns
     entity, counts = transitions.rows["kind"] != schema.world_kind, range(goes + 1, transitions.outcome.shape[1])
+    seen = entity & ~is_unseen(schema, transitions.outcome)
+    if phase == Phase.MOTION and statistics.wrap.any():
+        seen &= ~_wraps(schema, statistics, transitions)
     rows, columns = {
-        Phase.MOTION: (entity & (transitions.outcome[:, goes] == 0), [X, Y]),
+        Phase.MOTION: (seen, [X, Y]),
+        Phase.TURNING: (seen, [ANGLE]),
         # Health is for EFFECTS to decide. Foretelling it here too teaches what kills, since wounds outnumber deaths.
         Phase.REMOVAL: (entity, [HEALTH, goes]),
-        Phase.EFFECTS: (entity, [*range(ANGLE, goes), *counts]),
+        Phase.EFFECTS: (entity, [*range(MODE, goes), *counts]),
         Phase.WORLD: (~entity, [*range(ATTRIBUTES, goes), *counts]),
         Phase.ENDING: (~entity, [goes]),
         Phase.BIRTHS: (entity, list(range(goes))),
@@ -80,3 +101,14 @@ def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDatas
         queries = Queries(np.flatnonzero(rows).astype(np.int32))
     keys = group_keys(statistics, transitions, queries).astype(np.int32)
     return Examples(phase, dataset, queries, keys, np.array(columns), np.arange(len(keys), dtype=np.int32), goes)
+
+
+def _wraps(schema: Schema, statistics: Statistics, transitions: Transitions) -> np.ndarray:
+    """By row, whether it wraps or was about to. Either way, the step that it took is not the one that shows."""
+    rows, kind, values = transitions.rows, transitions.rows["kind"], transitions.rows["values"]
+    wraps = statistics.teleports(kind, points(transitions.outcome) - points(values))
+    to_edge = np.minimum(values[:, :2] - statistics.low[kind, :2], statistics.high[kind, :2] - values[:, :2]).min(1)
+    near = np.flatnonzero(statistics.wrap[kind].any(1) & (to_edge < wrap_margin(schema, statistics.teleport)[kind]))
+    ahead = values[near, :2] + as_pairs(statistics.likely_step(kind[near], rows["steps"][near])[:, None])
+    wraps[near] |= (wrapped_places(schema, statistics.wrap_rules, kind[near], values[near], ahead) != ahead).any(1)
+    return wraps

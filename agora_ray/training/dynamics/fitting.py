@@ -1,4 +1,4 @@
-"""Fits each phase's laws to the examples, by greedy covering, and measures the ranges of its inputs."""
+"""Fits all that comes before the networks: each phase's laws, by greedy covering, its inputs' ranges and its trees."""
 
 import dataclasses
 from collections import Counter
@@ -13,20 +13,26 @@ from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import DynamicsConfig, Ranges
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.terms import TERMS
+from agora_ray.models.dynamics.terms import LAST, TERMS
 from agora_ray.models.dynamics.tiles import is_solid
 from agora_ray.models.dynamics.transitions import AHEAD
+from agora_ray.models.dynamics.trees import Trees
 from agora_ray.training.dynamics.examples import Examples, examples_of
-from agora_ray.training.dynamics.hit_shapes import fit_hit_shapes
-from agora_ray.training.dynamics.law_search import LEAST_CASES, LawSearch
-from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, MODE, Schema, X, Y
+from agora_ray.training.dynamics.forces import fit_forces
+from agora_ray.training.dynamics.hit_shapes import first_shapes, fit_hit_shapes
+from agora_ray.training.dynamics.imputation import impute_last_steps
+from agora_ray.training.dynamics.law_search import LEAST_CASES, PIXEL_TOLERANCE, LawSearch
+from agora_ray.training.dynamics.tree_search import fit_trees
+from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, FRAME, HEALTH, MODE, Schema, X, Y
 from agora_ray.world.records import take
 from agora_ray.world.state import LONG_AGO
 
 _MAX_LAWS = 20  # Of one group and head.
+_FEW_CHANGES = 12
 _STRATUM = 8000  # Examples of each sort: no change, the last change again, and the rest.
-_PIXEL_TOLERANCE, _DEGREE_TOLERANCE = 0.03, 0.05
+_DEGREE_TOLERANCE = 0.05
 _RANGE_SAMPLE = 4000  # Of each group's ordinary examples, and as many of its unusual ones.
+_SPACING_SAMPLE, _LEAST_TOUCHES = 1_000_000, 100
 _SHORT_DELAY, _MAX_DELAYS = 24, 16
 
 
@@ -45,20 +51,28 @@ class _Head(NamedTuple):
 
 
 def fit_dynamics(
-    config: DynamicsConfig, schema: Schema, statistics: Statistics, dataset: TransitionDataset, usable: np.ndarray
+    config: DynamicsConfig, schema: Schema, statistics: Statistics, dataset: TransitionDataset, held_out: np.ndarray
 ) -> Dynamics:
-    """With untrained networks. Hit shapes are fitted only to the episodes that are `usable`."""
+    """With untrained networks. `held_out` is by episode. The dataset gets the steps that no scene shows."""
+    gains, springs, top_speed = fit_forces(schema, examples_of(schema, statistics, dataset, Phase.MOTION))
+    delays, brittle = _delays(schema, dataset), _brittle(schema, statistics, dataset)
     statistics = dataclasses.replace(
-        statistics, delays=_delays(schema, dataset), brittle=_brittle(schema, statistics, dataset)
+        statistics, delays=delays, brittle=brittle, gains=gains, springs=springs, top_speed=top_speed
     )
-    shapes = fit_hit_shapes(schema, statistics, dataset, usable)
-    featurizer, rng, fitted = Featurizer(schema, statistics, shapes), np.random.default_rng(0), []
+    shapes, rng = first_shapes(schema), np.random.default_rng(0)
+    fitted: list[tuple[Laws, Ranges, Trees]] = []
     for phase in Phase:
-        examples = examples_of(schema, statistics, dataset, phase)
+        if phase == Phase.REMOVAL:
+            impute_last_steps(Dynamics(config, schema, statistics, shapes, fitted), dataset)
+            statistics = dataclasses.replace(statistics, spacing=_spacing(schema, dataset))
+            shapes = fit_hit_shapes(schema, statistics, dataset, ~held_out)
+            dataset.transitions.cache.clear()
+        featurizer, examples = Featurizer(schema, statistics, shapes), examples_of(schema, statistics, dataset, phase)
         groups = np.unique(examples.keys)
         by_group = [examples.take(np.flatnonzero(examples.keys == key)) for key in groups]
         laws = _fit_laws(schema, featurizer, examples, groups, by_group, rng)
-        fitted.append((laws, _measure_ranges(featurizer, laws, by_group, rng)))
+        ranges = _measure_ranges(featurizer, laws, by_group, rng)
+        fitted.append((laws, ranges, fit_trees(schema, featurizer, laws, by_group, held_out)))
     return Dynamics(config, schema, statistics, shapes, fitted)
 
 
@@ -87,6 +101,21 @@ def _brittle(schema: Schema, statistics: Statistics, dataset: TransitionDataset)
     weight, goes = dataset.weight[transitions.world[strikes]], transitions.outcome[strikes, schema.columns]
     cases, gone = (np.bincount(kind[strikes], each, schema.world_kind + 1) for each in (weight, weight * goes))
     return gone > 0.9 * cases + LEAST_CASES
+
+
+def _spacing(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
+    transitions, kind = dataset.transitions, dataset.transitions.rows["kind"]
+    own = np.flatnonzero(kind != schema.world_kind)[:: len(kind) // _SPACING_SAMPLE + 1]
+    row, slot = np.nonzero(transitions.neighbours[own] >= 0)
+    own, other = own[row], transitions.neighbours[own[row], slot]
+    apart = np.abs(transitions.outcome[own, :2] - transitions.outcome[other, :2]).max(1)
+    spacing, reach = np.zeros((schema.world_kind + 1,) * 2), schema.half_size.max(1)
+    touching = apart < 1.1 * (reach[kind[own]] + reach[kind[other]])
+    pair, apart = np.ravel_multi_index((kind[own], kind[other]), spacing.shape)[touching], apart[touching]
+    for each in np.flatnonzero(np.bincount(pair) >= _LEAST_TOUCHES):
+        least = np.quantile(apart[pair == each], 0.005)
+        spacing.flat[each] = least * ((apart[pair == each] < 1.01 * least).mean() > 0.1)
+    return np.minimum(spacing, spacing.T)
 
 
 def _fit_laws(
@@ -129,7 +158,7 @@ def _fit_head(
         return _Head([np.zeros(TERMS)], [1, 0], 1e-6, 0, 0, 1, 0, 0, 0)
     after = examples.after(np.array([column]))[:, 0]
     is_length = column in (X, Y, CAMERA_X, CAMERA_Y)
-    tolerance = _PIXEL_TOLERANCE * schema.pixel if is_length else _DEGREE_TOLERANCE
+    tolerance = PIXEL_TOLERANCE * schema.pixel if is_length else _DEGREE_TOLERANCE
     if not is_length and column != ANGLE:
         tolerance = 1e-3 * float(np.median(np.abs(changes[changes != 0]))) + 2e-7 * np.abs(after).max()
     lattice, offset = _lattice(after, changes, (1, schema.pixel) if is_length else (1,), tolerance)
@@ -141,6 +170,11 @@ def _fit_head(
     examples, changes = examples.take(sample), changes[sample]
     weight *= examples.dataset.weight[examples.world]
     terms = featurizer.terms(examples.phase, examples.dataset.transitions, examples.queries, columns)[1][:, head]
+
+    if column in (MODE, FRAME) or column >= HEALTH:
+        commonest = np.sort(np.unique(changes[changes != 0], return_counts=True)[1])[-_FEW_CHANGES:]
+        # "The last change again" would only split each of a few changes into two outcomes.
+        terms[:, LAST] *= commonest.sum() < 0.9 * np.count_nonzero(changes)
 
     search = LawSearch(column == ANGLE, tolerance, bool(lattice), rng)
     laws: list[np.ndarray] = []

@@ -6,6 +6,7 @@ from agora_ray.models.dynamics.terms import ABSOLUTE, LAST, LENGTHS, ONE, TERMS,
 from agora_ray.world.entities.rows import wrapped
 
 LEAST_CASES = 4
+PIXEL_TOLERANCE = 0.03
 _TRIED_ON, _GUESSES = 600, 8
 _EXACT = 0.05  # Of the tolerance.
 _LEAST_EVIDENCE = 10  # Cases, an exact one counting as three. Of so many candidates, some fit a few by chance.

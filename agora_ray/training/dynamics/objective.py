@@ -10,21 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.data.transitions.dataset import TransitionDataset
+from agora_ray.models.dynamics.features import Inputs
 from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import PhaseNetwork, Prediction
-from agora_ray.models.dynamics.phases import Phase
-from agora_ray.models.dynamics.transitions import Queries
 from agora_ray.training.dynamics.examples import Examples
-from agora_ray.world.entities.schema import Schema
+from agora_ray.training.dynamics.surprise import sample_by, surprise_of
 
 _BATCH, _BATCHES_AHEAD = 384, 12
 _EVENLY = 0.35  # The share of a batch that is drawn without regard to its errors.
 _SCORED = 6000  # Held-out examples of each sort: ordinary, and not.
 _CHUNK = 2048
 _SUMMED = 1_000_000  # Examples whose priorities are summed for each `_BATCHES_AHEAD`, at most.
-_NEAR_MISSES = 0.7, 0.2, 0.1  # Of an example's surprise, for each tick before it.
 _BALANCE = 0.35  # A group's share of the batches is its errors' sum to this power, and less if it has few examples.
 _FEW = 1000
 _GATE_COST = 0.01
@@ -33,73 +30,36 @@ _MARGINS, _WORSE_TURNS = np.array([0.004, 0.03])[:, None, None], 2
 
 
 class PhaseData:
-    """The examples of the groups whose outcomes vary, split by episode."""
+    """The examples of the groups that need a network, split by episode."""
 
     def __init__(self, dynamics: Dynamics, examples: Examples, held_out: np.ndarray) -> None:
         """`held_out` is by episode."""
         network = dynamics.phases[examples.phase]
-        self.featurizer, self.laws, self._schema = dynamics.featurizer, network.laws, dynamics.schema
-        examples = examples.take(np.flatnonzero(np.isin(examples.keys, self.laws.groups[network.varied])))
+        self.featurizer, self.laws = dynamics.featurizer, network.laws
+        examples = examples.take(np.flatnonzero(np.isin(examples.keys, self.laws.groups[network.trained])))
         held = held_out[examples.dataset.episode[examples.world]]
         self.training, self.held_out = (examples.take(np.flatnonzero(rows)) for rows in (~held, held))
         if not len(self.training) or not len(self.held_out):
             self.training = self.held_out = examples
         self.stopping = EarlyStopping(network)
-        self.surprise = self._surprise(self.training)
-        self.held_surprise = self._surprise(self.held_out)
+        self.surprise, self.held_surprise = (
+            surprise_of(dynamics.schema, self.laws, each) for each in (self.training, self.held_out)
+        )
 
-    def _surprise(self, examples: Examples) -> np.ndarray:
-        """From 0 to 1: how unlike both its own last change and its group's usual one each outcome is."""
-        surprise, rows = np.zeros(len(examples), np.float32), examples.dataset.transitions.rows
+    def batch(self, network: PhaseNetwork, examples: Examples) -> tuple[list[Tensor], Inputs]:
+        """The arguments of `predict`, and then which outcomes fit and the changes. Also the inputs, for trees."""
         group = np.searchsorted(self.laws.groups, examples.keys)
-        for head, column in enumerate(self.laws.columns.tolist()):
-            change, tolerance = examples.changes(np.array([column]))[:, 0], self.laws.tolerance[group, head]
-            last = rows["changes"][examples.queries.index, column] if column < examples.goes else 0
-            unusual = np.abs(change - last) > tolerance if column < 3 else change != 0
-            varies = (self.laws.prior[:, head] > 0).sum(-1) > 1
-            share = np.bincount(group, unusual, len(varies)) / np.maximum(np.bincount(group, minlength=len(varies)), 1)
-            np.maximum(surprise, unusual * (varies / (1 + 30 * share))[group], out=surprise, casting="unsafe")
-        if examples.phase == Phase.BIRTHS:
-            return surprise
-        # The ticks before a surprise are near misses, from which its exact condition is learned.
-        by_row, earlier = np.zeros(len(rows), np.float32), examples.queries.index
-        for part in _NEAR_MISSES:
-            earlier = examples.dataset.previous[earlier]
-            by_row[earlier] = np.maximum(by_row[earlier], part * surprise)
-        touches = _touches(self._schema, examples)
-        share = np.bincount(group, surprise) / np.maximum(np.bincount(group, touches), 1)
-        touching = np.minimum(2 * share, 0.3, dtype=np.float32)[group] * touches
-        return np.maximum.reduce([surprise, by_row[examples.queries.index], touching])
+        terms, fits, change = examples.answers(self.featurizer, self.laws)
+        fits &= (~network.trees.settled[group] | fits[..., -1])[..., None]
+        inputs = self.featurizer.inputs(examples.phase, examples.dataset.transitions, examples.queries)
+        return [*network.tensors(group, inputs), *map(network.tensor, (terms[:, network.mixed], fits, change))], inputs
 
-    def batch(self, network: PhaseNetwork, examples: Examples) -> list[Tensor]:
-        """The arguments of `predict`, and then which outcomes fit and the changes."""
-        transitions, laws, queries = examples.dataset.transitions, self.laws, examples.queries
-        group = np.searchsorted(laws.groups, examples.keys)
-        terms = self.featurizer.terms(examples.phase, transitions, queries, laws.columns)[1]
-        change = examples.changes(laws.columns)
-        fits = laws.fits(group, terms, change) & examples.observed(laws.columns)[..., None]
-        inputs = network.tensors(group, self.featurizer.inputs(examples.phase, transitions, queries))
-        return [*inputs, *map(network.tensor, (terms[:, network.mixed], fits, change))]
-
-    def held_batches(self, network: PhaseNetwork, limit: int) -> Iterator[tuple[list[Tensor], Tensor]]:
+    def held_batches(self, network: PhaseNetwork, limit: int) -> Iterator[tuple[list[Tensor], Inputs, Tensor]]:
         """The same sample every time, with each example's weight."""
-        spread = self.held_surprise + 1e-9
-        chance = np.minimum(limit * (spread / spread.sum() + 1 / len(spread)), 1)
-        sample = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
-        for rows in np.array_split(sample, len(sample) // _CHUNK + 1):
-            examples = self.held_out.take(rows)
-            yield self.batch(network, examples), network.tensor(examples.dataset.weight[examples.world] / chance[rows])
-
-
-def _touches(schema: Schema, examples: Examples) -> np.ndarray:
-    """Whether each one's nearest player, or its nearest other, is of another kind and nearly touches it."""
-    transitions, index = examples.dataset.transitions, examples.queries.index
-    kind, place = transitions.rows["kind"].copy(), transitions.outcome[:, :2].copy()
-    touches, reach = np.zeros(len(index), bool), 1.4 * schema.half_size.max(1).astype(np.float32)
-    for other in transitions.neighbours[index, :2].T:
-        near = np.abs(place[other] - place[index]).max(1) < reach[kind[other]] + reach[kind[index]]
-        touches |= near & (other >= 0) & (kind[other] != kind[index])
-    return touches
+        sample, weight = sample_by(self.held_surprise, limit)
+        for rows in np.array_split(np.arange(len(sample)), len(sample) // _CHUNK + 1):
+            examples = self.held_out.take(sample[rows])
+            yield *self.batch(network, examples), network.tensor(examples.dataset.weight[examples.world] * weight[rows])
 
 
 def predict(network: PhaseNetwork, batch: list[Tensor]) -> Prediction:
@@ -174,7 +134,7 @@ class PhaseObjective:
 
     def _split(self, picked: np.ndarray, weight: Tensor) -> Iterator[tuple[np.ndarray, Tensor, list[Tensor]]]:
         """Features are made for many batches at once."""
-        batch = self._data.batch(self._network, self._data.training.take(picked))
+        batch = self._data.batch(self._network, self._data.training.take(picked))[0]
         group, dense, tokens, tiles, pair_rows, *by_pair, terms, fits, change = batch
         for first in range(0, len(picked), _BATCH):
             rows = slice(first, first + _BATCH)
@@ -193,7 +153,7 @@ class HeldOutScore(NamedTuple):
 @torch.no_grad()
 def score(data: PhaseData, network: PhaseNetwork) -> HeldOutScore:
     sums = network.log_prior.new_zeros(8, *network.log_prior.shape[:2])
-    for batch, weight in data.held_batches(network, _SCORED):
+    for batch, _, weight in data.held_batches(network, _SCORED):
         group, fits = batch[0], batch[-2]
         choice, draw = network.losses(group, predict(network, batch), fits, batch[-1])
         prior = -network.log_prior[group].log_softmax(-1).masked_fill(~fits, -1e4).logsumexp(-1) * fits.any(-1)
@@ -235,23 +195,3 @@ class EarlyStopping:
         if (newly := network.tensor(self._worse >= _WORSE_TURNS) & ~self.stopped).any():
             self.stopped |= newly
             self.teacher.load_state_dict(self._earlier[0])
-
-
-def impute_last_steps(dynamics: Dynamics, dataset: TransitionDataset) -> None:
-    """No scene shows where an entity moved on the tick that it went. The motion network fills that in."""
-    transitions, laws = dataset.transitions, dynamics.phases[Phase.MOTION].laws
-    gone = np.flatnonzero(
-        (transitions.outcome[:, dynamics.schema.columns] > 0) & np.isin(transitions.rows["kind"], laws.groups)
-    )
-    rng = np.random.default_rng(0)
-    for index in np.array_split(gone, len(gone) // _CHUNK + 1) if len(gone) else ():
-        steered = transitions.rows["steered"][index]
-        moves = transitions.rows["move"][index]
-        transitions.rows["steered"][index], transitions.rows["move"][index] = False, moves * ~steered
-        transitions.outcome[index, :2] = dynamics.sample(
-            Phase.MOTION, transitions, Queries(index), rng.random((len(index), 2, 2))
-        )
-        transitions.rows["steered"][index], transitions.rows["move"][index] = steered, moves
-        dynamics.keep_in_bounds(transitions, index)
-    transitions.outcome[transitions.world_rows, :2] = transitions.outcome[transitions.leader, :2]
-    dynamics.featurizer.hits.remeasure(transitions, transitions.outcome[:, dynamics.schema.columns] > 0)

@@ -33,6 +33,7 @@ class Schema:
         self.carried = [{name: ATTRIBUTES + self.attributes.index(name) for name in names} for names in carried]
         self.columns = ATTRIBUTES + len(self.attributes)
         self.is_player = np.array([*(kind.role == PLAYER for kind in self.kinds), False])
+        self.rotates = np.array([*(kind.rotates for kind in self.kinds), False])
         self.health = np.array([*(kind.health for kind in self.kinds), 1])
         self.empty_tile, self.outside_tile = len(spec.tiles), len(spec.tiles) + 1
 
