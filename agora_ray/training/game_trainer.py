@@ -32,6 +32,7 @@ from agora_ray.training.dynamics.fitting import fit_dynamics
 from agora_ray.training.dynamics.imputation import impute_last_steps
 from agora_ray.training.dynamics.objective import PhaseData
 from agora_ray.training.dynamics.stage import PhaseStage
+from agora_ray.training.dynamics.tree_search import fit_trees
 from agora_ray.training.lighting_stage import LightingStage
 from agora_ray.training.resume import earlier_game, load_state
 from agora_ray.training.schedule import Schedule
@@ -150,7 +151,7 @@ class GameTrainer:
         turn = int(np.clip(total() / (4 * len(stages) + 1) * (1 if in_steps else 60), 1, _TURN_STEPS))
         for entered, stage in stages.items():
             schedule.enter(entered, stage.error(stage.best), progress.updates[entered])
-        changed: set[str] = set()
+        changed = {name for name in names if "simulation" in _PARTS[name]}  # Their trees may be new.
         next_save = time.monotonic() + _SAVE_SECONDS
         while used() < total() and (name := schedule.choose()):
             began, stage = time.monotonic(), stages[name]
@@ -184,7 +185,7 @@ class GameTrainer:
 
     def _save(self, stages: dict[str, GameStage], schedule: Schedule, changed: set[str], done: float) -> None:
         if self.group.is_leader:
-            for name in changed:
+            for name in changed & stages.keys():
                 stages[name].finish()
             parts = {part for name in changed for part in _PARTS[name]}
             if "simulation" in parts:
@@ -223,6 +224,10 @@ class GameTrainer:
         if phase == Phase.MOTION:
             self._impute()
         examples = examples_of(self._schema, self._statistics, self._dataset, phase)
-        data = PhaseData(self.live["simulation"], examples, self.held_out)
         live, best = (each["simulation"].phases[phase] for each in (self.live, self.best))
+        if live.trees.grown_from[0] != len(examples):  # The captures have changed, and no step would change a tree.
+            trees = fit_trees(self._schema, self.best["simulation"].featurizer, live.laws, examples, self.held_out)
+            for network in (live, best):
+                network.use(trees)
+        data = PhaseData(self.live["simulation"], examples, self.held_out)
         return PhaseStage(live, best, data, self.group, seed) if len(data.training) else None

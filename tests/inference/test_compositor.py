@@ -47,7 +47,7 @@ def test_serving_draws_what_training_does(seed):
     tiles = rng.integers(3, size=SPEC.map_shape)
     ages, camera = rng.integers(9, size=30), rng.uniform(50, 110, 2)
     shown = Shown(
-        rng.integers(3, size=30), values, ages, ages, np.zeros(30), tiles, 7 * seed, camera, np.zeros(4), 0, ages
+        rng.integers(3, size=30), values, *[ages] * 3, np.zeros(30), tiles, 7 * seed, camera, np.zeros(4), 0, ages
     )
     served = Compositor(sprites).draw(shown)
     crop = FrameCrop(0, sprites.layout.draw_list(shown), np.zeros(2, int), sprites.layout.tints(shown), served)

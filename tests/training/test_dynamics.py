@@ -93,7 +93,7 @@ def test_a_chance_that_a_network_varies_at_random_is_levelled(recorded):
     before, after = (network.odds(batch[0], each)[0][:, head] for each in (logits, network.levelled(batch[0], logits)))
     assert before.std() > 0.2
     assert after.sigmoid().median() == pytest.approx(Orchard().rate, rel=0.15)
-    assert after.std() < 0.1
+    assert after.max() - after.quantile(0.1) < 0.01
 
 
 def test_gravity_is_found_exactly(dynamics):

@@ -45,27 +45,28 @@ class SceneEpisode:
         trajectory = self.trajectory
         rows = np.arange(trajectory.starts[frame.tick], trajectory.starts[frame.tick + 1] - 1)
         rows = rows[np.argsort(trajectory.id[rows])]
-        age, mode_age, step, angle = (each[rows] for each in self._history)
+        *ages, step, angle = (each[rows] for each in self._history)
         kind, world = trajectory.kind[rows], trajectory.starts[frame.tick + 1] - 1
         values = filled(spec.schema, kind, trajectory.values[rows], angle)
         viewer = values[trajectory.id[rows] == frame.player][0]
         status = np.concatenate([viewer[HEALTH:], np.nan_to_num(trajectory.values[world, HEALTH:])])
         scene = trajectory.tiles_at(frame.tick), frame.tick, camera_of(spec, viewer), status, int(viewer[MODE])
-        return Shown(kind, values, age, mode_age, step, *scene, trajectory.id[rows])
+        return Shown(kind, values, *ages, step, *scene, trajectory.id[rows])
 
     @cached_property
     def _history(self) -> tuple[np.ndarray, ...]:
-        """By row, its age, for how long it has been in its mode, its last step, and the way that it last moved."""
+        """By row, its age, those of its mode and its status, its last step, and the way that it last moved."""
         order = np.argsort(self.trajectory.id, kind="stable")
         values, new = self.trajectory.values[order], self.trajectory.new[order]
         number = np.arange(len(order), dtype=np.int32)
         step = ((points(values) - np.roll(points(values), 1)) * ~new).astype(np.complex64)
-        born, entered, moved = (
+        changed = np.nan_to_num(values - np.roll(values, 1, 0)) != 0
+        *starts, moved = (
             np.maximum.accumulate(number * (new | each))
-            for each in (False, values[:, MODE] != np.roll(values[:, MODE], 1), step != 0)
+            for each in (False, changed[:, MODE], changed[:, HEALTH:].any(1), step != 0)
         )
         back = np.argsort(order)
-        return tuple(each[back] for each in (number - born, number - entered, step, np.angle(step[moved], deg=True)))
+        return tuple(each[back] for each in (*(number - starts), step, np.angle(step[moved], deg=True)))
 
 
 def write_scene_episode(path: Path, episode: SceneEpisode) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from agora_ray.data.transitions.wraps import fit_wraps
 from agora_ray.errors import AgoraError
-from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.statistics import WRAP_SHARE, Statistics
 from agora_ray.models.dynamics.tiles import DIRECTIONS, is_solid, tiles_at
 from agora_ray.world.entities.rows import points
-from agora_ray.world.entities.schema import ANGLE, CAMERA_X, FRAME, HEALTH, MODE, Schema
+from agora_ray.world.entities.schema import ANGLE, CAMERA_X, FRAME, HEALTH, MODE, Schema, Y
 from agora_ray.world.entities.spec import MAX_SLOTS, EntitySpec, Observed
 from agora_ray.world.entities.state import Starts
 from agora_ray.world.entities.trajectory import Trajectory, filled
@@ -19,6 +19,7 @@ from agora_ray.world.state import BODIES, SEATS
 MAX_NEW_TILES = 32
 UNBOUNDED = 1e30
 _NEIGHBOURS = 6
+_LEAP_LENGTHS = 3
 _SAMPLE = 600_000  # Rows, for what needs no more.
 _BESIDE = 20  # Ticks beside a tile, before never being in it makes it solid.
 _MAX_STARTS, _MAX_START_BYTES = 512, 8 << 20
@@ -35,7 +36,10 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
             rows = np.flatnonzero(each.kind == kind)
             values = filled(schema, each.kind[rows], each.values[rows])
             low[number, kind], high[number, kind] = values.min(0), values.max(0)
-            extremes[:, number, kind] = [(values == bound[number, kind]).sum(0) for bound in (low, high)]
+            counted = (each.following[rows] >= 0)[:, None] | (
+                np.arange(schema.columns) > Y
+            )  # What goes has not stopped.
+            extremes[:, number, kind] = [(counted & (values == bound[number, kind])).sum(0) for bound in (low, high)]
             totals[kind] += len(rows)
             rows = rows[each.following[rows] >= 0]
             changes = each.values[each.following[rows]] - each.values[rows]
@@ -67,13 +71,21 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
         [np.quantile(each, (0.9, 0.98)) if len(each) else (schema.pixel,) * 2 for each in steps]
     ).T
     speed[-1], fastest[-1] = speed[schema.is_player].max(), fastest[schema.is_player].max()
-    teleport = np.maximum(3 * fastest, schema.body)
+    teleport = np.maximum(3 * np.minimum(fastest, 3 * speed), schema.body)
     neighbours = np.clip([max(each.counts.max() for each in trajectories) - 2], 2, _NEIGHBOURS)
     walls = _walls(schema, trajectories, stride)
     wraps = fit_wraps(schema, trajectories, teleport, least[:, :2], most[:, :2])
-    measured = speed, teleport, *wraps, least, most, floor, ceiling, *walls, *_new_tiles(schema, trajectories)
+    shortest_wrap = WRAP_SHARE * np.where(wraps[0] > 0, wraps[0], np.inf).min(1)
+    long_steps = (each[(each > teleport[kind]) & (each < shortest_wrap[kind])] for kind, each in enumerate(steps))
+    leaps = np.array([_has_few_lengths(each / schema.pixel) for each in long_steps])
+    measured = speed, teleport, leaps, *wraps, least, most, floor, ceiling, *walls, *_new_tiles(schema, trajectories)
     nothing = np.zeros(kinds)
     return Statistics(*measured, neighbours, np.zeros((0, 2), int), nothing > 0, *[nothing] * 4)
+
+
+def _has_few_lengths(pixels: np.ndarray) -> bool:
+    counts = np.sort(np.unique(pixels.round(), return_counts=True)[1])
+    return bool(counts[-_LEAP_LENGTHS:].sum() >= 0.8 * len(pixels) + 2 * _LEAP_LENGTHS)
 
 
 def _walls(schema: Schema, trajectories: Sequence[Trajectory], stride: int) -> tuple[np.ndarray, np.ndarray]:

@@ -43,6 +43,12 @@ class Inputs(NamedTuple):
     # [pairs, 4]: least for the first neighbour, the nearest, the one that is faced, and the one in the way. For trees.
     pair_ranks: np.ndarray
 
+    def take(self, kept: np.ndarray) -> "Inputs":
+        """The rows of a mask."""
+        pairs = kept[self.pair_rows]
+        pair_rows = (np.cumsum(kept) - 1)[self.pair_rows[pairs]]
+        return Inputs(*(each[kept] for each in self[:3]), pair_rows, *(each[pairs] for each in self[4:]))
+
 
 def bucket(counts: np.ndarray) -> np.ndarray:
     return _BUCKET[np.clip(counts, 0, LONG_AGO).astype(np.intp)]

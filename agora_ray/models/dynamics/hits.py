@@ -19,7 +19,8 @@ POSES = 64  # Modes and frames share this many shapes and embeddings.
 SIDES = 8
 FAR = 32  # Pixels. No distance is given as more.
 BODY, REACH = range(2)
-CIRCUMSTANCES = 128, 128, 128, 128, 32, 2  # Kinds, modes, parts, and whether a button was held.
+# Kinds, modes, parts, whether a button was held before, and whether the second has left the range of its kind.
+CIRCUMSTANCES = 128, 128, 128, 128, 32, 2, 2
 _DOUBT = 8  # Pixels by which a shape may seem to have missed what it hit.
 _TURN = 2 * math.pi / SIDES
 NORMALS = direction(np.arange(SIDES) * 360 / SIDES)
@@ -60,7 +61,8 @@ class Contacts(NamedTuple):
 
     distances: np.ndarray  # [rows, neighbours, 2]
     threats: np.ndarray  # [rows, 2]: the least of those to a neighbour that hits it.
-    unopposed: np.ndarray  # The least to a body that hits it, and is not itself hit by anything else.
+    # [rows, 2]: the least to a body that hits it and that nothing else hits, and to one that hits nothing older.
+    unopposed: np.ndarray
     first_victim: np.ndarray  # The least id among those that its body hits now. Games often stop at the first.
 
 
@@ -107,10 +109,17 @@ def held_parts(
     return np.column_stack([np.ones(len(own), bool), held & (rows["since_child"][other, None] >= cooldown[kind])])
 
 
-def circumstances(pairs: np.ndarray, part: np.ndarray) -> np.ndarray:
-    """A number for the kinds and modes of `pairs` of rows, the part, and whether its button was held before."""
+def is_leaving(schema: Schema, statistics: Statistics, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Whether each steps beyond where its kind has been seen. A game may remove it there before it tests for hits."""
+    place, margin = rows["values"][..., :2] + as_pairs(steps[..., None]), 0.5 * schema.pixel
+    low, high = statistics.low[rows["kind"], :2], statistics.high[rows["kind"], :2]
+    return ((place < low - margin) | (place > high + margin)).any(-1)
+
+
+def circumstances(pairs: np.ndarray, part: np.ndarray, leaving: np.ndarray) -> np.ndarray:
+    """For `pairs` of rows, an index of `CIRCUMSTANCES`."""
     was_held = (pairs["last_buttons"][:, 1].astype(int) << 1) >> part & 1
-    facts = *pairs["kind"].T, *pairs["values"][..., MODE].T.astype(int), part, was_held
+    facts = *pairs["kind"].T, *pairs["values"][..., MODE].T.astype(int), part, was_held, leaving[:, 1]
     return np.ravel_multi_index(facts, CIRCUMSTANCES, mode="clip")
 
 
@@ -180,8 +189,10 @@ class HitTester:
         np.minimum.at(first_victim, other[touches], batch.rows["id"][row[touches]])
         mutual = self.shapes.hits[kind[other], kind[row], 0] & touches
         is_free = (np.bincount(row[found < 0], minlength=len(kind))[other] <= mutual) & (part == BODY)
-        unopposed = np.full(len(kind), FAR, np.float32)
-        np.minimum.at(unopposed, row[is_free], found[is_free])
+        is_first = (first_victim[other] >= batch.rows["id"][row]) & (part == BODY)
+        unopposed = np.full((len(kind), 2), FAR, np.float32)
+        for least, own in zip(unopposed.T, (is_free, is_first), strict=True):
+            np.minimum.at(least, row[own], found[own])
         return Contacts(distances, threats, unopposed, first_victim)
 
     def _fill(self, batch: Transitions, known: bool, index: np.ndarray, distances: np.ndarray) -> None:
@@ -198,7 +209,8 @@ class HitTester:
             self._tested[*kind[pairs].T] & held_parts(self._schema, shapes.cooldown, batch, *pairs.T) & close[:, None]
         )
         pair, part = np.nonzero(tested)
-        is_harmless = np.isin(circumstances(take(rows, pair), part), shapes.harmless, kind="sort")
+        leaving = is_leaving(self._schema, self._statistics, rows, steps)[pair]
+        is_harmless = np.isin(circumstances(take(rows, pair), part, leaving), shapes.harmless, kind="sort")
         pair, part = pair[~is_harmless], part[~is_harmless]
         if not len(pair):
             return

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from agora_ray.models.dynamics.features import Featurizer
+from agora_ray.models.dynamics.features import Featurizer, Inputs
 from agora_ray.models.dynamics.hits import HitShapes
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
-from agora_ray.models.dynamics.network import DynamicsConfig, PhaseNetwork, Ranges
+from agora_ray.models.dynamics.network import DynamicsConfig, PhaseNetwork, Ranges, is_sure
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import ANCHOR
@@ -27,7 +27,6 @@ from agora_ray.world.rng import Purpose, draw
 _FITTED = "fitted."
 _BY_PHASE = {"laws": Laws, "ranges": Ranges, "trees": Trees}
 _TAIL = 0.01  # Of each component, which is never drawn.
-_HOLD_UPS = 3  # One that waits may hold up the next.
 _ATTEMPTS = 8  # To find a place for a child.
 
 
@@ -131,25 +130,15 @@ class Dynamics(nn.Module):
         change = np.take_along_axis(by_law, laws.prior[..., : laws.count].argmax(-1)[group, :, None], -1)[..., 0]
         if len(asked := np.flatnonzero(network.varied[group])):
             inputs = self.featurizer.inputs(phase, batch, queries.take(asked))
-            tensors, by_tree = network.tensors(group[asked], inputs), network.trees.predict(group[asked], inputs)
-            encoded, mixed_terms = network.encode(*tensors), network.tensor(terms[asked][:, network.mixed])
-
-            def choose(x_change: np.ndarray | None) -> np.ndarray:
-                known = None if x_change is None else network.tensor(x_change)
-                predicted = network.decode(tensors[0], encoded, mixed_terms, known)
-                blended = network.chances(tensors[0], predicted.logits, network.tensor(by_tree))
-                chances = (blended * is_kept(blended, network.thresholds[tensors[0]])).cpu().numpy().cumsum(-1)
-                chosen = (chances < noise[asked, :, :1] * chances[..., -1:]).sum(-1, keepdims=True)
-                tail = np.clip(noise[asked][:, network.mixed, 1:], _TAIL, 1 - _TAIL)
-                drawn = np.zeros((*chosen.shape[:2], COMPONENTS))
-                mean, spread = predicted.mean.cpu().numpy(), predicted.spread.cpu().numpy()
-                drawn[:, network.mixed] = mean + spread * np.log(tail / (1 - tail))
-                drawn[:, laws.columns == ANGLE] = wrapped(drawn[:, laws.columns == ANGLE])
-                # One wild draw of a speed or a spin would be kept up for ever.
-                drawn = np.clip(drawn, -(reach := laws.reach[group[asked], :, None]), reach)
-                return np.take_along_axis(np.concatenate([by_law[asked], drawn], -1), chosen, -1)[..., 0]
-
-            change[asked] = choose(choose(None)[:, 0] if network.chained else None)
+            by_tree = network.tensor(network.trees.predict(group[asked], inputs))
+            share = network.tree_share(network.tensor(group[asked]), by_tree)
+            decided, by_trees = (each.cpu().numpy() for each in (is_sure(by_tree) & (share == 1), by_tree.argmax(-1)))
+            row, head = np.nonzero(decided)
+            change[asked[row], head] = by_law[asked[row], head, by_trees[row, head]]
+            if (open_rows := (network.open[group[asked]] & ~decided).any(1)).any():
+                rows, kept = asked[open_rows], network.tensor(open_rows)
+                trees = by_tree[kept], share[kept]
+                change[rows] = _draw(network, group[rows], inputs.take(open_rows), terms[rows], trees, noise[rows])
         return laws.settle(group, before + change)
 
     def wrap(self, batch: Transitions, index: np.ndarray) -> None:
@@ -166,14 +155,19 @@ class Dynamics(nn.Module):
     def _keep_apart(self, batch: Transitions, index: np.ndarray) -> None:
         """Steps are drawn at once, so two bodies that never overlap may take the same place. The later row waits."""
         kind, before, after = batch.rows["kind"], batch.rows["values"][:, :2], batch.outcome[:, :2]
-        near = batch.neighbours[index]
-        row, slot = np.nonzero(self.statistics.spacing[kind[index, None], kind[near]] * (near >= 0))
-        own, other = index[row], near[row, slot]
+        index = index[self.statistics.spacing[kind[index]].any(1)]
+        if not len(movers := index[(after[index] != before[index]).any(1)]):
+            return
+        first, end = (np.searchsorted(batch.world[index], batch.world[movers], side) for side in ("left", "right"))
+        row, slot = np.nonzero(np.arange((end - first).max()) < (end - first)[:, None])
+        own, other = movers[row], index[first[row] + slot]
         least = np.minimum(self.statistics.spacing[kind[own], kind[other]], np.abs(before[own] - before[other]).max(1))
-        for _ in range(_HOLD_UPS * bool(len(own))):
+        while True:  # One that waits may hold up the next.
             moved = (after != before).any(1)
             yields = moved[own] & (~moved[other] | (own > other))
             waits = own[yields & (np.abs(after[own] - after[other]).max(1) < least - 0.1 * self.schema.pixel)]
+            if not len(waits):
+                break
             after[waits] = before[waits]
 
     def _keep_out_of_walls(self, batch: Transitions, index: np.ndarray, tiles: np.ndarray) -> None:
@@ -271,6 +265,39 @@ class Dynamics(nn.Module):
                     changes[cell] = tile
                     break
         return np.array([(*cell, tile) for cell, tile in changes.items()], int).reshape(-1, 5)
+
+
+def _draw(
+    network: PhaseNetwork,
+    group: np.ndarray,
+    inputs: Inputs,
+    terms: np.ndarray,
+    trees: tuple[torch.Tensor, torch.Tensor],
+    noise: np.ndarray,
+) -> np.ndarray:
+    """The changes [rows, heads]. `trees` are their chances and their share."""
+    laws, tensors = network.laws, network.tensors(group, inputs)
+    encoded, mixed_terms, by_law = (
+        network.encode(*tensors),
+        network.tensor(terms[:, network.mixed]),
+        laws.changes(terms),
+    )
+    tail, reach = np.clip(noise[:, network.mixed, 1:], _TAIL, 1 - _TAIL), laws.reach[group, :, None]
+
+    def choose(x_change: np.ndarray | None) -> np.ndarray:
+        known = None if x_change is None else network.tensor(x_change)
+        predicted = network.decode(tensors[0], encoded, mixed_terms, known)
+        blended = network.chances(tensors[0], predicted.logits, *trees)
+        chances = (blended * is_kept(blended, network.thresholds[tensors[0]])).cpu().numpy().cumsum(-1)
+        chosen = (chances < noise[..., :1] * chances[..., -1:]).sum(-1, keepdims=True)
+        drawn = np.zeros((*chosen.shape[:2], COMPONENTS))
+        mean, spread = predicted.mean.cpu().numpy(), predicted.spread.cpu().numpy()
+        drawn[:, network.mixed] = mean + spread * np.log(tail / (1 - tail))
+        drawn[:, laws.columns == ANGLE] = wrapped(drawn[:, laws.columns == ANGLE])
+        drawn = np.clip(drawn, -reach, reach)  # One wild draw of a speed or a spin would be kept up for ever.
+        return np.take_along_axis(np.concatenate([by_law, drawn], -1), chosen, -1)[..., 0]
+
+    return choose(choose(None)[:, 0] if network.chained else None)
 
 
 def is_kept(chances: torch.Tensor, thresholds: torch.Tensor) -> torch.Tensor:

@@ -57,6 +57,11 @@ class Prediction(NamedTuple):
     spread: Tensor
 
 
+def is_sure(by_tree: Tensor) -> Tensor:
+    """By row and head, whether the trees leave one law no rival."""
+    return by_tree[..., :-1].amax(-1) > 1 - 1e-6
+
+
 class PhaseNetwork(nn.Module):
     log_prior: Tensor
     thresholds: Tensor
@@ -66,15 +71,14 @@ class PhaseNetwork(nn.Module):
 
     def __init__(self, config: DynamicsConfig, schema: Schema, laws: Laws, ranges: Ranges, trees: Trees) -> None:
         super().__init__()
-        self.laws, self.ranges, self.trees = laws, ranges, trees
+        self.laws, self.ranges = laws, ranges
         width, pair_width, kinds = config.width, config.pair_width, schema.world_kind + 1
         groups, heads, outcomes = laws.prior.shape
         probes, layers, vectors = ranges.sizes.tolist()
         self.mixed = np.flatnonzero(laws.prior[..., -1].any(0))  # The heads that have a mixture.
         self.chained = bool(heads) and laws.columns[0] == X  # The other heads know what became of x.
-        # The rest always follow one law, and need no network.
-        self.varied = ((laws.prior > 0).sum(-1) > 1).any(-1)
-        self.trained = ((laws.chosen & ~trees.settled) | (laws.prior[..., -1] > 0)).any(-1)
+        self.open = (laws.prior > 0).sum(-1) > 1  # By group and head. The rest always follow one law.
+        self.varied = self.open.any(-1)
 
         self.group = nn.Embedding(groups, width)
         self.tokens = nn.EmbeddingBag(len(ranges.tokens) * BUCKETS + 1, config.token_width, mode="sum")
@@ -115,11 +119,19 @@ class PhaseNetwork(nn.Module):
         scales = np.stack([laws.scale, laws.low, laws.high, laws.tolerance], -1)
         self.register_buffer("scales", torch.tensor(scales, dtype=torch.float32), persistent=False)
         # An outcome is drawn only if it is at least this likely, relative to the likeliest. See `calibrate`.
-        self.register_buffer("thresholds", torch.zeros(laws.prior.shape) + torch.tensor(trees.settled)[..., None])
-        # By group and head, the share of the chances that the tree gives.
-        self.register_buffer("trust", torch.tensor(trees.roots.any(-1), dtype=torch.float32))
+        self.register_buffer("thresholds", torch.zeros(laws.prior.shape))
+        # By group and head, the share of the chances that the trees give where they are unsure, and where sure.
+        self.register_buffer("trust", torch.zeros(groups, heads, 2))
         # By group and head, a knee, a slope below it and a level above it, in log odds. A slope of 0 means none.
         self.register_buffer("plateaus", torch.zeros(groups, heads, 3))
+        self.use(trees)
+
+    def use(self, trees: Trees) -> None:
+        """They are trusted wholly until the next calibration."""
+        self.trees = trees
+        self.trained = ((self.laws.chosen & ~trees.settled) | (self.laws.prior[..., -1] > 0)).any(-1)  # By group.
+        self.thresholds[self.tensor(trees.settled)] = 1
+        self.trust[:] = self.tensor(trees.roots.any(-1))[..., None]
 
     def tensor(self, array: np.ndarray) -> Tensor:
         floating = array.dtype.kind == "f"
@@ -194,11 +206,14 @@ class PhaseNetwork(nn.Module):
         sizes = torch.cat([scale.expand(-1, -1, _HALF) / 3, span.expand(-1, -1, _HALF) / 12], -1)
         return Prediction(logits + self.log_prior[group], mean, sizes * log_spread.exp() + tolerance / 2)
 
-    def chances(self, group: Tensor, logits: Tensor, by_tree: Tensor, trust: Tensor | None = None) -> Tensor:
+    def chances(self, group: Tensor, logits: Tensor, by_tree: Tensor, share: Tensor) -> Tensor:
         """The network's and the trees', blended. Only the network can choose among a mixture's components."""
         by_tree = torch.cat([by_tree[..., :-1], by_tree[..., -1:] * logits[..., -COMPONENTS:].softmax(-1)], -1)
-        share = (self.trust if trust is None else trust)[group, :, None]
-        return torch.lerp(self.levelled(group, logits).softmax(-1), by_tree, share)
+        return torch.lerp(self.levelled(group, logits).softmax(-1), by_tree, share[..., None])
+
+    def tree_share(self, group: Tensor, by_tree: Tensor) -> Tensor:
+        """By row and head."""
+        return self.trust[group].gather(-1, is_sure(by_tree).long()[..., None])[..., 0]
 
     def levelled(self, group: Tensor, logits: Tensor) -> Tensor:
         """Logits whose odds against the usual outcome level off, where that fits held-out episodes better."""

@@ -14,6 +14,7 @@ class Statistics:
 
     speed: np.ndarray  # [kinds]: the length of a fast step.
     teleport: np.ndarray  # [kinds]: a longer step says nothing about the next.
+    leaps: np.ndarray  # bool [kinds]: those whose teleports have only a few lengths, and so are steps like any other.
     wrap: np.ndarray  # [kinds, 2]: how far it goes when it leaves by one edge and comes in by the other. Or 0.
     wrap_rules: np.ndarray  # [kinds, axes, edges, 2, terms]: of `wrap_terms`, whether it has left and where it lands.
     low: np.ndarray  # [kinds, columns]: the least value seen.
@@ -43,10 +44,10 @@ class Statistics:
         return np.abs(step) > self.teleport[kind]
 
     def respawns(self, kind: np.ndarray, step: np.ndarray) -> np.ndarray:
-        """Any teleport but a wrap. It comes after the tick's hits, since it is often the result of one."""
+        """Any teleport but a leap or a wrap. It comes after the tick's hits, since it is often the result of one."""
         along, wrap = np.abs(np.stack([step.real, step.imag], -1)), self.wrap[kind]
         wraps, is_short = (wrap > 0) & (along > WRAP_SHARE * wrap), along <= self.teleport[kind][..., None]
-        return self.teleports(kind, step) & ~((wraps | is_short).all(-1) & wraps.any(-1))
+        return self.teleports(kind, step) & ~self.leaps[kind] & ~((wraps | is_short).all(-1) & wraps.any(-1))
 
     def likely_step(self, kind: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The last of a row's `steps` again, and its last change too unless that was a jolt."""

@@ -26,6 +26,7 @@ class Trees:
     outcomes: np.ndarray
     roots: np.ndarray  # Like `outcomes`. Node 0 is a leaf of chance 0.
     settled: np.ndarray  # bool [groups, heads]: those that held-out episodes showed to need no network.
+    grown_from: np.ndarray  # [1]: how many examples there were.
     column: np.ndarray  # [nodes]: of `tree_columns`, or -1 for a leaf.
     interval: np.ndarray  # [nodes, 2]
     child: np.ndarray

@@ -14,6 +14,7 @@ class Shown(NamedTuple):
     values: np.ndarray
     age: np.ndarray
     mode_age: np.ndarray
+    status_age: np.ndarray  # Ticks since its health or an attribute changed.
     step: np.ndarray  # Its last, as a complex number.
     tiles: np.ndarray  # [layers, y, x]
     clock: int

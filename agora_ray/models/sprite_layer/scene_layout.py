@@ -145,7 +145,8 @@ class SceneLayout:
         else:
             camera = camera_in(self.spec, states, row, target)
         own, status = take(rows, slots), rows["values"][[target, -1], HEALTH:].ravel()
-        entities = own["kind"], own["values"], own["age"], own["since_change"][:, MODE], own["steps"][:, 0]
+        ages = own["age"], own["since_change"][:, MODE], own["since_change"][:, HEALTH:].min(1)
+        entities = own["kind"], own["values"], *ages, own["steps"][:, 0]
         viewer = camera, status, int(rows["values"][target, MODE])
         keys = states.id[row, slots], int(states.seed[row])
         return Shown(*entities, states.tiles[row], int(rows["age"][-1]), *viewer, *keys)

@@ -16,7 +16,7 @@ _AROUND = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
 
 
 def feature_count(spec: EntitySpec) -> int:
-    return _OWN + 2 * (spec.schema.columns - HEALTH) + spec.schema.world_kind
+    return _OWN + 2 * (spec.schema.columns - HEALTH) + 3 * spec.schema.world_kind
 
 
 def features_of(spec: EntitySpec, shown: Shown, sprites: Placements, on_screen: np.ndarray) -> np.ndarray:
@@ -29,10 +29,13 @@ def features_of(spec: EntitySpec, shown: Shown, sprites: Placements, on_screen: 
         gaps, step = places - places[own, None], shown.step[own]
         others = (shown.kind == np.arange(kinds)[:, None]) & (np.arange(len(places)) != own[:, None, None])
         nearest = np.where(others, np.abs(gaps)[:, None], np.inf).argmin(-1)
-        bearings = np.angle(np.take_along_axis(gaps, nearest, 1), deg=True) * others.any(-1)
+        ways, age = np.take_along_axis(gaps, nearest, 1), shown.status_age[own, None]
+        # Of the nearest of each kind: the way to it, and which of the two has scored or been hurt last.
+        by_kind = np.stack([np.angle(ways, deg=True), np.abs(ways), np.sign(age - shown.status_age[nearest])], -1)
+        by_kind = (by_kind * others.any(-1)[..., None]).reshape(len(own), -1)
         motion = [np.nan_to_num(shown.values[own, ANGLE]) % 360, step.real, step.imag, np.abs(step), on_screen[own] % 1]
         amounts = np.nan_to_num(shown.values[own, HEALTH:])
-        columns = np.column_stack([shown.mode_age[own], shown.age[own], *motion, amounts, bearings])
+        columns = np.column_stack([shown.mode_age[own], shown.age[own], *motion, amounts, age, by_kind])
         features[rows, 1 : 1 + columns.shape[1]] = columns
     if (rows := sprites.group >= kinds).any():
         layer, y, x = np.unravel_index(sprites.source[rows], shown.tiles.shape)

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.model import is_kept
-from agora_ray.models.dynamics.network import PhaseNetwork
+from agora_ray.models.dynamics.network import PhaseNetwork, is_sure
 from agora_ray.training.dynamics.objective import PhaseData, predict
 
 _CALIBRATED = 30_000  # Examples of each sort: ordinary, and not.
 _THRESHOLDS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 0)
 _TRUST = (1, 0.6, 0.3, 0)
+_TREE_MARGIN = 0.02  # Of a Brier score, by which a blend must beat the trees alone.
 _KNEES, _SLOPES = (0, 0.03, 0.08, 0.2, 0.5), (1, 2, 4)  # A knee is a quantile of the odds at which the event happened.
 _LEAST_EVENTS, _LEAST_GAIN = 30, 3  # Nats.
 
@@ -33,7 +34,7 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
     group, logits, by_tree, fits, weight = map(torch.cat, zip(*parts, strict=True))
     _fit_plateaus(network, group, logits, fits, weight)
     _fit_trust(network, group, logits, by_tree, fits, weight)
-    chances, observed = network.chances(group, logits, by_tree), fits.any(-1)
+    chances, observed = network.chances(group, logits, by_tree, network.tree_share(group, by_tree)), fits.any(-1)
     ladder = network.tensor(np.array(_THRESHOLDS, float))
     network.thresholds[:] = 1
     for index, head in np.argwhere(network.laws.chosen & ~network.trees.settled).tolist():
@@ -65,16 +66,16 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
 def _fit_trust(
     network: PhaseNetwork, group: Tensor, logits: Tensor, by_tree: Tensor, fits: Tensor, weight: Tensor
 ) -> None:
-    """Gives each tree the share of the chances that makes the Brier score least."""
-    scores = []
+    """Gives the trees the share that makes the Brier score least. A row that they decide alone costs less to play."""
+    sure, scores = F.one_hot(is_sure(by_tree).long(), 2), []
     for share in _TRUST:
-        chances = network.chances(group, logits, by_tree, torch.full_like(network.trust, share))
+        chances = network.chances(group, logits, by_tree, logits.new_full(logits.shape[:2], share))
         errors = (1 - (chances * fits).sum(-1)).square() * fits.any(-1) * weight[:, None]
-        scores.append(torch.zeros_like(network.trust).index_add(0, group, errors))
+        scores.append(torch.zeros_like(network.trust).index_add(0, group, errors[..., None] * sure))
+    scores[0] = scores[0] - _TREE_MARGIN * scores[0].sum(-1, keepdim=True) - 0.5
     best = network.trust.new_tensor(_TRUST)[torch.stack(scores).argmin(0)]
-    network.trust[:] = torch.where(
-        network.tensor(network.trees.settled), 1, best * network.tensor(network.trees.roots.any(-1))
-    )
+    settled, grown = (network.tensor(each)[..., None] for each in (network.trees.settled, network.trees.roots.any(-1)))
+    network.trust[:] = torch.where(settled, 1, best * grown)
 
 
 def _fit_plateaus(network: PhaseNetwork, group: Tensor, logits: Tensor, fits: Tensor, weight: Tensor) -> None:

@@ -106,7 +106,7 @@ def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDatas
 def _wraps(schema: Schema, statistics: Statistics, transitions: Transitions) -> np.ndarray:
     """By row, whether it wraps or was about to. Either way, the step that it took is not the one that shows."""
     rows, kind, values = transitions.rows, transitions.rows["kind"], transitions.rows["values"]
-    wraps = statistics.teleports(kind, points(transitions.outcome) - points(values))
+    wraps = statistics.teleports(kind, points(transitions.outcome) - points(values)) & statistics.wrap[kind].any(1)
     to_edge = np.minimum(values[:, :2] - statistics.low[kind, :2], statistics.high[kind, :2] - values[:, :2]).min(1)
     near = np.flatnonzero(statistics.wrap[kind].any(1) & (to_edge < wrap_margin(schema, statistics.teleport)[kind]))
     ahead = values[near, :2] + as_pairs(statistics.likely_step(kind[near], rows["steps"][near])[:, None])

@@ -72,7 +72,7 @@ def fit_dynamics(
         by_group = [examples.take(np.flatnonzero(examples.keys == key)) for key in groups]
         laws = _fit_laws(schema, featurizer, examples, groups, by_group, rng)
         ranges = _measure_ranges(featurizer, laws, by_group, rng)
-        fitted.append((laws, ranges, fit_trees(schema, featurizer, laws, by_group, held_out)))
+        fitted.append((laws, ranges, fit_trees(schema, featurizer, laws, examples, held_out)))
     return Dynamics(config, schema, statistics, shapes, fitted)
 
 

@@ -22,6 +22,7 @@ from agora_ray.models.dynamics.hits import (
     circumstances,
     geometry,
     held_parts,
+    is_leaving,
     separation,
     steps_of,
 )
@@ -91,6 +92,10 @@ def fit_hit_shapes(schema: Schema, statistics: Statistics, dataset: TransitionDa
     # Nothing shows how a newborn that goes had moved.
     around = np.column_stack([index, transitions.neighbours[index]])
     index = index[~((rows["age"][around] == 0) & goes[around] & (around >= 0)).any(1)]
+    own = take(rows, index)
+    index = index[
+        ~is_leaving(schema, statistics, own, steps_of(statistics, own, outcome[index]))
+    ]  # It would go anyway.
 
     row, slot = np.nonzero(transitions.neighbours[index] >= 0)
     pairs = np.stack([index[row], transitions.neighbours[index[row], slot]], 1)
@@ -100,11 +105,13 @@ def fit_hit_shapes(schema: Schema, statistics: Statistics, dataset: TransitionDa
     pairs = pairs[pair]
     both = take(rows, pairs)
     after = outcome[pairs, : ANGLE + 1]
-    placed = geometry(schema, both, steps_of(statistics, both, after), angles_of(both, after), part)
+    steps = steps_of(statistics, both, after)
+    placed = geometry(schema, both, steps, angles_of(both, after), part)
     relation = np.ravel_multi_index((kind[pairs[:, 0]] * (part == 0), kind[pairs[:, 1]], part), matters.shape)
     # Play cannot know beforehand whether a button will make a child. Here that tells which presses struck.
     codes, circumstance = np.unique(
-        2 * circumstances(both, part) + (bore[pairs[:, 1]] & (part > 0)), return_inverse=True
+        2 * circumstances(both, part, is_leaving(schema, statistics, both, steps)) + (bore[pairs[:, 1]] & (part > 0)),
+        return_inverse=True,
     )
     examples = _Examples(
         *map(_tensor, (hit[index], kind[index].astype(int), np.isin(index, first_round), stratum[index]))
@@ -298,6 +305,6 @@ class _Fit:
             # What hits without being hit, as a player does a coin, is tested in the same way.
             table[:, :, 0] = np.where(hits[..., :1], table[:, :, 0], table[:, :, 0].swapaxes(0, 1)[..., swapped])
         octagons, swell = (each.double().numpy() for each in (self._octagons(), self._swell))
-        own_kind, other_kind, _, _, part, _ = np.unravel_index(harmless, CIRCUMSTANCES)
+        own_kind, other_kind, _, _, part, *_ = np.unravel_index(harmless, CIRCUMSTANCES)
         harmless = harmless[hits[own_kind, other_kind, part]]  # The distance to what one hits unharmed is still wanted.
         return HitShapes(octagons, swell, first.cooldown, harmless, hits, moved, axes)

@@ -36,18 +36,19 @@ class _Node(NamedTuple):
     chance: float
 
 
-def fit_trees(
-    schema: Schema, featurizer: Featurizer, laws: Laws, by_group: list[Examples], held_out: np.ndarray
-) -> Trees:
+def fit_trees(schema: Schema, featurizer: Featurizer, laws: Laws, every: Examples, held_out: np.ndarray) -> Trees:
     """`held_out` is by episode."""
     priors = np.concatenate([laws.prior[..., : laws.count], laws.prior[..., laws.count :].sum(-1, keepdims=True)], -1)
     outcomes, roots = np.argsort(priors, kind="stable"), np.zeros(priors.shape, int)
     nodes, settled, rng = [_Node(-1, (0, 0), 0, 0.0)], np.zeros(priors.shape[:2], bool), np.random.default_rng(0)
 
     def trees(own: Any = ()) -> Trees:
-        return Trees(outcomes[own], roots[own], settled[own], *map(np.array, zip(*nodes, strict=True)))
+        return Trees(
+            outcomes[own], roots[own], settled[own], np.array([len(every)]), *map(np.array, zip(*nodes, strict=True))
+        )
 
-    for group, examples in enumerate(by_group):
+    for group, key in enumerate(laws.groups.tolist()):
+        examples = every.take(np.flatnonzero(every.keys == key))
         held = held_out[examples.dataset.episode[examples.world]]
         if held.all() or not len(heads := np.flatnonzero(laws.chosen[group])):
             continue

@@ -1,0 +1,141 @@
+"""Wraps, respawns, leaps, springs and spacing, which are fitted apart from the networks."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from agora_ray.adapter import Entity, Kind, Scene, Spec
+from agora_ray.evaluation.recorded import score_ticks
+from agora_ray.world.entities.rows import points
+from tests.data.orchard import fit, play
+
+
+class Game:
+    ticks = 150
+
+    def reset(self, seed):
+        self.rng, self.tick = np.random.default_rng(seed), 0
+        self.start()
+
+    def step(self, controls):
+        self.tick += 1
+        self.advance(complex(*controls["me"].move))
+
+    def scene(self):
+        entities = [Entity(key, key.split()[0], at.real, at.imag) for key, at in self.places.items()]
+        return Scene(entities, over=self.tick == self.ticks)
+
+    def frame(self, player):
+        return np.zeros((100, 200, 3), np.uint8)
+
+
+def predicted(dynamics, dataset):
+    shown = dataset.transitions
+    worlds = len(shown.timers)
+    tiles = np.zeros((worlds, 0, 0, 0), int)
+    return dynamics.double().predict(shown.rows, shown.world, shown.timers, tiles, np.arange(worlds))
+
+
+class Crossing(Game):
+    """Cars wrap round the road, and send a walker whom they hit back to the start. A frog leaps now and then."""
+
+    spec = Spec(
+        "Crossing",
+        (200, 100),
+        (Kind("me", (10, 10), "player"), Kind("car", (20, 10)), Kind("frog", (4, 4))),
+        tick_rate=10,
+        camera=(100, 50),
+    )
+    ticks = 300
+
+    def start(self):
+        self.speeds = {f"car {lane}": self.rng.uniform(2, 5) for lane in (40, 55)}
+        self.places = {key: complex(self.rng.uniform(0, 200), int(key[4:])) for key in self.speeds}
+        self.places |= {"me": 100 + 95j, "frog": -300j}
+
+    def advance(self, move):
+        places = self.places
+        me = places["me"] + 3 * move - 1.5j
+        places["me"] = complex(np.clip(me.real, 0, 200), np.clip(me.imag, 40, 95))
+        places["frog"] += 50 if self.tick % 100 == 0 else 1
+        for key, speed in self.speeds.items():
+            places[key] += speed - 200 * (places[key].real + speed > 200)
+            gap = places[key] - places["me"]
+            if abs(gap.real) < 15 and abs(gap.imag) < 10:
+                places["me"] = 100 + 95j
+
+
+@pytest.fixture(scope="module")
+def crossing():
+    return fit(Crossing(), play(Crossing(), 60))[0].double()
+
+
+def test_wraps_respawns_and_leaps_are_told_apart(crossing):
+    statistics, kinds = crossing.statistics, np.arange(3)
+    assert statistics.respawns(kinds, np.array([50j, -197, 50])).tolist() == [True, False, False]
+    assert statistics.wrap[:3].round(-1).tolist() == [[0, 0], [200, 0], [0, 0]]
+
+
+def test_cars_wrap_and_the_walker_is_sent_back_on_the_right_tick(crossing):
+    episodes = play(Crossing(), 10, seed=1)
+    scores = score_ticks(crossing, episodes)
+    steps = np.concatenate(
+        [(points(each.values)[each.following] - points(each.values))[each.kind == 0] for each in episodes]
+    )
+    assert scores["step_errors"] < 0.2 * (np.abs(steps) > 20).mean()
+    assert scores["agent_step_errors"] < 0.4 * scores["agent_step_errors_repeated"]
+
+
+class Bumpers(Game):
+    """A body with drag and a top speed, among soft posts."""
+
+    spec = Spec(
+        "Bumpers", (200, 100), (Kind("me", (20, 20), "player"), Kind("post", (30, 30))), tick_rate=10, camera=(0, 0)
+    )
+
+    def start(self):
+        self.places = {f"post {index}": 60 * 1j ** (index / 1.5) for index in range(6)} | {"me": 0j}
+        self.speed = 0j
+
+    def advance(self, move):
+        gaps = [self.places["me"] - at for key, at in self.places.items() if key != "me"]
+        self.speed = 0.8 * self.speed + 1.5 * move + sum(0.6 * max(23 - abs(gap), 0) * gap / abs(gap) for gap in gaps)
+        self.speed *= min(6 / (abs(self.speed) + 1e-9), 1)
+        self.places["me"] += self.speed
+
+
+def test_a_push_and_a_top_speed_come_out_exact():
+    dynamics = fit(Bumpers(), play(Bumpers(), 40))[0].double()
+    stiffness, _, length, _ = dynamics.statistics.springs[0, 1]
+    assert (stiffness, length, dynamics.statistics.top_speed[0]) == pytest.approx((0.6, 23, 6), rel=0.01)
+    assert score_ticks(dynamics, play(Bumpers(), 10, seed=1))["step_errors"] == 0
+
+
+class Pen(Game):
+    """Sheep wander on a grid, one after another, and never onto each other."""
+
+    spec = Spec(
+        "Pen", (200, 100), (Kind("me", (10, 10), "player"), Kind("sheep", (10, 10))), tick_rate=5, camera=(0, 0)
+    )
+    ticks = 60
+
+    def start(self):
+        self.places = {f"sheep {x} {y}": complex(x, y) for x, y in itertools.product((0, 20), repeat=2)} | {"me": 90j}
+
+    def advance(self, move):
+        for key, at in self.places.items():
+            ahead = at + 10 * 1j ** int(self.rng.integers(4))
+            if key != "me" and ahead not in self.places.values() and 0 <= ahead.real <= 30 and 0 <= ahead.imag <= 30:
+                self.places[key] = ahead
+
+
+def test_bodies_that_never_overlap_do_not_take_the_same_place():
+    dynamics, dataset = fit(Pen(), play(Pen(), 30))
+    sheep = dataset.transitions.rows["kind"] == 1
+    before, after = (
+        points(each[sheep]).reshape(-1, 4)
+        for each in (dataset.transitions.rows["values"], predicted(dynamics, dataset).values)
+    )
+    assert (before != after).mean() > 0.3
+    assert all(len({*places}) == 4 for places in after.tolist())
