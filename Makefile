@@ -10,7 +10,7 @@ UNHURRIED := $(addprefix tests/,test_tutorial.py files data training cli evaluat
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: play setup lint test test-real-time test-in-spare-time test-unhurried installs accept drill wheels weights \
-	weights-pictures weights-world
+	weights-pictures weights-world flare
 
 play: .venv/.play
 	$(BIN)/agora play $(ARGS)
@@ -71,6 +71,14 @@ weights-pictures:
 
 weights-world:
 	$(BIN)/agora train $(WEIGHTS)/captures --out $(WEIGHTS)/world $(WORLD:%=--only %) --minutes 24
+
+# Records Flare, learns it and serves it. Run again, it resumes.
+FLARE_MINUTES ?= 180
+flare: .venv/.play
+	@$(BIN)/python -c 'from agora_ray.games.flare.build import NEEDS; print(NEEDS)'
+	$(BIN)/agora record flare --out runs/flare-captures
+	$(BIN)/agora train runs/flare-captures --out runs/flare --minutes $(FLARE_MINUTES)
+	$(BIN)/agora play --bundle runs/flare $(ARGS)
 
 # What deployments/*-gpu.sh need beside torch, for a GPU machine that has no network.
 GPU_PYTHON ?= 3.12

@@ -18,6 +18,7 @@ _Count = Annotated[int, Field(ge=0, le=30_000)]
 _PositiveCount = Annotated[int, Field(ge=1, le=30_000)]
 _Pictures = Annotated[int, Field(ge=1, le=64)]
 _Pixels = Annotated[int, Field(ge=1, le=8192)]
+_Credit = Annotated[str, Field(max_length=500)]
 _Length = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
@@ -80,6 +81,8 @@ class Tile:
     becomes: str | None = None  # When a weapon `breaks` it.
     size: tuple[_Pixels, _Pixels] | None = None  # For a picture that stands on the tile and reaches beyond it.
     colour: str | None = None  # On the minimap.
+    # The pixel of that picture which lies on the tile's middle. By default it stands on the tile's lowest corner.
+    anchor: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,7 @@ class Spec:
     video_lag: Annotated[int, Field(ge=-100_000, le=100_000)] = 0
     attributes: tuple[str, ...] = ()  # The names of the numbers that the world carries.
     seats: Annotated[int, Field(ge=1, le=4)] | None = None  # By default, as many as ever played together.
+    credit: _Credit = ""  # Who made the game, and its licence. A bundle carries it, and the lobby shows it.
 
 
 @dataclass(frozen=True)

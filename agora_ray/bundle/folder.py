@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,7 +35,8 @@ ORIGIN, SCRATCH = "from", "scratch"  # The manifest's key for the id of the bund
 SHIPPED = Path(__file__).parent / "cinderkeep"
 _HUB = "hf:"
 _STAGES = "agora_ray.stages"
-_GROWING = "sprites.atlas", "sprites.boxes", "sprites.splits"  # Tables of sprites, whose lengths change in training.
+# Tables of sprites and of trees' nodes, whose lengths change in training.
+_GROWING = re.compile(r"sprites\.(atlas|boxes|splits)|fitted\.trees\.\d\.(column|interval|child|chance)")
 _Scale: Any = Literal[1, 2, 3, 4]
 
 
@@ -84,6 +86,7 @@ class Bundle:
             "id": self.id,
             "format": self.format,
             "tier": self.tier,
+            "credit": self.spec.credit,
             "environments": list(self.spec.environments),
             "parameters": {name: part.parameters for name, part in self.parts.items()},
         }
@@ -217,7 +220,9 @@ def parse_bundle(path: Path, files: Mapping[str, bytes]) -> Bundle:
 
 
 def _shapes(tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
-    shapes = {key: ("N", *tensor.shape[1:]) if key in _GROWING else tensor.shape for key, tensor in tensors.items()}
+    shapes = {
+        key: ("N", *tensor.shape[1:]) if _GROWING.fullmatch(key) else tensor.shape for key, tensor in tensors.items()
+    }
     return {key: "x".join(map(str, shape)) for key, shape in sorted(shapes.items())}
 
 

@@ -13,6 +13,7 @@ def describe_world(spec: AnySpec, viewport: Viewport, public_url: str | None) ->
     """The answer to `GET /v1/world`."""
     return {
         "name": spec.name,
+        "credit": spec.credit,
         "buttons": list(spec.buttons),
         "environments": list(spec.environments),
         "view": list(viewport.size),

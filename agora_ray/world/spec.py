@@ -179,6 +179,7 @@ class BaseSpec:
     environments: tuple[str, ...]
     buttons: tuple[str, ...]
     projection: Any
+    credit: str
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -244,6 +245,7 @@ class WorldSpec(BaseSpec):
     # tick, observe their own last step, and sample their actions. The simulation is shown the buttons held, tiles act
     # on every tick and animate in step, and the renderer is not told the number of players.
     traced: bool = False
+    credit: Annotated[str, Field(max_length=500)] = ""  # Who made the game, and its licence.
 
     def __post_init__(self) -> None:
         check_fields(self, "spec")

@@ -10,7 +10,7 @@ from tests.servers import eventually, started_by, stop
 
 def test_bundle_describes_the_shipped_one():
     described = answer("bundle")
-    assert set(described) == {"path", "id", "format", "tier", "environments", "parameters"}
+    assert set(described) == {"path", "id", "format", "tier", "credit", "environments", "parameters"}
     assert (described["format"], described["tier"]) == (2, "cpu")
     assert described["environments"] == ["meadow", "crypt", "caldera"]
 

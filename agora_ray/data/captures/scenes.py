@@ -45,13 +45,13 @@ class SceneEpisode:
         trajectory = self.trajectory
         rows = np.arange(trajectory.starts[frame.tick], trajectory.starts[frame.tick + 1] - 1)
         rows = rows[np.argsort(trajectory.id[rows])]
-        *ages, step, angle = (each[rows] for each in self._history)
+        age, mode_age, status_age, step, angle = (each[rows] for each in self._history)
         kind, world = trajectory.kind[rows], trajectory.starts[frame.tick + 1] - 1
         values = filled(spec.schema, kind, trajectory.values[rows], angle)
         viewer = values[trajectory.id[rows] == frame.player][0]
         status = np.concatenate([viewer[HEALTH:], np.nan_to_num(trajectory.values[world, HEALTH:])])
         scene = trajectory.tiles_at(frame.tick), frame.tick, camera_of(spec, viewer), status, int(viewer[MODE])
-        return Shown(kind, values, *ages, step, *scene, trajectory.id[rows])
+        return Shown(kind, values, age, mode_age, status_age, step, *scene, trajectory.id[rows])
 
     @cached_property
     def _history(self) -> tuple[np.ndarray, ...]:

@@ -47,7 +47,7 @@ class Inputs(NamedTuple):
         """The rows of a mask."""
         pairs = kept[self.pair_rows]
         pair_rows = (np.cumsum(kept) - 1)[self.pair_rows[pairs]]
-        return Inputs(*(each[kept] for each in self[:3]), pair_rows, *(each[pairs] for each in self[4:]))
+        return self._make([*(each[kept] for each in self[:3]), pair_rows, *(each[pairs] for each in self[4:])])
 
 
 def bucket(counts: np.ndarray) -> np.ndarray:
@@ -157,6 +157,9 @@ class Featurizer:
             held & ~last_held,
             steered[:, None],
             batch.rank[index],
+            (batch.timers[batch.world[index], 0, kind % schema.world_kind] == rows["age"])[
+                :, None
+            ],  # The last to come.
             np.tanh(5 * (blocks / _SIGHTS - 1)),
             np.tanh(2 * (apart[:, :1] - apart[:, 1:])),
             _log(timers),

@@ -131,7 +131,7 @@ class PhaseNetwork(nn.Module):
         self.trees = trees
         self.trained = ((self.laws.chosen & ~trees.settled) | (self.laws.prior[..., -1] > 0)).any(-1)  # By group.
         self.thresholds[self.tensor(trees.settled)] = 1
-        self.trust[:] = self.tensor(trees.roots.any(-1))[..., None]
+        self.trust[:] = self.tensor(trees.roots).any(-1, keepdim=True)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         floating = array.dtype.kind == "f"

@@ -109,10 +109,17 @@ class SceneLayout:
         self._first = len(tiles) + np.cumsum([0, *(modes * self._frames * self._facings)])
 
         ground = np.ceil((np.abs(self.projection).sum(0) * spec.game.tile).round(3))
-        self._stands = np.array([tile.size is not None for tile in tiles], bool)
-        # A tile's picture stands on its lowest corner. Entities' boxes come after the tiles'.
-        sizes = [np.maximum(np.ceil(zoom * (tile.size or 0)), ground) for tile in tiles]
-        anchors = [np.array([size[0] / 2, size[1] - ground[1] / 2]) for size in sizes]
+        # Entities' boxes come after the tiles'.
+        sizes = [
+            np.maximum(np.ceil(zoom * (tile.size or 0)), 0 if tile.anchor and tile.size else ground) for tile in tiles
+        ]
+        anchors = [
+            zoom * tile.anchor if tile.anchor else np.array([size[0] / 2, size[1] - ground[1] / 2])
+            for tile, size in zip(tiles, sizes, strict=True)
+        ]
+        # One that only hangs down, as a cliff does, is part of the ground.
+        rises = [not tile.anchor or anchor[1] > ground[1] / 2 for tile, anchor in zip(tiles, anchors, strict=True)]
+        self._stands = np.array([tile.size is not None for tile in tiles], bool) & np.array(rises, bool)
         for kind, look in zip(kinds, looks, strict=True):
             size, anchor = np.ceil(zoom * kind.size), np.floor(zoom * (kind.anchor or np.divide(kind.size, 2)))
             if kind.rotates and look.facings:  # The box must hold it however it is turned.

@@ -25,6 +25,9 @@ export function showLobby(world, onPlay) {
   setText(byId("title"), spoken(world.name));
   byId("title").style.setProperty("--fit", String(Math.max(Math.min(TITLE_LETTERS / world.name.length, 1), 0.5)));
 
+  setText(byId("credit"), world.credit);
+  byId("credit").hidden = !world.credit;
+
   const kind = world.kinds.find(({ name }) => name === saved.kind) ?? world.kinds[0];
   byId("kinds").replaceChildren(...world.kinds.map((each) => card(world, each, each === kind)));
   labelKeys();

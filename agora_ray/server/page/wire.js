@@ -17,6 +17,7 @@
  *
  * @typedef {object} World
  * @property {string} name
+ * @property {string} credit Who made the game, and its licence. It may be empty.
  * @property {Kind[]} kinds
  * @property {string[]} buttons
  * @property {string[]} environments

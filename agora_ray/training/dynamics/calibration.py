@@ -74,7 +74,7 @@ def _fit_trust(
         scores.append(torch.zeros_like(network.trust).index_add(0, group, errors[..., None] * sure))
     scores[0] = scores[0] - _TREE_MARGIN * scores[0].sum(-1, keepdim=True) - 0.5
     best = network.trust.new_tensor(_TRUST)[torch.stack(scores).argmin(0)]
-    settled, grown = (network.tensor(each)[..., None] for each in (network.trees.settled, network.trees.roots.any(-1)))
+    settled, grown = network.tensor(network.trees.settled)[..., None], network.tensor(network.trees.roots).any(-1, True)
     network.trust[:] = torch.where(settled, 1, best * grown)
 
 

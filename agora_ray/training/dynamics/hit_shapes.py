@@ -71,7 +71,7 @@ def fit_hit_shapes(schema: Schema, statistics: Statistics, dataset: TransitionDa
     rows, outcome, kind = transitions.rows, transitions.outcome, transitions.rows["kind"]
     goes = is_unseen(schema, outcome)
     hit = goes | (outcome[:, HEALTH] < rows["values"][:, HEALTH])
-    bore = outcome[:, schema.columns + 1 : schema.columns + 1 + schema.world_kind].any(1)
+    bore = outcome[:, schema.columns + 1 : schema.columns + 1 + schema.world_kind].sum(1) > 0
     cooldown = _cooldown(schema, take(rows, np.flatnonzero(bore & ~goes & schema.is_player[kind])))
     near, matters = _near(schema, statistics, cooldown, dataset, hit)
     shapes = dataclasses.replace(first_shapes(schema), hits=matters, cooldown=cooldown)

@@ -63,6 +63,10 @@ class EntitySpec(BaseSpec):
         return self.game.name
 
     @property
+    def credit(self) -> str:  # type: ignore[override]
+        return self.game.credit
+
+    @property
     def environments(self) -> tuple[str, ...]:  # type: ignore[override]
         return (self.game.name,)
 
