@@ -107,3 +107,15 @@ def test_a_split_that_leads_to_itself_is_refused():
     tensors["splits"][0, 0] = len(sprites.pictures) - 2
     with pytest.raises(ValueError, match="a split names"):
         blank(sprites).unpack(tensors)
+
+
+@pytest.mark.parametrize(("anchor", "stands"), [((4, 30), True), ((10, 10), False)])
+def test_a_tile_lies_on_its_anchor_and_stands_only_if_it_rises(anchor, stands):
+    spec = replace(SPEC, game=replace(GAME, tiles=(Tile("cliff", size=(20, 40), anchor=anchor),)))
+    tiles = np.ones(spec.map_shape, int)
+    tiles[0, 2, 3] = 0
+    nobody = np.zeros(0, int), np.zeros((0, spec.schema.columns)), *[np.zeros(0, int)] * 4
+    shown = Shown(*nobody, tiles, 0, np.array([100, 60]), np.zeros(4), 0, np.zeros(0, int))
+    placed = SceneLayout(spec, SpriteConfig((KindLook(),) * 3)).posed(shown)
+    assert (placed.corner + anchor).tolist() == [[70, 50]]
+    assert placed.group.tolist() == [3 + stands]

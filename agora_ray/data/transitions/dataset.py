@@ -79,25 +79,42 @@ def groups_of(trajectories: Sequence[Trajectory]) -> Iterator[slice]:
 
 
 def _chances(schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> list[np.ndarray]:
-    """By tick, of being kept. A tick is busy if something happens on it or on the next, as a near miss does."""
-    busy = []
-    for each in trajectories:
-        changes = each.values[each.following] - each.values
-        changed = (np.abs(changes[:, [MODE, *range(HEALTH, schema.columns)]]) > 0).any(1)
-        happens = changed | (each.following < 0) | statistics.teleports(each.kind, points(changes))
-        ticks = np.concatenate([each.tick[happens], each.tick[each.new] - 1, each.tile_changes[:, 0] - 1])
-        flags = np.bincount(ticks[ticks >= 0], minlength=len(each) + 1) > 0
-        busy.append(flags[:-1] | flags[1:] | (each.counts > np.roll(each.counts, 1)) | (np.arange(len(each)) == 0))
-    busy_rows = sum(int(each.counts[own].sum()) for each, own in zip(trajectories, busy, strict=True))
-    quiet_rows = sum(len(each.id) for each in trajectories) - busy_rows
+    """By tick, of being kept. It grows with the rarity of what happens on that tick or, for near misses, the next."""
+    events = [_events(schema, statistics, each) for each in trajectories]
+    ticks = sum(map(len, trajectories))
+    counts = np.bincount(np.concatenate([event for _, event in events]))
+    worth = []
+    for each, (tick, event) in zip(trajectories, events, strict=True):
+        own = np.ones(len(each) + 1)
+        np.maximum.at(own, tick, np.sqrt(ticks / counts[event]))
+        worth.append(np.maximum(own[:-1], own[1:]))
     row_bytes = schema.row.itemsize + 4 * (schema.columns + statistics.child_kinds) + _CONTACT_BYTES
     row_bytes += statistics.solid.shape[1] and 32 + 2 * PROBES * statistics.solid.shape[1]
-    room = _MAX_BYTES / row_bytes
-    for_busy = min(max(room * 2 / 3, room - quiet_rows) / max(busy_rows, 1), 1)
-    for_quiet = min((room - for_busy * busy_rows) / max(quiet_rows, 1), 1)
-    if for_quiet > for_busy:
-        for_busy = for_quiet = room / (busy_rows + quiet_rows)
-    return [np.where(own, for_busy, for_quiet) for own in busy]
+    sizes, worths = row_bytes * np.concatenate([each.counts for each in trajectories]), np.concatenate(worth)
+    scale = 1.0
+    while sizes @ np.minimum(scale * worths, 1) > _MAX_BYTES:
+        scale *= 0.95
+    return [np.minimum(scale * own, 1) for own in worth]
+
+
+def _events(schema: Schema, statistics: Statistics, trajectory: Trajectory) -> tuple[np.ndarray, np.ndarray]:
+    """Their ticks and sorts. One of a kind appears, goes, teleports or changes a value; a tile changes; or it ends."""
+    changes, gone = np.nan_to_num(trajectory.values[trajectory.following] - trajectory.values), trajectory.following < 0
+    changed = np.column_stack(
+        [
+            statistics.teleports(trajectory.kind, points(changes)),
+            changes[:, [MODE, *range(HEALTH, schema.columns)]] != 0,
+        ]
+    )
+    happens = np.column_stack(
+        [trajectory.new, gone & (trajectory.tick < len(trajectory) - 1), changed & ~gone[:, None]]
+    )
+    row, sort = np.nonzero(happens)
+    tick = np.concatenate(
+        [trajectory.tick[row] - (sort == 0), trajectory.tile_changes[:, 0] - 1, [len(trajectory) - 2]]
+    )
+    by_kind = schema.outside_tile + 1 + trajectory.kind[row].astype(int) * happens.shape[1] + sort
+    return tick.clip(min=0), np.concatenate([by_kind, trajectory.tile_changes[:, 4], [schema.outside_tile]])
 
 
 def _select(schema: Schema, recorded: RecordedTick, kept: np.ndarray) -> RecordedTick:
