@@ -1,5 +1,7 @@
 """The decision trees, on a game whose rules are conjunctions that few ticks meet."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,9 @@ def test_a_split_finds_a_threshold_or_a_single_value(seed):
         inside = (values[column] > intervals[column, 0]) & (values[column] <= intervals[column, 1])
         assert gains.argmax() == column
         assert (inside == label).all() or (inside != label).all()
+
+
+def test_a_tree_that_loops_is_refused(dynamics):
+    trees = dynamics.phases[Phase.EFFECTS].trees
+    with pytest.raises(ValueError, match="before its children"):
+        dataclasses.replace(trees, child=0 * trees.child)

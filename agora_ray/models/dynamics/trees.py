@@ -32,6 +32,11 @@ class Trees:
     child: np.ndarray
     chance: np.ndarray
 
+    def __post_init__(self) -> None:
+        inner = np.flatnonzero(self.column >= 0)
+        if not ((inner < self.child[inner]) & (self.child[inner] + 1 < len(self.column))).all():
+            raise ValueError("a tree's node must come before its children")
+
     def predict(self, group: np.ndarray, inputs: Inputs) -> np.ndarray:
         """The chances [rows, heads, laws + 1]. They are 0 for a head that has no trees."""
         grown = (self.column[self.roots] >= 0).any((1, 2))

@@ -169,7 +169,7 @@ void write_map(Json &json) {
   json.open('[', "boxes");
   for (size_t number = 0; number < mapr->tset.tiles.size(); number++) {
     Tile_Def &tile = mapr->tset.tiles[number];
-    if (!tile.tile) continue;
+    if (!tile.tile || !tile.tile->getClip().w) continue;
     Rect clip = tile.tile->getClip();
     json.open('[');
     for (int value : {int(number), clip.w, clip.h, tile.offset.x, tile.offset.y}) json.number(nullptr, value);
