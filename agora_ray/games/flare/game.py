@@ -111,7 +111,7 @@ class Flare:
         self._state = self._flare.ask("step", *words)
 
     def scene(self) -> Scene:
-        cameras = {number: hero["camera"] for number, hero in enumerate(self._state["heroes"]) if hero["health"] > 0}
+        cameras: dict[Hashable, Point] = dict(enumerate(hero["camera"] for hero in self._state["heroes"]))
         is_won = all(each["health"] <= 0 for each in self._state["enemies"])
         return Scene(list(self._entities()), self._tiles, cameras, over=is_won)
 

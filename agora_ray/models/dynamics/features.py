@@ -47,7 +47,9 @@ class Inputs(NamedTuple):
         """The rows of a mask."""
         pairs = kept[self.pair_rows]
         pair_rows = (np.cumsum(kept) - 1)[self.pair_rows[pairs]]
-        return self._make([*(each[kept] for each in self[:3]), pair_rows, *(each[pairs] for each in self[4:])])
+        return Inputs(
+            self.dense[kept], self.tokens[kept], self.tiles[kept], pair_rows, *(each[pairs] for each in self[4:])
+        )
 
 
 def bucket(counts: np.ndarray) -> np.ndarray:
