@@ -51,7 +51,7 @@ class AdapterSource:
     def __init__(self, name: str, game: adapter.Adapter) -> None:
         self.name, self.game = name, AdapterGame(game)
         self._spec = self.game.schema.spec
-        self.segments = {VARIED: 0.45, RANDOM: 0.25} | ({_BOT: 0.3} if self.game.bots else {})
+        self.segments = {VARIED: 0.45, RANDOM: 0.25} | ({_BOT: 0.3 * len(self.game.bots)} if self.game.bots else {})
 
     def has_spec(self, spec: AnySpec | adapter.Spec) -> bool:
         return (spec.game if isinstance(spec, EntitySpec) else spec) == self._spec
