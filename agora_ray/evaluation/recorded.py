@@ -9,11 +9,12 @@ import numpy as np
 from agora_ray.data.transitions.dataset import groups_of
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.replay import RecordedTick, replay
-from agora_ray.data.transitions.statistics import padded
 from agora_ray.evaluation.evaluation_set import share
 from agora_ray.evaluation.free_running import run_freely
 from agora_ray.evaluation.play import Tally, tally
 from agora_ray.models.dynamics.model import Dynamics
+from agora_ray.models.dynamics.predictor import Predictor
+from agora_ray.models.dynamics.tiles import padded
 from agora_ray.world.entities.engine import EntityEngine, TickOutcome
 from agora_ray.world.entities.rows import points, wrapped
 from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE, Schema
@@ -36,7 +37,7 @@ def _ticks(dynamics: Dynamics, trajectories: Sequence[Trajectory]) -> Iterator[t
 
 def score_ticks(dynamics: Dynamics, trajectories: Sequence[Trajectory]) -> dict[str, Any]:
     """Each tick is predicted as in play, from the recorded one before. An event must come on its very tick."""
-    schema, counts = dynamics.schema, Counter[tuple[str, str]]()
+    schema, counts, predict = dynamics.schema, Counter[tuple[str, str]](), Predictor(dynamics)
     pending: list[RecordedTick] = []
     if (total := sum(len(each.id) for each in trajectories)) > _MAX_ROWS:
         order = np.random.default_rng(0).permutation(len(trajectories))[: len(trajectories) * _MAX_ROWS // total + 1]
@@ -54,7 +55,7 @@ def score_ticks(dynamics: Dynamics, trajectories: Sequence[Trajectory]) -> dict[
         outcome[:, : schema.columns] = np.concatenate([each.values for each in pending])
         rows["move"] *= schema.is_player[rows["kind"]]
         world = np.cumsum(is_world) - is_world
-        made = dynamics.predict(rows, world, timers, tiles, counts["ticks", ""] + np.arange(len(timers)))
+        made = predict(rows, world, timers, tiles, counts["ticks", ""] + np.arange(len(timers)))
         counts["ticks", ""] += len(timers)
         _count(schema, turns, counts, rows, world, outcome, made)
         pending.clear()

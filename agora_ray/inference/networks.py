@@ -1,7 +1,8 @@
 """Converts between a bundle's parts and torch modules."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def load_network(bundle: Bundle, name: str, device: torch.device, frozen: bool =
     """`frozen` is as in `Sprites.unpack`."""
     part, spec = bundle.parts[name], bundle.spec
     network: nn.Module
-    try:
+    with faults_of(bundle, name):
         if name == "renderer":
             network = Renderer(build(RendererConfig, part.config, "config"), spec)
         elif name == "codec":
@@ -56,11 +57,17 @@ def load_network(bundle: Bundle, name: str, device: torch.device, frozen: bool =
         else:
             network = PolicyNetwork(build(PolicyConfig, part.config, "config"), spec)
         load_weights(network, part.tensors, frozen)
+    return network.to(device)
+
+
+@contextmanager
+def faults_of(bundle: Bundle, name: str) -> Iterator[None]:
+    try:
+        yield
     except (AgoraError, RuntimeError, ValueError, TypeError, LookupError) as error:
         cause = " ".join(str(error).split())[:300]
         message = f"cannot load the bundle {bundle.path}: its {name} does not fit its config ({cause})"
         raise AgoraError(message) from error
-    return network.to(device)
 
 
 def weights_of(network: nn.Module) -> dict[str, np.ndarray]:

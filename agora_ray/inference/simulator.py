@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from agora_ray.bundle import Bundle
-from agora_ray.inference.networks import load_network
+from agora_ray.inference.networks import faults_of, load_network
 from agora_ray.models.device import find_device
 from agora_ray.models.dynamics.model import Dynamics
+from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.world.engine import Engine
 from agora_ray.world.entities.engine import EntityEngine
 from agora_ray.world.entities.rules import EntityRules
@@ -19,12 +20,15 @@ from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState, join_states, rules_of
 
 
-def game_engine(bundle: Bundle, device: str = "cpu") -> tuple[EntityEngine, Dynamics]:
-    """Of a game that is learned whole. It runs in float64, for the reason that `Simulator` gives."""
+def game_engine(bundle: Bundle) -> tuple[EntityEngine, Dynamics]:
+    """Of a game that is learned whole. It always runs on the processor."""
     rules = rules_of(bundle.spec, bundle.levels)
     assert isinstance(rules, EntityRules)
-    dynamics = load_network(bundle, "simulation", find_device(device)).double()
-    return EntityEngine(rules, dynamics.predict, dynamics.statistics.teleport), dynamics
+    dynamics = load_network(bundle, "simulation", find_device("cpu"))
+    with faults_of(bundle, "simulation"):
+        engine = EntityEngine(rules, Predictor(dynamics), dynamics.statistics.teleport)
+    engine.tick(rules.new_world(0))  # Kernels are compiled or loaded now, and not while somebody plays.
+    return engine, dynamics
 
 
 class Simulator:
@@ -33,7 +37,7 @@ class Simulator:
     def __init__(self, bundle: Bundle, device: str = "cpu") -> None:
         self.engine: Any
         if isinstance(bundle.spec, EntitySpec):
-            self.engine = game_engine(bundle, device)[0]
+            self.engine = game_engine(bundle)[0]
             return
         where = find_device(device)
         # Kernels sum in an order that depends on the size of the batch. In float32 that can tip a decision, and a

@@ -7,8 +7,10 @@ import torch
 from agora_ray.data.transitions.dataset import build_dataset
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.statistics import UNBOUNDED, measure
-from agora_ray.models.dynamics.model import birth_queries, with_elders
+from agora_ray.models.dynamics.births import birth_queries, with_elders
 from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.predictor import Predictor
+from agora_ray.models.dynamics.sampling import Sampler
 from agora_ray.models.dynamics.terms import ANCHOR, LAST, ONE, TERMS, UNITS
 from agora_ray.training.dynamics.calibration import calibrate
 from agora_ray.training.dynamics.examples import examples_of
@@ -42,26 +44,26 @@ def test_a_point_for_each_apple_that_goes_is_one_law(dynamics):
 
 def test_no_phase_is_trained_on_an_outcome_that_it_cannot_know_in_play(recorded, dynamics, monkeypatch):
     """A dataset holds whole outcomes, and in play they are filled in phase by phase. The inputs must be the same."""
-    calls = []
+    calls, featurizer, sample = [], dynamics.featurizer, Sampler.__call__
 
-    def watched(function):
-        def call(*arguments):
-            calls.append((function, arguments, function(*arguments)))
-            return calls[-1][2]
+    def seen(sampler, batch, queries):
+        phase = Phase(predictor.samplers.index(sampler))
+        return *featurizer.inputs(phase, batch, queries), featurizer.terms(phase, batch, queries, sampler.columns)
 
-        return call
+    def watched(sampler, batch, queries, *noise):
+        calls.append((sampler, batch, queries, seen(sampler, batch, queries)))
+        return sample(sampler, batch, queries, *noise)
 
-    for name in ("inputs", "terms"):
-        monkeypatch.setattr(dynamics.featurizer, name, watched(getattr(dynamics.featurizer, name)))
-    shown = build_dataset(SCHEMA, dynamics.statistics, recorded[1][:4]).transitions
+    predictor, shown = Predictor(dynamics), build_dataset(SCHEMA, dynamics.statistics, recorded[1][:4]).transitions
+    monkeypatch.setattr(Sampler, "__call__", watched)
     worlds = len(shown.timers)
-    made = dynamics.predict(shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds))
+    made = predictor(shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds))
     assert (made.values != shown.rows["values"])[:, ATTRIBUTES].any()
-    assert {arguments[0] for _, arguments, _ in calls} == {*Phase}
-    for function, arguments, in_play in calls:
-        arguments[1].cache.clear()
-        for ours, theirs in zip(function(*arguments), in_play, strict=True):
-            np.testing.assert_array_equal(ours, theirs, arguments[0].name)
+    assert {call[0] for call in calls} == {each for each in predictor.samplers if len(each.columns)}
+    for sampler, batch, queries, in_play in calls:
+        batch.cache.clear()
+        for ours, theirs in zip(seen(sampler, batch, queries), in_play, strict=True):
+            np.testing.assert_array_equal(ours, theirs, Phase(predictor.samplers.index(sampler)).name)
 
 
 def test_twins_keep_their_gap_wherever_they_appear():
@@ -74,8 +76,8 @@ def test_twins_keep_their_gap_wherever_they_appear():
     counts = np.zeros((len(shown.rows), statistics.child_kinds))
     counts[shown.world_rows[0], APPLE] = 2
     queries = with_elders(birth_queries(counts), np.full((2, SCHEMA.columns), 31.0))
-    before, terms = dynamics.featurizer.terms(Phase.BIRTHS, shown, queries, laws.columns)
-    assert 31 + TWINS_APART in before[1, X] + laws.changes(terms)[1, X]
+    terms = dynamics.featurizer.terms(Phase.BIRTHS, shown, queries, laws.columns)
+    assert 31 + TWINS_APART in shown.outcome[shown.world_rows[0], X] + laws.changes(terms)[1, X]
 
 
 def test_a_chance_that_a_network_varies_at_random_is_levelled(recorded):

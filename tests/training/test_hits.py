@@ -7,12 +7,16 @@ import pytest
 import torch
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec, Tile
+from agora_ray.compiling import kernel
 from agora_ray.data.transitions.parents import find_parents
-from agora_ray.models.dynamics.hits import REACH, separation
+from agora_ray.models.dynamics.hits import BODY, FAR, REACH, count_victims
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.terms import UNITS
+from agora_ray.training.dynamics.hit_geometry import geometry, separation
+from agora_ray.world.entities.rows import points
 from tests.data.orchard import fit, play
 
+compiled_count = kernel(count_victims)
 WATCHER, DART, PLATE, CANDLE = range(4)
 HALF_LENGTH, HALF_WIDTH, CANDLE_TICKS = 17, 6, 61
 
@@ -61,8 +65,28 @@ class Gallery:
 
 
 @pytest.fixture(scope="module")
-def dynamics():
-    return fit(Gallery(), play(Gallery(), 100))[0]
+def gallery():
+    return fit(Gallery(), play(Gallery(), 100))
+
+
+@pytest.fixture(scope="module")
+def dynamics(gallery):
+    return gallery[0]
+
+
+def test_play_measures_the_distances_that_fitting_did(gallery):
+    hits, shown = gallery[0].featurizer.hits, gallery[1].transitions
+    distances, shapes = hits.contacts(shown, True).distances[..., BODY], hits.shapes
+    row, slot = np.nonzero(distances < FAR)
+    pairs = np.stack([row, shown.neighbours[row, slot]], 1)
+    rows, after = shown.rows[pairs], shown.outcome[pairs].astype(float)
+    shape, vectors, turn, _ = geometry(
+        gallery[0].schema, rows, points(after) - points(rows["values"]), after[..., 2], 0 * row
+    )
+    relation = *rows["kind"].T, 0
+    arrays = shapes.octagons.reshape(-1, 8)[shape], shapes.moved[relation], shapes.axes[relation], vectors, turn
+    assert len(row) > 1000
+    np.testing.assert_allclose(distances[row, slot], separation(*map(torch.tensor, arrays)), atol=1e-3)
 
 
 @pytest.mark.parametrize("edge", [HALF_LENGTH, -HALF_LENGTH, HALF_WIDTH * 1j, -HALF_WIDTH * 1j])
@@ -152,7 +176,10 @@ def test_a_swat_reaches_the_flies_that_it_kills_where_they_were_before_their_ste
         shown.outcome[flies, dynamics.schema.columns] > 0,
     )
     assert (reached & killed).sum() > 0.9 * max(reached.sum(), killed.sum())
-    victims = hits.victims(shown, 4)[:, REACH, FLY]
+    counts = np.zeros((len(flies), 2 * 4))
+    for row in np.flatnonzero(shown.rows["kind"] == SWATTER):
+        compiled_count(dynamics.featurizer.game, shown.view, hits.contacts(shown, True), row, counts[row])
+    victims = counts.reshape(-1, 2, 4)[:, REACH, FLY]
     assert len(np.unique(shown.world[victims > 0])) == pytest.approx(
         len(np.unique(shown.world[flies][killed])), rel=0.03
     )

@@ -7,6 +7,7 @@ import pytest
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.evaluation.recorded import score_ticks
+from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.world.entities.rows import points
 from tests.data.orchard import fit, play
 
@@ -34,7 +35,7 @@ def predicted(dynamics, dataset):
     shown = dataset.transitions
     worlds = len(shown.timers)
     tiles = np.zeros((worlds, 0, 0, 0), int)
-    return dynamics.double().predict(shown.rows, shown.world, shown.timers, tiles, np.arange(worlds))
+    return Predictor(dynamics)(shown.rows, shown.world, shown.timers, tiles, np.arange(worlds))
 
 
 class Crossing(Game):
@@ -68,7 +69,7 @@ class Crossing(Game):
 
 @pytest.fixture(scope="module")
 def crossing():
-    return fit(Crossing(), play(Crossing(), 60))[0].double()
+    return fit(Crossing(), play(Crossing(), 60))[0]
 
 
 def test_wraps_respawns_and_leaps_are_told_apart(crossing):
@@ -106,7 +107,7 @@ class Bumpers(Game):
 
 
 def test_a_push_and_a_top_speed_come_out_exact():
-    dynamics = fit(Bumpers(), play(Bumpers(), 40))[0].double()
+    dynamics = fit(Bumpers(), play(Bumpers(), 40))[0]
     stiffness, _, length, _ = dynamics.statistics.springs[0, 1]
     assert (stiffness, length, dynamics.statistics.top_speed[0]) == pytest.approx((0.6, 23, 6), rel=0.01)
     assert score_ticks(dynamics, play(Bumpers(), 10, seed=1))["step_errors"] == 0

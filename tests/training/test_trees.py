@@ -49,7 +49,7 @@ class Forge:
 
 @pytest.fixture(scope="module")
 def dynamics():
-    return fit(Forge(), play(Forge(), 200))[0].double()
+    return fit(Forge(), play(Forge(), 200))[0]
 
 
 def test_exact_rules_are_learned_before_any_network_is_trained(dynamics):

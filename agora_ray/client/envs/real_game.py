@@ -8,8 +8,9 @@ from PIL import Image
 from agora_ray import adapter
 from agora_ray.data.adapters import AdapterGame, check_frame
 from agora_ray.data.controllers import RANDOM, ways_to_compare
-from agora_ray.data.transitions.statistics import fit_spec, measure, padded, pick_starts
+from agora_ray.data.transitions.statistics import fit_spec, measure, pick_starts
 from agora_ray.errors import AgoraError
+from agora_ray.models.dynamics.tiles import padded
 from agora_ray.world.entities.engine import Births, EntityEngine, TickOutcome
 from agora_ray.world.entities.rows import points, pressed
 from agora_ray.world.entities.rules import EntityRules

@@ -8,17 +8,19 @@ import numpy as np
 
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.replay import RecordedTick, replay
+from agora_ray.models.dynamics.game import game_of
+from agora_ray.models.dynamics.senses import PROBES, SURROUNDINGS, sense
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.transitions import PROBES, Transitions, sense
+from agora_ray.models.dynamics.transitions import Transitions
 from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import HEALTH, MODE, Schema
 from agora_ray.world.entities.trajectory import Trajectory
 from agora_ray.world.records import concatenate, take
 
-_MAX_BYTES = 1150 << 20
-_CONTACT_BYTES = 128  # Of a row's neighbours and contacts.
+_MAX_BYTES = 1300 << 20
+_NEIGHBOUR_BYTES, _CONTACT_BYTES = 20, 60
 _GROUP_ROWS = 2_000_000  # Of trajectories that are walked side by side.
-_SENSE_BYTES = 8 << 20  # Of distances and maps, in one call to `sense`.
+_SENSE_BYTES = 8 << 20  # Of rows and maps, in one call to `sense`.
 _STEERED = 0.1  # The share of agents' rows that are shown as if a script had asked for what they did.
 
 
@@ -57,7 +59,7 @@ def build_dataset(schema: Schema, statistics: Statistics, trajectories: Sequence
             if (kept := rng.random(len(chance)) < chance).any():
                 pending.append(_select(schema, recorded, kept))
                 weights.append(1 / chance[kept])
-                size += pending[-1].tiles.nbytes + 16 * len(pending[-1].rows) ** 2 // kept.sum()
+                size += pending[-1].tiles.nbytes + pending[-1].rows.nbytes
             if size > _SENSE_BYTES:
                 parts.append(_sense(schema, statistics, pending, group.start, rng))
                 pending, size = [], 0
@@ -89,7 +91,8 @@ def _chances(schema: Schema, statistics: Statistics, trajectories: Sequence[Traj
         np.maximum.at(own, tick, np.sqrt(ticks / counts[event]))
         worth.append(np.maximum(own[:-1], own[1:]))
     row_bytes = schema.row.itemsize + 4 * (schema.columns + statistics.child_kinds) + _CONTACT_BYTES
-    row_bytes += statistics.solid.shape[1] and 32 + 2 * PROBES * statistics.solid.shape[1]
+    row_bytes += _NEIGHBOUR_BYTES * int(statistics.neighbours[0])
+    row_bytes += statistics.solid.shape[1] and 4 * SURROUNDINGS + 2 * PROBES * statistics.solid.shape[1]
     sizes, worths = row_bytes * np.concatenate([each.counts for each in trajectories]), np.concatenate(worth)
     scale = 1.0
     while sizes @ np.minimum(scale * worths, 1) > _MAX_BYTES:
@@ -137,8 +140,8 @@ def _sense(
     is_world = rows["kind"] == schema.world_kind
     _steer_agents(schema, rows, outcome, joined("reported"), rng)
     world = (np.cumsum(is_world) - is_world).astype(np.int32)
-    transitions = sense(schema, statistics, rows, world, joined("timers"), joined("tiles"))
-    transitions.outcome = outcome
+    transitions = sense(game_of(schema, statistics), statistics, rows, world, joined("timers"), joined("tiles"))
+    transitions.outcome[:] = outcome
     return transitions, joined("children"), joined("episodes") + first_episode
 
 
@@ -169,6 +172,8 @@ def _joined(batches: Sequence[Transitions]) -> Transitions:
             ]
         return concatenate(parts) if name == "rows" else np.concatenate(parts)
 
+    for each in batches:
+        del each.view
     indices = {name: joined(name, rows) for name in ("neighbours", "parent", "leader")}
-    others = {name: joined(name) for name in ("rows", "timers", "rank", "tiles", "room", "outcome")}
+    others = {name: joined(name) for name in ("rows", "timers", "rank", "tiles", "surroundings", "outcome")}
     return Transitions(world=joined("world", worlds), **indices, **others, cache={})

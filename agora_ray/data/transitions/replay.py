@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.data.transitions.parents import Lineage
-from agora_ray.data.transitions.statistics import padded
 from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.tiles import padded
 from agora_ray.models.dynamics.transitions import is_unseen
 from agora_ray.world.entities.rows import advance, advance_timers, children, first_rows, points
 from agora_ray.world.entities.schema import ANGLE, Schema

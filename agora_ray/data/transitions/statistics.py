@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agora_ray.data.transitions.walls import find_walls
 from agora_ray.data.transitions.wraps import fit_wraps
 from agora_ray.errors import AgoraError
-from agora_ray.models.dynamics.statistics import WRAP_SHARE, Statistics
-from agora_ray.models.dynamics.tiles import DIRECTIONS, is_solid, tiles_at
+from agora_ray.models.dynamics.game import DRIVES, SPRING
+from agora_ray.models.dynamics.statistics import POSE_TICKS, POSES, TIMINGS, WRAP_SHARE, Statistics
+from agora_ray.models.dynamics.tiles import padded
 from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import ANGLE, CAMERA_X, FRAME, HEALTH, MODE, Schema, Y
 from agora_ray.world.entities.spec import MAX_SLOTS, EntitySpec, Observed
@@ -18,10 +20,9 @@ from agora_ray.world.state import BODIES, SEATS
 
 MAX_NEW_TILES = 32
 UNBOUNDED = 1e30
-_NEIGHBOURS = 6
+_NEIGHBOURS = 6, 10  # In a game of few kinds, and of many.
 _LEAP_LENGTHS = 3
 _SAMPLE = 600_000  # Rows, for what needs no more.
-_BESIDE = 20  # Ticks beside a tile, before never being in it makes it solid.
 _MAX_STARTS, _MAX_START_BYTES = 512, 8 << 20
 
 
@@ -72,61 +73,28 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
     ).T
     speed[-1], fastest[-1] = speed[schema.is_player].max(), fastest[schema.is_player].max()
     teleport = np.maximum(3 * np.minimum(fastest, 3 * speed), schema.body)
-    neighbours = np.clip([max(each.counts.max() for each in trajectories) - 2], 2, _NEIGHBOURS)
-    walls = _walls(schema, trajectories, stride)
+    neighbours = np.clip([max(each.counts.max() for each in trajectories) - 2], 2, np.clip(kinds // 2, *_NEIGHBOURS))
+    walls = find_walls(schema, trajectories, stride)
     wraps = fit_wraps(schema, trajectories, teleport, least[:, :2], most[:, :2])
     shortest_wrap = WRAP_SHARE * np.where(wraps[0] > 0, wraps[0], np.inf).min(1)
     long_steps = (each[(each > teleport[kind]) & (each < shortest_wrap[kind])] for kind, each in enumerate(steps))
     leaps = np.array([_has_few_lengths(each / schema.pixel) for each in long_steps])
     measured = speed, teleport, leaps, *wraps, least, most, floor, ceiling, *walls, *_new_tiles(schema, trajectories)
-    nothing = np.zeros(kinds)
-    return Statistics(*measured, neighbours, np.zeros((0, 2), int), nothing > 0, *[nothing] * 4)
+    shapes = (
+        (0, 2),
+        (kinds, POSES, POSE_TICKS, TIMINGS),
+        kinds,
+        (kinds, kinds),
+        (kinds, DRIVES),
+        (kinds, kinds, SPRING),
+        kinds,
+    )
+    return Statistics(*measured, neighbours, *(np.zeros(shape, np.uint8) for shape in shapes))
 
 
 def _has_few_lengths(pixels: np.ndarray) -> bool:
     counts = np.sort(np.unique(pixels.round(), return_counts=True)[1])
     return bool(counts[-_LEAP_LENGTHS:].sum() >= 0.8 * len(pixels) + 2 * _LEAP_LENGTHS)
-
-
-def _walls(schema: Schema, trajectories: Sequence[Trajectory], stride: int) -> tuple[np.ndarray, np.ndarray]:
-    kinds, layers = schema.world_kind + 1, max(len(each.tiles) for each in trajectories)
-    clearance = schema.half_size.repeat(2, 1)
-    shape = kinds, layers, schema.outside_tile + 1
-    if not layers:
-        return np.zeros(shape, bool), clearance
-    side = schema.spec.tile
-    reach = int(min(clearance.max() / side, 6)) + 1
-    offsets = DIRECTIONS[:, None] * np.arange(reach + 1) * side
-    samples = []
-    for each in trajectories:
-        for stretch, tiles in each.maps():
-            rows = np.arange(stretch.start, stretch.stop)
-            rows = rows[
-                (each.kind[rows] != schema.world_kind)
-                & (schema.is_player[each.kind[rows]] | (each.tick[rows] % stride == 0))
-            ]
-            place = points(each.values[rows])
-            found = tiles_at(
-                schema,
-                padded(schema, tiles, (layers, *tiles.shape[1:]))[None],
-                0 * rows,
-                place[:, None, None] + offsets,
-            )
-            samples.append((each.kind[rows], place, found))
-    kind, place, found = map(np.concatenate, zip(*samples, strict=True))
-    cells = (kind.astype(int)[:, None, None, None] * layers + np.arange(layers)) * shape[2] + found[:, :, :2]
-    inside, beside = (np.bincount(part.ravel(), minlength=np.prod(shape)) for part in (cells[:, 0, 0], cells[:, :, 1]))
-    solid = ((beside >= _BESIDE) & (inside <= beside // 2000)).reshape(shape)
-
-    blocked = is_solid(solid, kind, found)
-    within = np.stack([place.real, place.imag], 1).repeat(2, 1) / side % 1
-    to_edge = np.where([True, False, True, False], 1 - within, within)
-    distance = np.where(blocked.any(-1) & ~blocked[..., 0], (blocked.argmax(-1) - 1 + to_edge) * side, np.inf)
-    for index in np.unique(kind).tolist():
-        own = distance[kind == index]
-        outliers = len(own) // 5000
-        clearance[index] = np.minimum(clearance[index] + schema.pixel, np.partition(own, outliers, 0)[outliers])
-    return solid, clearance
 
 
 def _new_tiles(schema: Schema, trajectories: Sequence[Trajectory]) -> tuple[np.ndarray, np.ndarray]:
@@ -142,15 +110,6 @@ def _new_tiles(schema: Schema, trajectories: Sequence[Trajectory]) -> tuple[np.n
         if (layer, tile) in new:
             old[new.index((layer, tile)), replaced] = True
     return np.array(new, int).reshape(-1, 2), old
-
-
-def padded(schema: Schema, tiles: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """A map [layers, y, x] in a larger shape. Further layers are empty, and further cells lie outside."""
-    layers, height, width = tiles.shape
-    larger = np.full(shape, schema.outside_tile, np.uint16)
-    larger[:, :height, :width] = schema.empty_tile
-    larger[:layers, :height, :width] = tiles[: shape[0], : shape[1], : shape[2]]
-    return larger
 
 
 def fit_spec(

@@ -54,12 +54,3 @@ class Laws:
         fits &= (self.prior > 0)[group]
         fits[..., self.count :] &= ~fits[..., : self.count].any(-1, keepdims=True)
         return fits
-
-    def settle(self, group: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Puts new values [rows, heads] on their lattices."""
-        lattice, offset = self.lattice[group], self.offset[group]
-        values = np.where(
-            lattice > 0, np.rint((values - offset) / np.maximum(lattice, 1e-30)) * lattice + offset, values
-        )
-        values[:, self.columns == ANGLE] %= 360
-        return values

@@ -10,13 +10,16 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from agora_ray.models.dynamics.contact import Contact
-from agora_ray.models.dynamics.features import BUCKETS, Inputs
-from agora_ray.models.dynamics.hits import POSES
+from agora_ray.models.dynamics.inputs import BUCKETS, Inputs
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
+from agora_ray.models.dynamics.statistics import POSES
 from agora_ray.models.dynamics.terms import ABSOLUTE, ANCHOR, LAST, LENGTHS, ONE, TERMS, UNITS
 from agora_ray.models.dynamics.trees import Trees
 from agora_ray.world.entities.schema import ANGLE, Schema, X
 
+SURE = 1 - 1e-6
+FAINT = 0.02  # A component is never drawn if its chance is less than this share of another's.
+CHAIN_INPUTS = 6
 _TILE_WIDTH = 4
 _GATE_UNIT = 3
 _HALF = COMPONENTS // 2
@@ -59,7 +62,7 @@ class Prediction(NamedTuple):
 
 def is_sure(by_tree: Tensor) -> Tensor:
     """By row and head, whether the trees leave one law no rival."""
-    return by_tree[..., :-1].amax(-1) > 1 - 1e-6
+    return by_tree[..., :-1].amax(-1) > SURE
 
 
 class PhaseNetwork(nn.Module):
@@ -78,7 +81,6 @@ class PhaseNetwork(nn.Module):
         self.mixed = np.flatnonzero(laws.prior[..., -1].any(0))  # The heads that have a mixture.
         self.chained = bool(heads) and laws.columns[0] == X  # The other heads know what became of x.
         self.open = (laws.prior > 0).sum(-1) > 1  # By group and head. The rest always follow one law.
-        self.varied = self.open.any(-1)
 
         self.group = nn.Embedding(groups, width)
         self.tokens = nn.EmbeddingBag(len(ranges.tokens) * BUCKETS + 1, config.token_width, mode="sum")
@@ -103,7 +105,7 @@ class PhaseNetwork(nn.Module):
         self._sizes = [heads * outcomes, len(self.mixed) * COMPONENTS * (TERMS + 2)]
         self.last = nn.Linear(width, sum(self._sizes) + 1)
         self.chain = nn.Sequential(
-            nn.Linear(width + 6, width // 2), nn.SiLU(), nn.Linear(width // 2, sum(self._sizes) + 1)
+            nn.Linear(width + CHAIN_INPUTS, width // 2), nn.SiLU(), nn.Linear(width // 2, sum(self._sizes) + 1)
         )
         with torch.no_grad():
             for weight in (self.tokens.weight, self.pair_poses.weight, *self.pushes.parameters()):

@@ -4,8 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_JOLT = 0.2  # Of a fast step.
+JOLT = 0.2  # Of a fast step.
 WRAP_SHARE = 0.8  # Of the way across.
+POSES = 64  # Modes and frames share this many shapes and embeddings.
+POSE_TICKS = 32  # An entity that has held its pose for longer counts as having held it for so long.
+# What may come at a set moment of an animation: a new pose, a new mode, a child, its end, and a wound to a neighbour,
+# which is not a player or which is.
+WOUNDS, TIMINGS = 4, 6
+TIMING_STEPS = 4  # A chance is kept only in quarters, or a network would learn rare moments by heart.
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Statistics:
     floor: np.ndarray  # [kinds, columns]: `low` where entities keep stopping at it, as at a wall. Otherwise -1e30.
     ceiling: np.ndarray
     solid: np.ndarray  # bool [kinds, layers, tiles]: those that a kind was often beside, and never in.
+    opaque: np.ndarray  # bool [layers, tiles]: those that nothing passes through.
     clearance: np.ndarray  # [kinds, 4]: the nearest that it came to a solid tile.
     # A respawn counts as a birth of the world's kind, and a tile that changes as one of a kind after that. These are
     # each such kind's layer and tile.
@@ -29,7 +36,10 @@ class Statistics:
     old_tiles: np.ndarray  # bool [changes, tiles]: what it has replaced.
     neighbours: np.ndarray  # [1]: how many others an entity sees.
     # The rest are fitted with the laws.
-    delays: np.ndarray  # [timers, 2]: a column of `timers_of`, and a count at which something happens.
+    delays: (
+        np.ndarray
+    )  # [timers, 2]: the age or 1 more than a place among a row's timers, and a count at which something happens.
+    timing: np.ndarray  # [kinds, POSES, POSE_TICKS, TIMINGS]: the chance of each, in `TIMING_STEPS`.
     brittle: np.ndarray  # bool [kinds]: those that go when they run into a solid tile.
     spacing: np.ndarray  # [kinds, kinds]: a distance along either axis that two often keep and never come within.
     gains: np.ndarray  # [kinds, DRIVES]: see forces.py.
@@ -53,4 +63,4 @@ class Statistics:
         """The last of a row's `steps` again, and its last change too unless that was a jolt."""
         last = steps[..., 0].astype(complex)
         change = last - steps[..., 1]
-        return last + change * (np.abs(change) < _JOLT * self.speed[kind])
+        return last + change * (np.abs(change) < JOLT * self.speed[kind])

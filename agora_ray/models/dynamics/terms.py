@@ -1,104 +1,138 @@
 """The terms from which laws are made, such as the last step, the room up to a wall, or how many coins go."""
 
-import numpy as np
-import torch
+import math
 
-from agora_ray.models.dynamics.forces import bodies_of, forced_steps
+import numpy as np
+
+from agora_ray.compiling import inlined, jitable, kernel
+from agora_ray.models.dynamics.game import Game
 from agora_ray.models.dynamics.phases import Phase, known_move
-from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.transitions import Queries, Transitions, respawning
-from agora_ray.models.dynamics.vectors import as_pairs, direction, unit
-from agora_ray.world.entities.rows import points, wrapped
-from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, Schema, X, Y
-from agora_ray.world.records import take
+from agora_ray.models.dynamics.tiles import cell_of
+from agora_ray.models.dynamics.transitions import Asked, Batch
+from agora_ray.models.dynamics.vectors import facing, length, point, unit
+from agora_ray.world.entities.rows import arrays_of, fields_of, wrapped
+from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, X, Y
 
 # Those before LENGTHS are special, and those from UNITS on have no unit.
 ONE, LAST, ABSOLUTE, LENGTHS = range(4)
 # The anchor is the way to the nearest player, or for a child to the one before it.
-FORCED, ANCHOR, UNITS, TERMS = 8, 9, 10, 18
+ANCHOR, UNITS, TERMS = 9, 10, 18
 
 
-def law_terms(
-    schema: Schema, statistics: Statistics, phase: Phase, batch: Transitions, queries: Queries, columns: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """The values [rows, columns] that the phase changes, and the terms [rows, columns, TERMS] of their laws."""
-    index = queries.index
-    rows, side = take(batch.rows, index), schema.spec.tile
-    outcome = batch.outcome[index]
-    before = np.zeros(outcome.shape)
-    before[:, : schema.columns] = outcome[:, : schema.columns] if phase == Phase.BIRTHS else rows["values"]
-    terms = np.zeros((len(rows), len(columns), TERMS))
-    terms[..., ONE] = 1
-    valued = columns < schema.columns
-    terms[:, valued, ABSOLUTE] = -before[:, columns[valued]]
-    if phase != Phase.BIRTHS:
-        terms[:, valued, LAST] = rows["changes"][:, columns[valued]]
-    head = {column: index for index, column in enumerate(columns.tolist())}
-    step, place = points(outcome) - points(rows["values"]), points(before)
-    move, aim, facing = known_move(schema, phase, rows), rows["aim"].astype(complex), direction(before[:, ANGLE])
-    player = batch.neighbours[index, 0]
-    to_player = (points(batch.rows["values"][player, :2]) - place) * (player >= 0)
-    toward = unit(to_player)
-    if X in head:
-        last = step if phase == Phase.BIRTHS else rows["steps"][:, 0].astype(complex)
-        gaps = batch.room[index, :, 1] if batch.room.shape[2] else np.zeros((len(rows), 4))
-        grid = points(np.floor(as_pairs((place + last)[:, None]) / side) * side) - place
-        lengths = [rows["steps"][:, 1], last * direction(rows["changes"][:, ANGLE])]
-        lengths += [points(gaps[:, ::2]), -points(gaps[:, 1::2]), grid * bool(schema.spec.tiles)]
-        lengths += [_forced(schema, statistics, batch, index) if phase == Phase.MOTION else 0 * last, to_player]
-        # What a player carries moves by that player's controls.
-        led = np.where(schema.is_player[rows["kind"]], rows["last_move"], batch.rows["move"][player] * (player >= 0))
-        units = [facing, move, led, rows["heading"], aim, 1j * facing]
-        vectors = np.stack([last, *lengths, *units, np.sign(last.real) + 1j * np.sign(last.imag), toward], 1)
-        for column, part in ((X, vectors.real), (Y, vectors.imag)):
-            terms[:, head[column], LAST], terms[:, head[column], LENGTHS:] = part[:, 0], part[:, 1:]
-    if ANGLE in head:
-        moved = step * (np.abs(step) > 0.01 * schema.pixel)
-        directions = np.stack([moved, move, aim, toward, rows["heading"]], 1)
-        turns = wrapped(np.angle(directions, deg=True) - before[:, ANGLE, None]) * (directions != 0)
-        terms[:, head[ANGLE], LENGTHS:FORCED] = turns
-        terms[:, head[ANGLE], UNITS : UNITS + 2] = as_pairs(move[:, None])
-    for column, along in ((CAMERA_X, step.real), (CAMERA_Y, step.imag)):
-        if column in head:
-            terms[:, head[column], LENGTHS : LENGTHS + 2] = np.stack([-along, along - before[:, column]], 1)
-    if queries.elder is not None:
-        terms[..., ANCHOR] = (queries.elder[:, columns] - before[:, columns]) * (queries.elder[:, -1:] > 0)
+@kernel
+def write_all_terms(game: Game, batch: Batch, phase: int, asked: Asked, columns: np.ndarray, terms: np.ndarray) -> None:
+    for query in range(len(terms)):
+        for head, column in enumerate(columns):
+            write_terms(game, batch, phase, asked, query, column, terms[query, head])
+
+
+@inlined
+def value_before(batch: Batch, phase: int, index: int, column: int) -> float:
+    """What a law's change is added to. For a child, that is its parent's new value."""
+    if column >= batch.rows.columns:
+        return 0.0
+    return np.float64(
+        batch.outcome[index, column] if phase == Phase.BIRTHS else arrays_of(batch.rows, index).values[column]
+    )
+
+
+@jitable
+def write_terms(game: Game, batch: Batch, phase: int, asked: Asked, query: int, column: int, terms: np.ndarray) -> None:
+    rows, index = batch.rows, asked.rows[query]
+    before, is_value = value_before(batch, phase, index, column), column < rows.columns
+    terms[:] = 0
+    terms[ONE], terms[ABSOLUTE] = 1, -before
+    if is_value and phase != Phase.BIRTHS:
+        terms[LAST] = arrays_of(rows, index).changes[column]
+    if column <= ANGLE:
+        _write_moves(game, batch, phase, index, column, terms)
+    elif CAMERA_X <= column <= CAMERA_Y:
+        along = np.float64(batch.outcome[index, column - CAMERA_X]) - arrays_of(rows, index).values[column - CAMERA_X]
+        terms[LENGTHS], terms[LENGTHS + 1] = -along, along - before
+    if phase == Phase.BIRTHS:
+        terms[ANCHOR] = (asked.elder[query, column] - before) * (asked.elder[query, -1] > 0)
     elif phase == Phase.ENDING:
-        own = np.array([*schema.carried[-1].values()], int)[: (UNITS - LENGTHS) // 2]
-        after = outcome[:, own].astype(np.float32)
-        reached = np.stack([after <= statistics.low[-1, own], after >= statistics.high[-1, own]], -1)
-        reached &= (after != rows["values"][:, own])[..., None]
-        terms[..., LENGTHS : LENGTHS + 2 * len(own)] = reached.reshape(len(rows), 1, -1)
-        terms[..., UNITS:] = _events(schema, statistics, batch)[1][batch.world[index], None]
-    elif (attributes := valued & (columns >= ATTRIBUTES)).any():
-        terms[:, attributes, LENGTHS:] = _events(schema, statistics, batch)[0][batch.world[index], None]
-    return before[:, columns], terms
+        _write_endings(game, batch, index, terms)
+    elif is_value and column >= ATTRIBUTES:  # For points: how many of each kind teleport, and go. Kinds share terms.
+        world = batch.world[index]
+        for other in range(batch.starts[world], batch.starts[world + 1] - 1):
+            kind, outcome = fields_of(rows, other).kind, batch.outcome[other]
+            respawns = phase > Phase.EFFECTS and outcome[rows.columns + len(game.kinds)] > 0
+            if outcome[rows.columns]:
+                terms[UNITS + kind % (TERMS - UNITS)] += 1
+            elif respawns or length(point(outcome) - point(arrays_of(rows, other).values)) > game.kinds[kind].teleport:
+                terms[LENGTHS + kind % (UNITS - LENGTHS)] += 1
 
 
-def _forced(schema: Schema, statistics: Statistics, batch: Transitions, index: np.ndarray) -> np.ndarray:
-    steps, kind = np.zeros(len(index), complex), batch.rows["kind"][index]
-    if len(own := np.flatnonzero(statistics.top_speed[kind])):
-        bodies, kind = bodies_of(schema, batch, index[own]), kind[own]
-        fitted = statistics.gains[kind], statistics.springs[kind[:, None], bodies.others], statistics.top_speed[kind]
-        steps[own] = forced_steps(bodies, *map(torch.from_numpy, fitted)).numpy() * schema.pixel
-    return steps
+@jitable
+def _write_moves(game: Game, batch: Batch, phase: int, index: int, column: int, terms: np.ndarray) -> None:
+    rows, player = batch.rows, batch.neighbours[index, 0]
+    own, values, is_birth = fields_of(rows, index), arrays_of(rows, index).values, phase == Phase.BIRTHS
+    kind, before = game.kinds[own.kind], batch.outcome[index] if is_birth else values
+    step, place, move = point(batch.outcome[index]) - point(values), point(before), known_move(kind, phase, own)
+    to_player = point(arrays_of(rows, player).values) - place if player >= 0 else 0j
+    if column == ANGLE:
+        moved = step if length(step) > 0.01 * game.pixel else 0j
+        for term, way in enumerate((moved, move, own.aim + 0j, to_player, own.heading + 0j)):
+            if way != 0:
+                terms[LENGTHS + term] = wrapped(math.degrees(math.atan2(way.imag, way.real)) - before[ANGLE])
+        terms[UNITS], terms[UNITS + 1] = move.real, move.imag
+        return
+    last, ahead = step if is_birth else own.steps[0] + 0j, facing(before[ANGLE])
+    forward = backward = grid = 0j
+    if batch.surroundings.shape[1]:
+        around, (x, y) = batch.surroundings[index], cell_of(place + last, game.tile)
+        forward, backward = complex(around[1], around[5]) + 0j, -complex(around[3], around[7]) + 0j
+        grid = complex(x, y) * game.tile - place
+    forced = _forced_step(game, batch, index) if phase == Phase.MOTION and kind.top_speed else 0j
+    # What a player carries moves by that player's controls.
+    led = own.last_move + 0j if kind.is_player else fields_of(rows, player).move + 0j if player >= 0 else 0j
+    lengths = (
+        own.steps[1] + 0j,
+        last * facing(arrays_of(rows, index).changes[ANGLE]),
+        forward,
+        backward,
+        grid,
+        forced,
+        to_player,
+    )
+    signs = complex(np.sign(last.real), np.sign(last.imag))
+    units = ahead, move, led, own.heading + 0j, own.aim + 0j, 1j * ahead, signs, unit(to_player)
+    terms[LAST] = last.real if column == X else last.imag
+    for term, vector in enumerate(lengths + units):
+        terms[LENGTHS + term] = vector.imag if column == Y else vector.real
 
 
-def _events(schema: Schema, statistics: Statistics, batch: Transitions) -> tuple[np.ndarray, np.ndarray]:
-    """By world, terms for points: how many of each kind teleport, and go. And for an ending: whether the last goes.
+@jitable
+def _forced_step(game: Game, batch: Batch, index: int) -> complex:
+    """Of a body with drag, thrust and a top speed, which others push as springs would."""
+    rows = batch.rows
+    own, per_pixel = fields_of(rows, index), 1 / game.pixel
+    kind = game.kinds[own.kind]
+    step = kind.gains[0] * own.steps[0] * per_pixel + kind.gains[1] * own.move * kind.is_player
+    step += kind.gains[2] * own.last_move + complex(kind.gains[3], kind.gains[4])
+    for other in batch.neighbours[index]:
+        if other < 0:
+            continue
+        their, gap = fields_of(rows, other), point(arrays_of(rows, other).values) - point(arrays_of(rows, index).values)
+        spring = game.springs[own.kind, their.kind]
+        softness = math.exp(spring[3])
+        for tick, each in enumerate((gap, (gap - their.steps[0] + own.steps[0]) * (own.age > 0))):
+            depth = (spring[2] - length(each) * per_pixel) / softness
+            step -= spring[tick] * (max(depth, 0) + math.log1p(math.exp(-abs(depth)))) * softness * unit(each)
+    return step * (min(kind.top_speed / max(length(step), 1e-9), 1) * game.pixel)
 
-    Many kinds share a term.
-    """
-    if "events" not in batch.cache:
-        kind, goes = batch.rows["kind"], batch.outcome[:, schema.columns] > 0
-        teleports = statistics.teleports(kind, points(batch.outcome) - points(batch.rows["values"]))
-        teleports |= respawning(schema, batch.outcome)
 
-        def count(rows: np.ndarray, terms: int) -> np.ndarray:
-            key = (batch.world * terms + kind % terms)[rows & (kind != schema.world_kind)]
-            return np.bincount(key, None, len(batch.timers) * terms).astype(np.uint16).reshape(-1, terms)
-
-        gone, stay = (count(each, TERMS - UNITS) for each in (goes, ~goes))
-        by_kind = np.concatenate([count(teleports & ~goes, UNITS - LENGTHS), gone], 1)
-        batch.cache["events"] = by_kind, (gone > 0) & (stay == 0)
-    return batch.cache["events"]
+@jitable
+def _write_endings(game: Game, batch: Batch, index: int, terms: np.ndarray) -> None:
+    """Whether an attribute reaches an end of its range, and whether the last of a kind goes."""
+    rows, gone, stay = batch.rows, 0, 0
+    for number, column in enumerate(game.world_attributes[: (UNITS - LENGTHS) // 2]):
+        after, limit = batch.outcome[index, column], game.limits[-1, column]
+        if after != arrays_of(rows, index).values[column]:
+            terms[LENGTHS + 2 * number], terms[LENGTHS + 2 * number + 1] = after <= limit.low, after >= limit.high
+    for other in range(batch.starts[batch.world[index]], index):
+        bit = 1 << fields_of(rows, other).kind % (TERMS - UNITS)
+        gone, stay = (gone | bit, stay) if batch.outcome[other, rows.columns] else (gone, stay | bit)
+    for term in range(TERMS - UNITS):
+        terms[UNITS + term] = (gone & ~stay) >> term & 1

@@ -5,14 +5,20 @@ and a network thousands. training/dynamics/tree_search.py grows them.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from agora_ray.models.dynamics.features import Inputs
-from agora_ray.models.dynamics.hits import FAR, POSES
+from agora_ray.compiling import jitable, kernel
+from agora_ray.models.dynamics.game import require_indices
+from agora_ray.models.dynamics.hits import FAR
+from agora_ray.models.dynamics.inputs import GAPS, RANKS, Inputs, Widths, put
+from agora_ray.models.dynamics.senses import PATCH
+from agora_ray.models.dynamics.statistics import POSES
 
 _SHARED_KINDS, _SHARED_TILES = 8, 32  # Beyond so many, several share a column.
 _NO_NEIGHBOUR = -9
+_NODE = np.dtype([("low", float), ("high", float), ("chance", float), ("column", np.int32), ("child", np.int32)])
 
 
 @dataclass(frozen=True)
@@ -37,39 +43,103 @@ class Trees:
         if not ((inner < self.child[inner]) & (self.child[inner] + 1 < len(self.column))).all():
             raise ValueError("a tree's node must come before its children")
 
-    def predict(self, group: np.ndarray, inputs: Inputs) -> np.ndarray:
-        """The chances [rows, heads, laws + 1]. They are 0 for a head that has no trees."""
-        grown = (self.column[self.roots] >= 0).any((1, 2))
-        return self.chances(group, tree_columns(inputs) if grown[group].any() else np.zeros((len(group), 0)))
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        require_indices(self.roots, len(self.column))
+        require_indices(self.outcomes, self.roots.shape[-1])
+        nodes = np.zeros(len(self.column), _NODE)
+        (nodes["low"], nodes["high"]), nodes["chance"] = self.interval.T, self.chance
+        nodes["column"], nodes["child"] = self.column, self.child
+        return nodes
 
     def chances(self, group: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        nodes = self.roots[group].reshape(len(group), -1)
-        row, tree = np.nonzero(self.column[nodes] >= 0)
-        while len(row):
-            at = nodes[row, tree]
-            value, (low, high) = columns[row, self.column[at]], self.interval[at].T
-            nodes[row, tree] = at = self.child[at] + ((value <= low) | (value > high))
-            row, tree = (each[self.column[at] >= 0] for each in (row, tree))
-        in_turn = self.chance[nodes].reshape(len(group), *self.roots.shape[1:])
-        in_turn[..., 1:] *= np.cumprod(1 - in_turn, -1)[..., :-1]
-        chances = np.empty_like(in_turn)
-        np.put_along_axis(chances, self.outcomes[group], in_turn, -1)
+        """[rows, heads, laws + 1], from `tree_columns`. They are 0 for a head that has no trees."""
+        chances = np.empty((len(group), *self.roots.shape[1:]))
+        roots, outcomes = (np.ascontiguousarray(each, np.int64) for each in (self.roots, self.outcomes))
+        _walk_all(self.nodes, roots, outcomes, group.astype(np.int64), columns, chances)
         return chances
 
 
-def tree_columns(inputs: Inputs) -> np.ndarray:
-    """[rows, columns]. A tree cannot sum over neighbours, so it gets a few that stand out, and the nearest touches."""
-    rows, seer = len(inputs.dense), inputs.pair_rows
-    patch = inputs.tiles[:, :9].reshape(rows, -1) % _SHARED_TILES + np.arange(rows)[:, None] * _SHARED_TILES
-    around = np.bincount(patch.ravel(), minlength=rows * _SHARED_TILES).reshape(rows, -1)
+def column_counts(widths: Widths) -> tuple[int, int]:
+    """How many of a tree's columns are of the row itself, and how many there are with those of its neighbours."""
+    own = widths.dense + widths.tokens + widths.probes * widths.layers + _SHARED_TILES * bool(widths.layers)
+    return own, own + 2 * _SHARED_KINDS + RANKS * (widths.pair_dense + GAPS)
 
-    pairs = np.concatenate([inputs.pair_dense, inputs.pair_tokens[:, [0, 2]], inputs.pair_gaps[:, 2:]], 1)
-    picked = np.full((inputs.pair_ranks.shape[1], rows, pairs.shape[1]), _NO_NEIGHBOUR, float)
-    seeing, firsts = np.unique(seer, return_index=True)
-    for table, rank in zip(picked, inputs.pair_ranks.T, strict=True):
-        table[seeing] = pairs[np.lexsort((rank, seer))[firsts]]
 
-    touches = np.full((rows, _SHARED_KINDS, 2), FAR, float)
-    np.minimum.at(touches, (seer, inputs.pair_tokens[:, 2] // POSES % _SHARED_KINDS), inputs.pair_gaps[:, 2:4])
-    tiles = [inputs.tiles.reshape(rows, -1), around] if inputs.tiles.shape[2] else []
-    return np.concatenate([inputs.dense, inputs.tokens, *tiles, touches.reshape(rows, -1), *picked], 1)
+def tree_columns(widths: Widths, inputs: Inputs) -> np.ndarray:
+    """[rows, columns]"""
+    own, count = column_counts(widths)
+    columns = np.empty((len(inputs.dense), count), np.float32)
+    _write_all(inputs, np.searchsorted(inputs.pair_rows, np.arange(len(columns) + 1)), own, columns)
+    return columns
+
+
+@kernel
+def _write_all(inputs: Inputs, starts: np.ndarray, own: int, columns: np.ndarray) -> None:
+    for row in range(len(columns)):
+        write_own_columns(inputs, row, columns[row])
+        write_pair_columns(inputs, starts[row], starts[row + 1], columns[row, own:])
+
+
+@jitable
+def write_own_columns(inputs: Inputs, row: int, columns: np.ndarray) -> None:
+    dense, tokens, tiles = inputs.dense[row], inputs.tokens[row], inputs.tiles[row]
+    for at in range(len(dense)):
+        columns[at] = dense[at]
+    rest = columns[len(dense) :]
+    for at in range(len(tokens)):
+        rest[at] = tokens[at]
+    if tiles.size:
+        rest, around = rest[len(tokens) :], rest[len(tokens) + tiles.size :][:_SHARED_TILES]
+        around[:] = 0
+        for probe in range(len(tiles)):
+            for layer, tile in enumerate(tiles[probe]):
+                rest[probe * tiles.shape[1] + layer] = tile
+                around[tile % _SHARED_TILES] += probe < PATCH
+
+
+@jitable
+def write_pair_columns(inputs: Inputs, first: int, end: int, columns: np.ndarray) -> None:
+    """A tree cannot sum over neighbours, so it gets the nearest touches, and a few neighbours that stand out."""
+    at, ranks = 2 * _SHARED_KINDS, inputs.pair_ranks
+    columns[:at] = FAR
+    for pair in range(first, end):
+        for part in range(2):
+            touch = inputs.pair_tokens[pair, 2] // POSES % _SHARED_KINDS * 2 + part
+            columns[touch] = min(columns[touch], inputs.pair_gaps[pair, 2 + part])
+    if first == end:
+        columns[at:] = _NO_NEIGHBOUR
+        return
+    for rank in range(RANKS):
+        best = first
+        for pair in range(first, end):
+            best = pair if ranks[pair, rank] < ranks[best, rank] - 1e-4 else best
+        dense, picked = inputs.pair_dense[best], columns[at:]
+        for feature in range(len(dense)):
+            picked[feature] = dense[feature]
+        at = put(columns, put(columns, at + len(dense), inputs.pair_tokens[best, 0]), inputs.pair_tokens[best, 2])
+        for gap in inputs.pair_gaps[best, 2:]:
+            at = put(columns, at, gap)
+
+
+@kernel
+def _walk_all(
+    nodes: np.ndarray, roots: np.ndarray, outcomes: np.ndarray, groups: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    for row, group in enumerate(groups):
+        for head in range(roots.shape[1]):
+            walk(nodes, roots[group, head], outcomes[group, head], columns[row], out[row, head])
+
+
+@jitable
+def walk(nodes: np.ndarray, roots: np.ndarray, outcomes: np.ndarray, columns: np.ndarray, chances: np.ndarray) -> bool:
+    """Writes one head's chances. Returns False instead if that takes more columns than it was given."""
+    left = 1.0
+    for turn, root in enumerate(roots):
+        node = nodes[root if left else 0]
+        while node.column >= 0:
+            if node.column >= len(columns):
+                return False
+            node = nodes[node.child + (not node.low < columns[node.column] <= node.high)]
+        chances[outcomes[turn]], left = left * node.chance, left * (1 - node.chance)
+    return True

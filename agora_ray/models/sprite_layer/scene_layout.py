@@ -74,6 +74,8 @@ class SpriteConfig:
     poses: tuple[Annotated[int, Field(ge=0)], ...] = ()
     backdrops: Annotated[tuple[Backdrop, ...], Field(min_length=1, max_length=8)] = (Backdrop(),)  # From the back.
     rounding: tuple[_Share, _Share] = NEAREST  # Of the camera.
+    # In a game that keeps its tall tiles apart from its ground: the layers whose tiles all stand among the entities.
+    standing_layers: tuple[Annotated[int, Field(ge=0)], ...] = ()
 
 
 def declared_looks(spec: EntitySpec) -> tuple[KindLook, ...]:
@@ -119,7 +121,7 @@ class SceneLayout:
         ]
         # One that only hangs down, as a cliff does, is part of the ground.
         rises = [not tile.anchor or anchor[1] > ground[1] / 2 for tile, anchor in zip(tiles, anchors, strict=True)]
-        self._stands = np.array([tile.size is not None for tile in tiles], bool) & np.array(rises, bool)
+        self.stands = np.array([tile.size is not None for tile in tiles], bool) & np.array(rises, bool)
         for kind, look in zip(kinds, looks, strict=True):
             size, anchor = np.ceil(zoom * kind.size), np.floor(zoom * (kind.anchor or np.divide(kind.size, 2)))
             if kind.rotates and look.facings:  # The box must hold it however it is turned.
@@ -295,7 +297,8 @@ class SceneLayout:
         place = (np.stack([left + x, top + y], 1) + 0.5) * side @ self.projection - origin
         corner = snapped(place - self._anchors[tile], NEAREST)
         kinds = len(self._turns)
-        group = np.where(self._stands[tile], kinds + len(tiles), kinds + layer)
-        foot = np.where(self._stands[tile], place[:, 1], place[:, 1] + 1e5 * (layer - len(tiles)))
+        stands = np.isin(layer, self.config.standing_layers) if self.config.standing_layers else self.stands[tile]
+        group = np.where(stands, kinds + len(tiles), kinds + layer)
+        foot = place @ (1e-6, 1) + 1e5 * (layer - len(tiles)) * ~stands  # Games draw a row from left to right.
         source = np.ravel_multi_index(cell, tiles.shape)
         return Placements(tile, corner, self._sizes[tile], np.nan * tile, 0 * corner, group, foot, source)

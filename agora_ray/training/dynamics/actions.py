@@ -4,8 +4,10 @@ import numpy as np
 import torch
 
 from agora_ray.data.transitions.dataset import TransitionDataset
-from agora_ray.models.dynamics.model import Dynamics, Queries
+from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.predictor import Predictor
+from agora_ray.models.dynamics.transitions import Queries
 from agora_ray.world.records import take
 
 _WORLDS = 1500
@@ -17,7 +19,7 @@ _BUTTON_SHARE = 0.002
 def fit_actions(dynamics: Dynamics, dataset: TransitionDataset) -> None:
     """Sets `dynamics.controls`, by asking the networks about recorded ticks with one control changed."""
     schema, whole = dynamics.schema, dataset.transitions
-    rng = np.random.default_rng(0)
+    rng, samplers = np.random.default_rng(0), Predictor(dynamics).samplers
     index = np.unique(whole.leader[rng.integers(len(whole.leader), size=_WORLDS)])
     saved = take(whole.rows, index)
 
@@ -29,12 +31,13 @@ def fit_actions(dynamics: Dynamics, dataset: TransitionDataset) -> None:
         rows["last_move"], rows["last_buttons"] = rows["move"], 0
         whole.rows[index] = rows
         parts = []
-        for phase in (Phase.MOTION, Phase.TURNING, Phase.EFFECTS):
-            laws = dynamics.phases[phase].laws
-            if len(known := index[np.isin(saved["kind"], laws.groups)]) and len(laws.columns):
-                values = dynamics.sample(phase, whole, Queries(known), np.full((len(known), len(laws.columns), 2), 0.5))
-                parts.append(values / np.where(laws.columns < 2, 0.05 * dynamics.statistics.speed[-1], 0.5))
-        return np.concatenate(parts, 1) if len({len(each) for each in parts}) == 1 else np.zeros((1, 1))
+        for sampler in samplers[: Phase.EFFECTS + 1]:
+            scale = np.where(sampler.columns < 2, 0.05 * dynamics.statistics.speed[-1], 0.5)
+            parts.append(sampler(whole, Queries(index), None) / scale)
+        del parts[
+            Phase.REMOVAL
+        ]  # What follows a step is judged on the recorded one, which another control would not fit.
+        return np.concatenate(parts, 1)
 
     def matters(name: str, *values: complex) -> float:
         return max(float((np.abs(outcomes(name, value) - idle) > 1).any(1).mean()) for value in values)

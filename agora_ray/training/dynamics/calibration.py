@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from agora_ray.models.dynamics.laws import COMPONENTS
-from agora_ray.models.dynamics.model import is_kept
-from agora_ray.models.dynamics.network import PhaseNetwork, is_sure
+from agora_ray.models.dynamics.network import FAINT, PhaseNetwork, is_sure
+from agora_ray.models.dynamics.trees import tree_columns
 from agora_ray.training.dynamics.objective import PhaseData, predict
 
 _CALIBRATED = 30_000  # Examples of each sort: ordinary, and not.
@@ -29,7 +29,8 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
     """
     parts = []
     for batch, inputs, weight in data.held_batches(network, _CALIBRATED):
-        by_tree = network.tensor(network.trees.predict(batch[0].cpu().numpy(), inputs))
+        columns = tree_columns(data.featurizer.widths(data.held_out.phase), inputs)
+        by_tree = network.tensor(network.trees.chances(batch[0].cpu().numpy(), columns))
         parts.append((batch[0], predict(network, batch).logits, by_tree, batch[-2], weight))
     group, logits, by_tree, fits, weight = map(torch.cat, zip(*parts, strict=True))
     _fit_plateaus(network, group, logits, fits, weight)
@@ -97,6 +98,15 @@ def _fit_plateaus(network: PhaseNetwork, group: Tensor, logits: Tensor, fits: Te
                 level = level + (events / (weights @ (below + level).sigmoid())).log()
             if (loss := weights @ F.softplus(sign * (below + level))) < least:
                 least, network.plateaus[index, head] = loss, odds.new_tensor([knee, slope, level])
+
+
+def is_kept(chances: torch.Tensor, thresholds: torch.Tensor) -> torch.Tensor:
+    """Which outcomes may be drawn. A mixture counts as one outcome."""
+    merged = torch.cat([chances[..., :-COMPONENTS], chances[..., -COMPONENTS:].sum(-1, keepdim=True)], -1)
+    kept = merged >= merged.amax(-1, keepdim=True) * thresholds[..., : merged.shape[-1]]
+    components = chances[..., -COMPONENTS:]
+    likely = components >= FAINT * components.amax(-1, keepdim=True)
+    return torch.cat([kept[..., :-1], kept[..., -1:] & likely], -1)
 
 
 def _merged(counts: Tensor) -> Tensor:

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.data.transitions.dataset import TransitionDataset
+from agora_ray.models.dynamics.births import birth_queries, with_elders
 from agora_ray.models.dynamics.features import Featurizer
 from agora_ray.models.dynamics.laws import Laws
-from agora_ray.models.dynamics.model import birth_queries, group_keys, with_elders
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.transitions import Queries, Transitions, is_unseen
 from agora_ray.models.dynamics.vectors import as_pairs
 from agora_ray.models.dynamics.wraps import wrap_margin, wrapped_places
 from agora_ray.world.entities.rows import points, wrapped
-from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, HEALTH, MODE, Schema, X, Y
+from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, FRAME, HEALTH, MODE, Schema, X, Y
 
 
 class Answers(NamedTuple):
@@ -69,11 +69,11 @@ class Examples:
     def observed(self, columns: np.ndarray) -> np.ndarray:
         """bool [examples, columns]. What has gone shows no new values, though it may have had children."""
         gone = self.dataset.transitions.outcome[self.queries.index, self.goes] > 0
-        gone &= self.phase in (Phase.REMOVAL, Phase.EFFECTS)
+        gone &= Phase.REMOVAL <= self.phase <= Phase.EFFECTS
         return ~(gone[:, None] & (columns < self.goes))
 
     def answers(self, featurizer: Featurizer, laws: Laws) -> Answers:
-        terms = featurizer.terms(self.phase, self.dataset.transitions, self.queries, laws.columns)[1]
+        terms = featurizer.terms(self.phase, self.dataset.transitions, self.queries, laws.columns)
         change = self.changes(laws.columns)
         fits = laws.fits(np.searchsorted(laws.groups, self.keys), terms, change)
         return Answers(terms, fits & self.observed(laws.columns)[..., None], change)
@@ -82,15 +82,18 @@ class Examples:
 def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDataset, phase: Phase) -> Examples:
     transitions, goes = dataset.transitions, schema.columns
     entity, counts = transitions.rows["kind"] != schema.world_kind, range(goes + 1, transitions.outcome.shape[1])
+    stays = entity & (transitions.outcome[:, goes] == 0)
     seen = entity & ~is_unseen(schema, transitions.outcome)
     if phase == Phase.MOTION and statistics.wrap.any():
         seen &= ~_wraps(schema, statistics, transitions)
     rows, columns = {
         Phase.MOTION: (seen, [X, Y]),
         Phase.TURNING: (seen, [ANGLE]),
-        # Health is for EFFECTS to decide. Foretelling it here too teaches what kills, since wounds outnumber deaths.
+        # The next phase decides health. Foretelling it here too teaches what kills, since wounds outnumber deaths.
         Phase.REMOVAL: (entity, [HEALTH, goes]),
-        Phase.EFFECTS: (entity, [*range(MODE, goes), *counts]),
+        Phase.HEALTH: (stays, [HEALTH]),
+        Phase.MODE: (stays, [MODE]),
+        Phase.EFFECTS: (entity, [*range(FRAME, HEALTH), *range(ATTRIBUTES, goes), *counts]),
         Phase.WORLD: (~entity, [*range(ATTRIBUTES, goes), *counts]),
         Phase.ENDING: (~entity, [goes]),
         Phase.BIRTHS: (entity, list(range(goes))),
@@ -99,7 +102,9 @@ def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDatas
         queries = with_elders(birth_queries(transitions.outcome[:, goes + 1 :]), dataset.children)
     else:
         queries = Queries(np.flatnonzero(rows).astype(np.int32))
-    keys = group_keys(statistics, transitions, queries).astype(np.int32)
+    keys = transitions.rows["kind"][queries.index].astype(np.int32)
+    if queries.child is not None:
+        keys = keys * statistics.child_kinds + queries.child
     return Examples(phase, dataset, queries, keys, np.array(columns), np.arange(len(keys), dtype=np.int32), goes)
 
 

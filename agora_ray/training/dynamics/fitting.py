@@ -1,31 +1,29 @@
 """Fits all that comes before the networks: each phase's laws, by greedy covering, its inputs' ranges and its trees."""
 
 import dataclasses
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from agora_ray.data.transitions.dataset import TransitionDataset
-from agora_ray.models.dynamics.features import Featurizer, timers_of
+from agora_ray.models.dynamics.features import Featurizer
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import DynamicsConfig, Ranges
 from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.senses import AHEAD
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import LAST, TERMS
 from agora_ray.models.dynamics.tiles import is_solid
-from agora_ray.models.dynamics.transitions import AHEAD
 from agora_ray.models.dynamics.trees import Trees
 from agora_ray.training.dynamics.examples import Examples, examples_of
 from agora_ray.training.dynamics.forces import fit_forces
 from agora_ray.training.dynamics.hit_shapes import first_shapes, fit_hit_shapes
 from agora_ray.training.dynamics.imputation import impute_last_steps
 from agora_ray.training.dynamics.law_search import LEAST_CASES, PIXEL_TOLERANCE, LawSearch
+from agora_ray.training.dynamics.timing import fit_delays, fit_timing
 from agora_ray.training.dynamics.tree_search import fit_trees
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, FRAME, HEALTH, MODE, Schema, X, Y
-from agora_ray.world.records import take
-from agora_ray.world.state import LONG_AGO
 
 _MAX_LAWS = 20  # Of one group and head.
 _FEW_CHANGES = 12
@@ -33,7 +31,6 @@ _STRATUM = 8000  # Examples of each sort: no change, the last change again, and 
 _DEGREE_TOLERANCE = 0.05
 _RANGE_SAMPLE = 4000  # Of each group's ordinary examples, and as many of its unusual ones.
 _SPACING_SAMPLE, _LEAST_TOUCHES = 1_000_000, 100
-_SHORT_DELAY, _MAX_DELAYS = 24, 16
 
 
 class _Head(NamedTuple):
@@ -55,9 +52,14 @@ def fit_dynamics(
 ) -> Dynamics:
     """With untrained networks. `held_out` is by episode. The dataset gets the steps that no scene shows."""
     gains, springs, top_speed = fit_forces(schema, examples_of(schema, statistics, dataset, Phase.MOTION))
-    delays, brittle = _delays(schema, dataset), _brittle(schema, statistics, dataset)
     statistics = dataclasses.replace(
-        statistics, delays=delays, brittle=brittle, gains=gains, springs=springs, top_speed=top_speed
+        statistics,
+        delays=fit_delays(schema, dataset),
+        timing=fit_timing(schema, dataset, ~held_out),
+        brittle=_brittle(schema, statistics, dataset),
+        gains=gains,
+        springs=springs,
+        top_speed=top_speed,
     )
     shapes, rng = first_shapes(schema), np.random.default_rng(0)
     fitted: list[tuple[Laws, Ranges, Trees]] = []
@@ -74,23 +76,6 @@ def fit_dynamics(
         ranges = _measure_ranges(featurizer, laws, by_group, rng)
         fitted.append((laws, ranges, fit_trees(schema, featurizer, laws, examples, held_out)))
     return Dynamics(config, schema, statistics, shapes, fitted)
-
-
-def _delays(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
-    """The counts of a timer at which much of some event happens. A network reads a long count only roughly."""
-    rows, outcome = dataset.transitions.rows, dataset.transitions.outcome
-    changed = outcome[:, MODE : schema.columns] != rows["values"][:, MODE:]
-    found: Counter[tuple[int, int]] = Counter()
-    for happens in (*changed.T, outcome[:, schema.columns] > 0, outcome[:, schema.columns + 1 :].any(1)):
-        for kind in np.unique(rows["kind"][happens]):
-            own = take(rows, np.flatnonzero(happens & (rows["kind"] == kind))[:_STRATUM])
-            spikes = []
-            for column, counts in enumerate(timers_of(own).T):
-                cases = np.bincount(counts[(counts > _SHORT_DELAY) & (counts < LONG_AGO)], minlength=1)
-                if cases.max() >= max(2 * LEAST_CASES, 0.2 * len(own)):
-                    spikes.append((int(cases.max()), column, int(cases.argmax())))
-            found.update({each[1:]: each[0] for each in sorted(spikes)[-2:]})
-    return np.array([key for key, _ in found.most_common(_MAX_DELAYS)], int).reshape(-1, 2)
 
 
 def _brittle(schema: Schema, statistics: Statistics, dataset: TransitionDataset) -> np.ndarray:
@@ -150,13 +135,12 @@ def _fit_laws(
 def _fit_head(
     schema: Schema, featurizer: Featurizer, examples: Examples, column: int, rng: np.random.Generator
 ) -> _Head:
-    columns, is_count = np.array([X, Y] if column in (X, Y) else [column]), column >= schema.columns
-    head = columns.tolist().index(column)
-    examples = examples.take(np.flatnonzero(examples.observed(columns)[:, head]))
-    changes = examples.changes(np.array([column]))[:, 0]
+    columns, is_count = np.array([column]), column >= schema.columns
+    examples = examples.take(np.flatnonzero(examples.observed(columns)[:, 0]))
+    changes = examples.changes(columns)[:, 0]
     if not changes.any():
         return _Head([np.zeros(TERMS)], [1, 0], 1e-6, 0, 0, 1, 0, 0, 0)
-    after = examples.after(np.array([column]))[:, 0]
+    after = examples.after(columns)[:, 0]
     is_length = column in (X, Y, CAMERA_X, CAMERA_Y)
     tolerance = PIXEL_TOLERANCE * schema.pixel if is_length else _DEGREE_TOLERANCE
     if not is_length and column != ANGLE:
@@ -169,7 +153,7 @@ def _fit_head(
     sample, weight = _stratified(stratum, _STRATUM * np.array([1, 1, 4]), rng)
     examples, changes = examples.take(sample), changes[sample]
     weight *= examples.dataset.weight[examples.world]
-    terms = featurizer.terms(examples.phase, examples.dataset.transitions, examples.queries, columns)[1][:, head]
+    terms = featurizer.terms(examples.phase, examples.dataset.transitions, examples.queries, columns)[:, 0]
 
     if column in (MODE, FRAME) or column >= HEALTH:
         commonest = np.sort(np.unique(changes[changes != 0], return_counts=True)[1])[-_FEW_CHANGES:]
@@ -197,7 +181,7 @@ def _fit_head(
     sizes = np.abs(changes[left][changes[left] != 0])
     scale = float(np.median(sizes)) if len(sizes) else 0
     if column in (X, Y) and examples.phase == Phase.MOTION:
-        scale = featurizer.speed(int(examples.keys[0]))
+        scale = float(featurizer.game.kinds["speed"][examples.keys[0]])
     shares.append(weight[left].sum() / weight.sum())
     bounds = after.min(), after.max(), sizes.max(initial=0)
     return _Head(laws, shares, tolerance, lattice, offset, max(scale, 2 * tolerance), *bounds)

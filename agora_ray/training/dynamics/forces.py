@@ -1,13 +1,22 @@
-"""Fits drag, thrust and springs to each kind whose steps they explain exactly."""
+"""Fits drag, thrust and springs to each kind whose steps they explain exactly.
+
+The step that they give is one more term for laws. A network could only come near it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from agora_ray.models.dynamics.forces import DRIVES, SPRING, Bodies, bodies_of, forced_steps
+from agora_ray.models.dynamics.game import DRIVES, SPRING
+from agora_ray.models.dynamics.transitions import Transitions
 from agora_ray.training.dynamics.examples import Examples
 from agora_ray.training.dynamics.law_search import PIXEL_TOLERANCE
+from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import Schema, X, Y
+from agora_ray.world.records import take
 
 _SAMPLE = 1200  # Examples of each sort: still wrong, mended, and right from drag and thrust alone.
 _ROUNDS = 3
@@ -15,6 +24,32 @@ _SCREENED = 50_000
 _SCALES = 3, 0.5, 0.1, 0.02  # Pixels, of the Cauchy loss. It narrows, so that what other rules decide is ignored.
 _LEAST_PLAIN, _MOST_PLAIN = 0.1, 0.995  # Of the steps, that drag and thrust alone must explain.
 _LEAST_MENDED = 0.5  # Of the others.
+
+
+class Bodies(NamedTuple):
+    """In pixels."""
+
+    drives: Tensor  # complex [rows, DRIVES]
+    gaps: Tensor  # complex [rows, neighbours, 2]: now and a tick ago. 0 where there is none.
+    others: Tensor  # [rows, neighbours]: their kinds.
+
+
+def bodies_of(schema: Schema, batch: Transitions, index: np.ndarray) -> Bodies:
+    own, near = take(batch.rows, index), batch.neighbours[index]
+    others, one, is_player = take(batch.rows, near), np.ones(len(index)), schema.is_player[own["kind"]]
+    drives = [own["steps"][:, 0] / schema.pixel, own["move"] * is_player, own["last_move"], one, 1j * one]
+    gap = points(others["values"]) - points(own["values"])[:, None]
+    last_gap = (gap - others["steps"][..., 0] + own["steps"][:, :1]) * (own["age"] > 0)[:, None]
+    gaps = np.stack([gap, last_gap], -1) / schema.pixel * (near >= 0)[..., None]
+    return Bodies(*map(torch.from_numpy, (np.stack(drives, 1), gaps, others["kind"].astype(int))))
+
+
+def forced_steps(bodies: Bodies, gains: Tensor, springs: Tensor, top_speed: Tensor) -> Tensor:
+    """Complex, in pixels. `springs` are [rows, neighbours, SPRING], and the others by row or for all."""
+    softness = springs[..., 3:].exp()
+    depth = F.softplus((springs[..., 2:3] - bodies.gaps.abs()) / softness) * softness
+    step = (bodies.drives * gains).sum(1) - (springs[..., :2] * depth * bodies.gaps.sgn()).sum((1, 2))
+    return step * (top_speed / step.abs().clamp(min=1e-9)).clamp(max=1)
 
 
 def fit_forces(schema: Schema, examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,7 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from agora_ray.models.dynamics.hits import CIRCUMSTANCES, POSES, HitShapes, separation
+from agora_ray.models.dynamics.hits import CIRCUMSTANCES, HitShapes
+from agora_ray.models.dynamics.statistics import POSES
+from agora_ray.training.dynamics.hit_geometry import separation
 
 LEAST_HITS = 10
 _CLOSE_CALLS = 9000  # Examples, in the second round.

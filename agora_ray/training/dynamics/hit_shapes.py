@@ -8,20 +8,12 @@ import dataclasses
 import numpy as np
 
 from agora_ray.data.transitions.dataset import TransitionDataset
-from agora_ray.models.dynamics.hits import (
-    NORMALS,
-    POSES,
-    HitShapes,
-    angles_of,
-    circumstances,
-    geometry,
-    held_parts,
-    is_leaving,
-    steps_of,
-)
-from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.hits import NORMALS, HitShapes
+from agora_ray.models.dynamics.statistics import POSES, Statistics
 from agora_ray.models.dynamics.transitions import is_unseen
+from agora_ray.training.dynamics.hit_geometry import circumstances, geometry, held_parts, is_leaving
 from agora_ray.training.dynamics.hit_likelihood import LEAST_HITS, HitExamples, HitFit, HitPairs, first_of_each, tensor
+from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import ANGLE, HEALTH, Schema
 from agora_ray.world.records import take
 
@@ -62,7 +54,7 @@ def fit_hit_shapes(schema: Schema, statistics: Statistics, dataset: TransitionDa
     around = np.column_stack([index, transitions.neighbours[index]])
     index = index[~((rows["age"][around] == 0) & goes[around] & (around >= 0)).any(1)]
     own = take(rows, index)
-    goes_anyway = is_leaving(schema, statistics, own, steps_of(statistics, own, outcome[index]))
+    goes_anyway = is_leaving(schema, statistics, own, points(outcome[index]) - points(own["values"]))
     index = index[~goes_anyway]
 
     row, slot = np.nonzero(transitions.neighbours[index] >= 0)
@@ -73,8 +65,8 @@ def fit_hit_shapes(schema: Schema, statistics: Statistics, dataset: TransitionDa
     pairs = pairs[pair]
     both = take(rows, pairs)
     after = outcome[pairs, : ANGLE + 1]
-    steps = steps_of(statistics, both, after)
-    placed = geometry(schema, both, steps, angles_of(both, after), part)
+    steps = points(after) - points(both["values"])
+    placed = geometry(schema, both, steps, after[..., ANGLE].astype(float), part)
     relation = np.ravel_multi_index((kind[pairs[:, 0]] * (part == 0), kind[pairs[:, 1]], part), matters.shape)
     # Play cannot know beforehand whether a button will make a child. Here that tells which presses struck.
     leaving, struck = is_leaving(schema, statistics, both, steps), bore[pairs[:, 1]] & (part > 0)

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from agora_ray.models.dynamics.features import Inputs
+from agora_ray.models.dynamics.inputs import Inputs
 from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import PhaseNetwork, Prediction

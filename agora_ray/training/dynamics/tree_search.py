@@ -82,7 +82,7 @@ def _table(featurizer: Featurizer, laws: Laws, examples: Examples, surprise: np.
     for rows in np.array_split(sample, len(sample) // _CHUNK + 1):
         own = examples.take(rows)
         inputs = featurizer.inputs(own.phase, own.dataset.transitions, own.queries)
-        columns.append(tree_columns(inputs).astype(np.float32))
+        columns.append(tree_columns(featurizer.widths(own.phase), inputs))
         fits.append(own.answers(featurizer, laws).fits[..., : laws.count + 1])
     weight *= examples.dataset.weight[examples.take(sample).world]
     return _Table(np.concatenate(columns), np.concatenate(fits), weight)

@@ -120,7 +120,7 @@ def fit_depths(sprites: Sprites, crops: Sequence[FrameCrop], group: int) -> None
     is_order, is_kind = group == len(sprites.depths) - 1, group < sprites.layout.entity_groups
     crops = sorted(crops, key=lambda crop: -_overlap(crop.sprites, None if is_order else group))[:_DEPTH_CROPS]
     present, errors = float(sprites.depths[group]), {}
-    options = (0, 1) if is_order else range(STANDING - 1, STANDING + 3) if is_kind else (GROUND, STANDING + 3)
+    options = (0, 1) if is_order else range(STANDING - 1, STANDING + 3) if is_kind else (GROUND, STANDING, STANDING + 3)
     estimator = SpriteEstimator(sprites, np.random.default_rng(0), settled=True)
     for depth in {present, *options}:
         sprites.depths[group] = depth

@@ -57,7 +57,7 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
     aligned = [(shown[index], grey(index)) for index in sample]
     layout = SceneLayout(spec, dataclasses.replace(config, kinds=fit_rounding(SceneLayout(spec, config), aligned)))
     poses = np.unique(np.concatenate([layout.posed(each).picture for each in shown]))
-    config = dataclasses.replace(layout.config, poses=tuple(poses.tolist()))
+    config = dataclasses.replace(layout.config, poses=tuple(poses.tolist()), standing_layers=_standing(layout, episodes))
     layout = SceneLayout(spec, config)
     if (pixels := layout.sizes.prod(1).sum()) > MAX_PIXELS:
         cure = "give smaller boxes, fewer facings, `rotates` or a lower `zoom`"
@@ -66,6 +66,15 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
     still = not np.ptp(origins, 0).any() and not config.backdrops[0].period
     _paint_backdrop(sprites, layout, frames[:: len(frames) // _MEDIAN + 1], still)
     return sprites
+
+
+def _standing(layout: SceneLayout, episodes: Sequence[SceneEpisode]) -> tuple[int, ...]:
+    """The layers after the first that hold mostly tall tiles."""
+    counts, stands = np.zeros((layout.spec.map_shape[0], 2)), np.append(layout.stands, [2, 2]).astype(int)
+    for episode in episodes:
+        for own, tiles in zip(counts, episode.trajectory.tiles, strict=False):
+            own += np.bincount(stands[tiles].ravel(), minlength=3)[:2]
+    return tuple(layer for layer, (flat, tall) in enumerate(counts) if layer and tall > flat)
 
 
 def _looks(spec: EntitySpec, episodes: Sequence[SceneEpisode], shown: Sequence[Shown]) -> tuple[KindLook, ...]:

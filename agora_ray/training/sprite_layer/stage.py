@@ -99,7 +99,8 @@ class SpriteStage:
         for _ in range(steps):
             self._steps()
         self._steps.mean_losses()
-        for _ in range(steps // _DEPTH_EVERY):
+        # Pictures that are still clear would settle into a wrong order, and then grow to fit it.
+        for _ in range(steps // _DEPTH_EVERY * (done + steps > len(self._layout.config.poses))):
             self._turns -= 1
             fit_depths(self.candidate, self._training_crops, self._turns % len(self.candidate.depths))
         self._live.depths.copy_(self.candidate.depths)

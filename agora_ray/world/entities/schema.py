@@ -15,6 +15,25 @@ X, Y, ANGLE, MODE, FRAME, CAMERA_X, CAMERA_Y, HEALTH, ATTRIBUTES = range(9)
 MAX_BUTTONS = 16
 _MAX_KINDS, _MAX_TILES, _MAX_ATTRIBUTES = 100, 4096, 32
 _DIRECTIONS = {"four": 4, "eight": 8}
+# Those of a row that are the same in any game. Directions are complex, on the ground.
+FIELDS = np.dtype(
+    [
+        ("id", "<i4"),
+        ("parent", "<i4"),  # The id of what made it.
+        ("age", "<i4"),
+        ("steps", "<c8", (3,)),  # Newest first, and without teleports.
+        ("drift", "<c8"),  # Their moving average.
+        ("move", "<c8"),  # The controls held now.
+        ("aim", "<c8"),
+        ("last_move", "<c8"),
+        ("heading", "<c8"),  # The last move that was held.
+        ("kind", "<i2"),
+        ("buttons", "<u2"),
+        ("last_buttons", "<u2"),
+        ("steered", "?"),  # An agent that a script controls.
+    ],
+    align=True,
+)
 
 
 class Schema:
@@ -32,6 +51,7 @@ class Schema:
         # By kind, the column of each of its attributes.
         self.carried = [{name: ATTRIBUTES + self.attributes.index(name) for name in names} for names in carried]
         self.columns = ATTRIBUTES + len(self.attributes)
+        self.timers = 3 + self.columns + 2 * len(spec.buttons)  # In a row.
         self.is_player = np.array([*(kind.role == PLAYER for kind in self.kinds), False])
         self.rotates = np.array([*(kind.rotates for kind in self.kinds), False])
         self.health = np.array([*(kind.health for kind in self.kinds), 1])
@@ -46,32 +66,19 @@ class Schema:
 
     @cached_property
     def row(self) -> np.dtype:
-        """What is known of one entity. Times are in ticks, and directions are complex, on the ground."""
+        """What is known of one entity. Times are in ticks. rows.py reads these by their order."""
         columns, buttons = (self.columns,), (len(self.spec.buttons),)
-        fields = [
-            ("id", "<i4"),
-            ("parent", "<i4"),  # The id of what made it.
-            ("age", "<i4"),
+        sized = [
             ("values", "<f4", columns),
             ("changes", "<f4", columns),  # Over the last tick.
-            ("steps", "<c8", (3,)),  # Newest first, and without teleports.
-            ("drift", "<c8"),  # Their moving average.
-            ("move", "<c8"),  # The controls held now.
-            ("aim", "<c8"),
-            ("last_move", "<c8"),
-            ("heading", "<c8"),  # The last move that was held.
-            ("kind", "<i2"),
-            ("buttons", "<u2"),
-            ("last_buttons", "<u2"),
-            ("since_change", "<i2", columns),
             ("since_child", "<i2"),
             ("since_teleport", "<i2"),
             ("since_move", "<i2"),
+            ("since_change", "<i2", columns),
             ("since_press", "<i2", buttons),
             ("since_release", "<i2", buttons),
-            ("steered", "?"),  # An agent that a script controls.
         ]
-        return np.dtype(fields, align=True)
+        return np.dtype([*((name, FIELDS[name]) for name in FIELDS.names or ()), *sized], align=True)
 
     def from_screen(self, x: float, y: float) -> complex:
         """The direction on the ground that shows as (x, y), with the same length, clipped to 1."""

@@ -1,0 +1,88 @@
+"""What kernels know of a game: its schema and its statistics, as a few arrays whose types are the same for any game."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agora_ray.compiling import jitable
+from agora_ray.models.dynamics.statistics import JOLT, POSE_TICKS, POSES, TIMINGS, Statistics
+from agora_ray.models.dynamics.vectors import length
+from agora_ray.world.entities.schema import HEALTH, Schema
+
+SHOWN = 3  # Of its attributes, how many an entity shows to its neighbours.
+DRIVES = 5  # The last step, the move, the last move, and gravity along each axis.
+SPRING = 4  # Its stiffness by this tick's gap and by the last's, its length, and the log of its softness.
+_MOST_NEIGHBOURS = 32
+_KIND = np.dtype(
+    [
+        *((name, float) for name in ("speed", "teleport", "top_speed")),
+        *((name, float, (count,)) for name, count in (("half_size", 2), ("wrap", 2), ("clearance", 4))),
+        ("gains", float, (DRIVES,)),
+        ("shown", np.int64, (SHOWN,)),
+        *((name, bool) for name in ("is_player", "is_world", "is_corpse", "rotates", "brittle", "has_walls")),
+    ],
+    align=True,
+)
+_LIMITS = np.dtype([(name, float) for name in ("low", "high", "floor", "ceiling", "middle", "scale")])
+
+
+class Game(NamedTuple):
+    kinds: np.ndarray  # Records.
+    limits: np.ndarray  # Records [kinds, columns]. `scale` takes a distance from the middle into the range -1 to 1.
+    solid: np.ndarray  # As `Statistics.solid`, and then `opaque`.
+    springs: np.ndarray
+    delays: np.ndarray
+    timing: np.ndarray
+    world_attributes: np.ndarray  # Their columns.
+    pixel: float
+    body: float
+    tile: float
+    day: int
+    fastest: float
+
+
+def game_of(schema: Schema, statistics: Statistics) -> Game:
+    """Raises `ValueError` for statistics of another game."""
+    count = schema.world_kind + 1
+    kinds, limits = np.zeros(count, _KIND), np.zeros((count, schema.columns), _LIMITS)
+    for name in ("speed", "teleport", "top_speed", "wrap", "clearance", "gains", "brittle"):
+        kinds[name] = getattr(statistics, name)
+    kinds["half_size"], kinds["is_player"], kinds["rotates"] = schema.half_size, schema.is_player, schema.rotates
+    kinds["shown"] = [[*own.values(), *[HEALTH] * SHOWN][:SHOWN] for own in schema.carried]
+    kinds["is_world"][-1], kinds["has_walls"] = True, statistics.solid.any((1, 2))
+    kinds["is_corpse"][:-1] = [kind.role == "corpse" for kind in schema.kinds]
+    for name in ("low", "high", "floor", "ceiling"):
+        limits[name] = getattr(statistics, name)
+    limits["middle"] = (statistics.low + statistics.high) / 2
+    limits["scale"] = 1 / np.maximum((statistics.high - statistics.low) / 2, 1e-9)
+    solid = np.concatenate([statistics.solid, statistics.opaque[None]], dtype=bool)
+    delays = statistics.delays.reshape(-1, 2).astype(np.int64)
+    require_indices(delays[:, 0], schema.timers + 1)
+    require_indices(statistics.neighbours - 1, _MOST_NEIGHBOURS)
+    return Game(
+        kinds,
+        limits,
+        solid.reshape(count + 1, solid.shape[1], schema.outside_tile + 1),
+        statistics.springs.reshape(count, count, SPRING).astype(float),
+        delays,
+        statistics.timing.reshape(count, POSES, POSE_TICKS, TIMINGS).astype(np.uint8),
+        np.array([*schema.carried[-1].values()], np.int64),
+        schema.pixel,
+        schema.body,
+        float(schema.spec.tile),
+        schema.spec.day,
+        float(statistics.speed.max()),
+    )
+
+
+def require_indices(indices: np.ndarray, count: int) -> None:
+    if ((indices < 0) | (indices >= count)).any():
+        raise ValueError(f"a table's indices must lie below {count}")
+
+
+@jitable
+def likely_step(kind: Any, row: Any) -> complex:
+    """As `Statistics.likely_step`."""
+    last = np.complex128(row.steps[0])
+    change = last - row.steps[1]
+    return complex(last + change if length(change) < JOLT * kind.speed else last)

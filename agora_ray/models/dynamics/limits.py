@@ -1,0 +1,75 @@
+"""Holds a tick's steps to what the real game was always seen to keep to: edges, walls and the room between bodies."""
+
+import numpy as np
+
+from agora_ray.compiling import kernel
+from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.tiles import DIRECTIONS, cell_of, is_blocked, room
+from agora_ray.models.dynamics.transitions import Batch, Transitions
+from agora_ray.models.dynamics.vectors import point
+from agora_ray.models.dynamics.wraps import wrapped_places
+from agora_ray.world.entities.rows import arrays_of, fields_of
+from agora_ray.world.entities.schema import Schema, X, Y
+
+
+def wrap(schema: Schema, statistics: Statistics, batch: Transitions, index: np.ndarray) -> None:
+    if statistics.wrap.any() and len(index := index[statistics.wrap[batch.rows["kind"][index]].any(1)]):
+        moves = batch.rows["kind"][index], batch.rows["values"][index], batch.outcome[index, :2].astype(float)
+        batch.outcome[index, :2] = wrapped_places(schema, statistics.wrap_rules, *moves)
+
+
+@kernel
+def keep_in_bounds(game: Game, batch: Batch, rows: np.ndarray) -> None:
+    """Holds new places to where their kinds have been seen to stop."""
+    for index in rows:
+        for axis in range(2):
+            limit = game.limits[fields_of(batch.rows, index).kind, axis]
+            batch.outcome[index, axis] = min(max(batch.outcome[index, axis], limit.floor), limit.ceiling)
+
+
+def keep_apart(schema: Schema, statistics: Statistics, batch: Transitions, index: np.ndarray) -> None:
+    """Steps are drawn at once, so two bodies that never overlap may take the same place. The later row waits."""
+    if not statistics.spacing.any():
+        return
+    kind, before, after = batch.rows["kind"], batch.rows["values"][:, :2], batch.outcome[:, :2]
+    index = index[statistics.spacing[kind[index]].any(1)]
+    if not len(movers := index[(after[index] != before[index]).any(1)]):
+        return
+    first, end = (np.searchsorted(batch.world[index], batch.world[movers], side) for side in ("left", "right"))
+    row, slot = np.nonzero(np.arange((end - first).max()) < (end - first)[:, None])
+    own, other = movers[row], index[first[row] + slot]
+    least = np.minimum(statistics.spacing[kind[own], kind[other]], np.abs(before[own] - before[other]).max(1))
+    while True:  # One that waits may hold up the next.
+        moved = (after != before).any(1)
+        yields = moved[own] & (~moved[other] | (own > other))
+        waits = own[yields & (np.abs(after[own] - after[other]).max(1) < least - 0.1 * schema.pixel)]
+        if not len(waits):
+            break
+        after[waits] = before[waits]
+
+
+@kernel
+def keep_out_of_walls(game: Game, batch: Batch, rows: np.ndarray, maps: np.ndarray) -> None:
+    """What has always gone at a wall goes, if the network missed that. The rest are held back."""
+    for index in rows:
+        number, outcome, tiles = fields_of(batch.rows, index).kind, batch.outcome[index], maps[batch.world[index]]
+        kind, solid, start, place = (
+            game.kinds[number],
+            game.solid[number],
+            point(arrays_of(batch.rows, index).values),
+            point(outcome),
+        )
+        if outcome[batch.rows.columns] or place == start or not kind.has_walls:
+            continue
+        if kind.brittle and is_blocked(solid, tiles, cell_of(place, game.tile)):
+            outcome[batch.rows.columns] = 1
+            continue
+        for option in (place, complex(place.real, start.imag), complex(start.real, place.imag), start):
+            if not is_blocked(solid, tiles, cell_of(option, game.tile)):
+                place = option
+                for way in range(4):
+                    depth = -room(kind, solid, tiles, game.tile, game.pixel, option, way)[0]
+                    place -= depth * (depth > 0.1 * game.pixel) * DIRECTIONS[way]
+                break
+        outcome[X], outcome[Y] = place.real, place.imag

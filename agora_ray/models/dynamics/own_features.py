@@ -1,0 +1,181 @@
+"""What a row knows of itself and of the tiles around it."""
+
+import math
+
+import numpy as np
+
+from agora_ray.compiling import jitable
+from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.hits import Contacts, count_victims, foreseen, pose_of
+from agora_ray.models.dynamics.inputs import put, put_bits, put_log, put_squashed, put_token, put_vector, squash
+from agora_ray.models.dynamics.phases import Phase, is_decided, known_move
+from agora_ray.models.dynamics.senses import ROUTE
+from agora_ray.models.dynamics.statistics import POSE_TICKS, TIMING_STEPS, WOUNDS
+from agora_ray.models.dynamics.terms import TERMS, UNITS
+from agora_ray.models.dynamics.tiles import DIRECTIONS
+from agora_ray.models.dynamics.transitions import Batch
+from agora_ray.models.dynamics.vectors import facing, length, point
+from agora_ray.world.entities.rows import SINCE_CHANGE, RowView, arrays_of, fields_of, wrapped
+from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE
+
+_SIGHTS = 1.5 ** np.arange(1, 9)  # Bodies.
+_VICTIMS = 2 * (TERMS - UNITS)
+
+
+@jitable
+def moment_of(rows: RowView, index: int) -> tuple[int, int, int]:
+    """Of a row's animation, as an index of `Statistics.timing`."""
+    values, _, timers = arrays_of(rows, index)
+    ticks = min(timers[SINCE_CHANGE + MODE], timers[SINCE_CHANGE + FRAME], POSE_TICKS - 1)
+    return fields_of(rows, index).kind, pose_of(values), ticks
+
+
+@jitable
+def write_own(
+    game: Game,
+    batch: Batch,
+    contacts: Contacts,
+    phase: int,
+    index: int,
+    dense: np.ndarray,
+    tokens: np.ndarray,
+    places: tuple[int, int],
+) -> tuple[int, int]:
+    """From `places` in each on. Returns where it stopped."""
+    rows, (at, token) = batch.rows, places
+    own, before, outcome = fields_of(rows, index), arrays_of(rows, index).values, batch.outcome[index]
+    kind, limits, changes = game.kinds[own.kind], game.limits[own.kind], arrays_of(rows, index).changes
+    step, angle = foreseen(kind, batch, index, phase > Phase.MOTION, phase > Phase.TURNING)
+    place, per_speed, ahead = point(before) + step, 1 / kind.speed, facing(before[ANGLE])
+    token = put_token(tokens, token, own.kind)
+
+    for axis, along in enumerate((place.real, place.imag)):
+        scaled = (along - limits[axis].middle) * limits[axis].scale
+        slow = facing(360 * scaled)
+        at = put_vector(dense, put_vector(dense, put(dense, at, min(max(scaled, -2), 2)), slow), facing(1260 * scaled))
+        for edge in (along - limits[axis].low, limits[axis].high - along):
+            for scale in (per_speed, per_speed / 6, 2 / game.pixel):
+                at = put(dense, at, squash(edge * scale))
+    for change in (changes[ANGLE] + 0.0, wrapped(angle - before[ANGLE])):
+        at = put(dense, at, squash(change))
+    at = put(dense, at, angle / 180 - 1)
+    for column in range(MODE, rows.columns):
+        limit, is_known = limits[column], is_decided(phase, column, kind.is_world)
+        value = outcome[column] if is_known else before[column]
+        at = put(dense, at, min(max((value - limit.middle) * limit.scale, -2), 2))
+        at = put(dense, put(dense, at, squash(changes[column])), squash(value - before[column]))
+        if column >= HEALTH:
+            at = put(dense, put(dense, at, value <= limit.low), value >= limit.high)
+        if column >= HEALTH or column <= FRAME:
+            token = put_token(tokens, token, value - min(limit.low, 0))
+    token = put_token(tokens, token, before[MODE])
+
+    last, earlier = np.complex128(own.steps[0]), np.complex128(own.steps[1])
+    for velocity in (step, last, earlier, own.steps[2] + 0j, own.drift + 0j, last * ahead.conjugate()):
+        at = put_squashed(dense, at, velocity * per_speed, 3.0)
+    for velocity, after in ((step, last), (last, earlier)):
+        at = put_squashed(dense, at, velocity * (20 * per_speed), 1.0)
+        at = put_squashed(dense, at, (velocity - after) * (4 * per_speed), 1.0)
+        at = put(dense, at, 4 * squash(length(velocity) * per_speed / 2) - 2)
+    at = put(dense, at, length(step) > kind.teleport)
+
+    move, is_steered = known_move(kind, phase, own), own.steered and phase in (Phase.MOTION, Phase.EFFECTS)
+    for vector in (ahead, move * ahead.conjugate(), move, own.last_move + 0j, own.heading + 0j, own.aim + 0j):
+        at = put_vector(dense, at, vector)
+    at = put_squashed(dense, put_squashed(dense, at, 4 * move, 1.0), 4 * own.last_move + 0j, 1.0)
+    at = put(dense, put_vector(dense, at, complex(abs(move.real), abs(move.imag))), is_steered)
+    held = np.int64(own.buttons) * (kind.is_player or kind.is_world or (is_steered and phase == Phase.EFFECTS))
+    for mask in (held, np.int64(own.last_buttons), held & ~np.int64(own.last_buttons)):
+        at = put_bits(dense, at, mask, rows.buttons)
+    # Many games take one button at a time.
+    token = put_token(tokens, token, math.log2(held & -held) + 1 if held else 0.0)
+
+    player, apart = batch.neighbours[index, 0], 0j
+    if player >= 0 and phase == Phase.MOTION:
+        apart = (point(arrays_of(rows, player).values) - point(before)) * (1 / game.body)
+    elif player >= 0:
+        apart = (point(batch.outcome[player]) - place) * (1 / game.body)
+    blocks = abs(apart.real) + abs(apart.imag)  # Games wake and steer things by that.
+    for sight in _SIGHTS:
+        at = put(dense, at, squash(5 * (blocks / sight - 1)))
+    at, token = put(dense, at, squash(2 * (abs(apart.real) - abs(apart.imag)))), put_token(tokens, token, blocks)
+
+    at, token = _write_times(game, batch, index, dense, tokens, at, token)
+    at = _write_relations(game, batch, contacts, phase, index, dense, at)
+    if batch.surroundings.shape[1]:
+        at = _write_surroundings(game, batch.surroundings[index], point(before), step, ahead, per_speed, dense, at)
+    return at, token
+
+
+@jitable
+def _write_times(
+    game: Game, batch: Batch, index: int, dense: np.ndarray, tokens: np.ndarray, at: int, token: int
+) -> tuple[int, int]:
+    own, timers = fields_of(batch.rows, index), arrays_of(batch.rows, index).timers
+    at, token = put_log(dense, at, own.age + 0), put_token(tokens, token, own.age)
+    for count in timers:
+        at, token = put_log(dense, at, count + 0), put_token(tokens, token, count)
+    for count in (own.age + 0, timers[SINCE_CHANGE + MODE] + 0):  # These show most short periods.
+        token = put_token(tokens, put_token(tokens, token, count % 12), count % 20)
+    for delay in game.delays:
+        at = put(dense, at, 2.0 * ((timers[delay[0] - 1] if delay[0] else own.age) == delay[1]))
+    for chance in game.timing[moment_of(batch.rows, index)][:WOUNDS]:
+        at = put(dense, at, 2 * chance / TIMING_STEPS)
+    is_last_to_come = batch.timers[batch.world[index], 0, own.kind % batch.timers.shape[2]] == own.age
+    for flag in (batch.rank[index, 0], batch.rank[index, 1], is_last_to_come):
+        at = put(dense, at, flag)
+    return at, token
+
+
+@jitable
+def _write_relations(
+    game: Game, batch: Batch, contacts: Contacts, phase: int, index: int, dense: np.ndarray, at: int
+) -> int:
+    """What hits it, whether it goes, its children and what it has hit."""
+    rows, world, children, gone = batch.rows, batch.world[index], 0, 0
+    if Phase.REMOVAL <= phase <= Phase.EFFECTS and len(contacts.threats):
+        for part in range(2):
+            at = put(
+                dense,
+                put(dense, at, squash(contacts.threats[index, part] / 2)),
+                squash(contacts.unopposed[index, part] / 2),
+            )
+    for other in range(batch.starts[world], batch.starts[world + 1] - 1):
+        if batch.parent[other] == index:
+            children += 1
+            gone += phase > Phase.REMOVAL and batch.outcome[other, rows.columns] > 0
+    at = put(dense, put(dense, at, min(children, 4) / 2), min(gone, 4) / 2)
+    if phase > Phase.REMOVAL:
+        at = put(dense, at, batch.outcome[index, rows.columns] > 0 and index < batch.starts[world + 1] - 1)
+    if Phase.REMOVAL < phase <= Phase.EFFECTS:
+        victims = dense[at : at + _VICTIMS]
+        victims[:] = 0
+        count_victims(game, batch, contacts, index, victims)
+        for count in victims:
+            at = put(dense, at, min(count, 4) / 2)
+    return at
+
+
+@jitable
+def _write_surroundings(
+    game: Game,
+    around: np.ndarray,
+    place: complex,
+    step: complex,
+    ahead: complex,
+    per_speed: float,
+    dense: np.ndarray,
+    at: int,
+) -> int:
+    for along in (place.real, place.imag, place.real + step.real, place.imag + step.imag):
+        within = along / game.tile - math.floor(along / game.tile)
+        at = put_vector(dense, put(dense, at, 2 * within - 1), facing(360 * within))
+    for ray in range(ROUTE):
+        gap = np.float64(around[ray])
+        left = gap - (step * DIRECTIONS[ray // 2].conjugate()).real
+        for value in (gap / game.pixel / 2 - 1, gap * per_speed - 1, left / game.pixel / 2):
+            at = put(dense, at, squash(value))
+    way = point(around[ROUTE + 2 :])
+    for vector in (point(around[ROUTE:]), way, way * ahead.conjugate()):
+        at = put_vector(dense, at, vector)
+    return put(dense, at, squash(around[ROUTE + 4] / 8))

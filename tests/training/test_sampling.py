@@ -1,0 +1,143 @@
+"""Play runs each network through compiled code. That must draw what the torch definition gives."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from agora_ray.adapter import Entity, Kind, Scene, Spec, Tile
+from agora_ray.models.dynamics.laws import COMPONENTS
+from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.predictor import Predictor
+from agora_ray.models.dynamics.sampling import ATTEMPTS
+from agora_ray.models.dynamics.senses import ROUTE
+from agora_ray.models.dynamics.statistics import TIMING_STEPS, WOUNDS
+from agora_ray.models.dynamics.terms import ABSOLUTE
+from agora_ray.models.dynamics.trees import tree_columns
+from agora_ray.training.dynamics.calibration import is_kept
+from agora_ray.training.dynamics.examples import examples_of
+from agora_ray.world.entities.rows import points, wrapped
+from agora_ray.world.entities.schema import ANGLE
+from agora_ray.world.rng import Purpose, draw
+from tests.data.orchard import fit, play
+
+KEEPER, MOTH = range(2)
+FLOOR, MOSS, RUBBLE, WALL = range(4)
+
+
+class Cellar:
+    """Moths flutter and spin on both sides of a wall, which has rubble under it. They sting on their fifth frame."""
+
+    spec = Spec(
+        "Cellar",
+        (120, 120),
+        (Kind("keeper", (30, 30), "player"), Kind("moth", (30, 30))),
+        tick_rate=10,
+        tile=10,
+        tiles=tuple(map(Tile, ("floor", "moss", "rubble", "wall"))),
+    )
+    walls = np.pad(np.zeros((10, 10), bool), 1, constant_values=True)
+    walls[:9, 6] = True
+    tiles = np.stack(
+        [np.where(walls & (np.arange(12) % 2 == 0), RUBBLE, np.eye(12, dtype=int)), np.where(walls, WALL, -1)]
+    )
+
+    def reset(self, seed):
+        self.rng, self.tick, self.health = np.random.default_rng(seed), 0, 500.0
+        self.places, self.angles = [45 + 25j, 35 + 35j, 85 + 25j], [0.0] * 3
+
+    def step(self, controls):
+        self.health -= self.rng.uniform(1, 9) * (self.tick % 8 == 5 and abs(self.places[1] - self.places[0]) < 40)
+        self.tick += 1
+        for index, at in enumerate(self.places):
+            ahead = at + (complex(*self.rng.normal(0, 3, 2)) if index else complex(*controls[0].move))
+            self.places[index] = at if self.walls[int(ahead.imag // 10) % 12, int(ahead.real // 10) % 12] else ahead
+            self.angles[index] += self.rng.normal(0, 9) * (self.rng.random() < 0.5)
+
+    def scene(self):
+        keeper, *moths = ((at.real, at.imag, angle) for at, angle in zip(self.places, self.angles, strict=True))
+        entities = [Entity(index + 1, "moth", *each, frame=self.tick % 8) for index, each in enumerate(moths)]
+        return Scene([Entity(0, "keeper", *keeper, health=self.health), *entities], self.tiles, over=self.tick == 120)
+
+    def frame(self, player):
+        return np.zeros((120, 120, 3), np.uint8)
+
+
+@pytest.fixture(scope="module")
+def cellar():
+    return fit(Cellar(), play(Cellar(), 30))
+
+
+@pytest.mark.parametrize("phase", [Phase.MOTION, Phase.TURNING, Phase.HEALTH])
+@torch.no_grad()
+def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase):
+    (dynamics, dataset), rng = cellar, np.random.default_rng(0)
+    network, featurizer, shown = dynamics.phases[phase], dynamics.featurizer, dataset.transitions
+    torch.manual_seed(0)
+    for weight in network.parameters():
+        weight += 0.05 * torch.randn_like(weight)
+    network.trust[:] *= 0.4
+    network.thresholds[:], network.plateaus[:] = 0.1, torch.tensor([-1, 2, -0.5])
+    examples, laws = examples_of(dynamics.schema, dynamics.statistics, dataset, phase), network.laws
+    examples = examples.take(rng.permutation(np.flatnonzero(network.open[examples.keys].all(1)))[:500])
+    keys, group = rng.integers(2**40, size=len(shown.timers)), examples.keys
+    made = Predictor(dynamics).samplers[phase](shown, examples.queries, keys)
+
+    inputs, terms = featurizer.inputs(phase, shown, examples.queries), examples.answers(featurizer, laws).terms
+    what = (np.arange(2 * len(laws.columns)).reshape(-1, 2) * len(Phase) + phase) * ATTEMPTS
+    noise = draw(
+        Purpose.DYNAMICS, keys[examples.world, None, None], shown.rows["id"][examples.queries.index, None, None], what
+    )
+    tensors, change = network.tensors(group, inputs), np.zeros(made.shape)
+    by_tree = network.tensor(network.trees.chances(group, tree_columns(featurizer.widths(phase), inputs)))
+    for _ in range(2):  # The second time, y knows what became of x.
+        predicted = network.decode(tensors[0], network.encode(*tensors), *map(network.tensor, (terms, change[:, 0])))
+        chances = network.chances(tensors[0], predicted.logits, by_tree, network.tree_share(tensors[0], by_tree))
+        chances = (chances * is_kept(chances, network.thresholds[group])).numpy().cumsum(-1)
+        chosen, tail = (
+            (chances < noise[..., :1] * chances[..., -1:]).sum(-1, keepdims=True),
+            noise[..., 1:].clip(0.01, 0.99),
+        )
+        drawn = predicted.mean.numpy() + predicted.spread.numpy() * np.log(tail / (1 - tail))
+        drawn = (wrapped(drawn) if ANGLE in laws.columns else drawn).clip(
+            -laws.reach[group, :, None], laws.reach[group, :, None]
+        )
+        change = np.take_along_axis(np.concatenate([laws.changes(terms), drawn], -1), chosen, -1)[..., 0]
+    bounds = (each[group[:, None], laws.columns] for each in (dynamics.statistics.floor, dynamics.statistics.ceiling))
+    expected = change - terms[..., ABSOLUTE]
+    assert 0.02 < (chosen >= chances.shape[-1] - COMPONENTS).mean() < 1
+    assert np.abs(wrapped(made - (expected.clip(*bounds) if phase == Phase.HEALTH else expected))).max() < 0.01
+
+
+def test_a_wall_is_solid_and_what_lies_under_it_is_not(cellar):
+    statistics = cellar[0].statistics
+    assert np.argwhere(statistics.solid[MOTH]).tolist() == np.argwhere(statistics.opaque).tolist() == [[1, WALL]]
+
+
+def test_a_moth_behind_the_wall_senses_the_way_round(cellar):
+    shown = cellar[1].transitions
+    moths = np.flatnonzero(shown.rows["kind"] == MOTH)
+    place, keeper = points(shown.rows["values"][moths]), points(shown.rows["values"][shown.neighbours[moths, 0]])
+    is_clear, _, _, down, detour = shown.surroundings[moths, ROUTE:].T
+    behind = (place.real > 70) & (keeper.real < 60) & (np.maximum(place.imag, keeper.imag) < 70)
+    assert is_clear[(place.real < 60) & (keeper.real < 60)].all()
+    assert behind.sum() > 1000
+    assert not is_clear[behind].any()
+    assert (down[behind] > 0).all()
+    assert (detour[behind] > 2).all()
+
+
+def test_the_frame_on_which_a_moth_stings_is_found(cellar):
+    assert np.argwhere(cellar[0].statistics.timing[MOTH, ..., WOUNDS + 1] > TIMING_STEPS / 2).tolist() == [[5, 0]]
+
+
+@pytest.mark.parametrize(
+    ("table", "field"), [("trees", "column"), ("trees", "roots"), ("ranges", "dense"), ("laws", "columns")]
+)
+def test_a_table_that_points_outside_its_array_is_refused(cellar, monkeypatch, table, field):
+    network = cellar[0].phases[Phase.MOTION]
+    indices = getattr(getattr(network, table), field)
+    monkeypatch.setattr(network, table, dataclasses.replace(getattr(network, table), **{field: indices * 100_000 - 9}))
+    with pytest.raises(ValueError, match="indices"):
+        Predictor(cellar[0])
