@@ -42,7 +42,7 @@ _BASELINES = {
 # These belong to worlds with rule tables.
 _EMPTY = {
     "renderer": "identity identity_true_frames identity_commonest",
-    "simulation": "branch branch_as_asked branch_repeated branch_blocked branch_blocked_repeated blocked_share "
+    "simulation": "branch_as_asked blocked_share "
     "hit_precision_always switch_rate switch_rate_recorded recovery_rate recovery_rate_as_asked kill_rate_ratio "
     "kill_rate_ratio_as_asked",
 }
@@ -181,7 +181,7 @@ class GameScorer:
             rows = trajectory.rows_of(tick)
             if len(players := trajectory.id[rows][self._spec.schema.is_player[trajectory.kind[rows]]]):
                 frames.append(
-                    self._render(view, [episode.shown(self._spec, PackedFrame(tick, players[0], b""))] * 2)[0]
+                    self._render(view, [episode.shown(self._spec, PackedFrame(tick, players[0], bytes))] * 2)[0]
                 )
         return frames
 

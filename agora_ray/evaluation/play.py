@@ -70,7 +70,22 @@ def tally(spec: EntitySpec, statistics: Statistics, episode: Trajectory, whole: 
             }
             for key, (sums, least) in means.items():
                 measures[key.format(name)] = sums[index], living[index], max(least * living[index], 1)
-    return measures | _births(spec, episode)
+    return measures | _births(spec, episode) | _lives(spec, episode, stays[changes[:, HEALTH] < 0])
+
+
+def _lives(spec: EntitySpec, episode: Trajectory, wounded: np.ndarray) -> Tally:
+    """How long players live, and how long what has health takes to kill. `wounded` are rows that are to lose some."""
+    ticks, measures = len(episode) - 1, Tally()
+    ids, first = np.unique(episode.id[wounded], return_index=True)
+    gone = np.flatnonzero((episode.following < 0) & (episode.tick < ticks) & np.isin(episode.id, ids))
+    lasted = episode.tick[gone] - episode.tick[wounded[first]][np.searchsorted(ids, episode.id[gone])]
+    for index, kind in enumerate(spec.schema.kinds):
+        own = lasted[episode.kind[gone] == index]
+        measures[f"ticks from {kind.name}'s first wound to its end"] = float(own.sum()), len(own), 1
+        if spec.schema.is_player[index]:
+            rows = episode.kind == index
+            measures[f"ticks that {kind.name} lives"] = int(rows.sum()), int(episode.new[rows].sum()), 1
+    return measures
 
 
 def _births(spec: EntitySpec, episode: Trajectory) -> Tally:

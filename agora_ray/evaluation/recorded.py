@@ -14,7 +14,7 @@ from agora_ray.evaluation.free_running import run_freely
 from agora_ray.evaluation.play import Tally, tally
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.predictor import Predictor
-from agora_ray.models.dynamics.tiles import padded
+from agora_ray.models.dynamics.tiles import is_solid, padded, tiles_at
 from agora_ray.world.entities.engine import EntityEngine, TickOutcome
 from agora_ray.world.entities.rows import points, wrapped
 from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE, Schema
@@ -57,7 +57,7 @@ def score_ticks(dynamics: Dynamics, trajectories: Sequence[Trajectory]) -> dict[
         world = np.cumsum(is_world) - is_world
         made = predict(rows, world, timers, tiles, counts["ticks", ""] + np.arange(len(timers)))
         counts["ticks", ""] += len(timers)
-        _count(schema, turns, counts, rows, world, outcome, made)
+        _count(schema, turns, counts, rows, world, outcome, made, _is_blocked(dynamics, rows, world, tiles))
         pending.clear()
 
     for _, recorded in _ticks(dynamics, trajectories):
@@ -88,8 +88,19 @@ def score_ticks(dynamics: Dynamics, trajectories: Sequence[Trajectory]) -> dict[
     scores |= {"agent_step_errors": rate("agents", "wrong"), "agent_step_errors_repeated": rate("agents", "repeated")}
     for name in ("facing", "animation"):
         scores |= {name: rate(name, "right"), f"{name}_unchanged": rate(name, "unchanged")}
+    for name in ("branch", "branch_blocked"):
+        scores |= {name: rate(name, "right"), f"{name}_repeated": rate(name, "repeated")}
     scores |= {"hit_precision": hits.get("precision"), "hit_recall": hits.get("recall")}
     return scores | {"events": [{"name": name, **event} for name, event in events.items()]}
+
+
+def _is_blocked(dynamics: Dynamics, rows: np.ndarray, world: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    """By row, whether the move that it holds presses into a solid tile."""
+    statistics, kind, move = dynamics.statistics, rows["kind"], rows["move"]
+    if not tiles.shape[1]:
+        return np.zeros(len(rows), bool)
+    ahead = points(rows["values"]) + move * (statistics.speed + statistics.clearance.max(1))[kind]
+    return is_solid(statistics.solid, kind, tiles_at(dynamics.schema, tiles, world, ahead)) & (move != 0)
 
 
 def _count(
@@ -100,6 +111,7 @@ def _count(
     world: np.ndarray,
     outcome: np.ndarray,
     made: TickOutcome,
+    is_blocked: np.ndarray,
 ) -> None:
     kind, before, after, goes = (
         rows["kind"],
@@ -122,6 +134,9 @@ def _count(
     )
     for name, own in (("players", stays & schema.is_player[kind]), ("agents", stays & ~schema.is_player[kind])):
         add(name, all=own, wrong=wrong[own], repeated=repeated[own])
+    moves = stays & ((points(after) != points(before)) | (rows["steps"][:, 0] != 0) | (rows["move"] != 0))
+    for name, own in (("branch", moves), ("branch_blocked", stays & is_blocked)):
+        add(name, all=own, right=~wrong[own], repeated=~repeated[own])
     faces = stays & turns[kind]
     right, same = (np.abs(wrapped(guess[faces, ANGLE] - after[faces, ANGLE])) < 2 for guess in (made.values, before))
     add("facing", all=faces, right=right, unchanged=same)

@@ -8,7 +8,7 @@ import pytest
 from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.evaluation.recorded import score_ticks
 from agora_ray.models.dynamics.phases import Phase
-from agora_ray.training.dynamics.tree_search import _best_intervals
+from agora_ray.training.dynamics.splits import best_intervals
 from tests.data.orchard import fit, play
 
 
@@ -77,7 +77,7 @@ def test_a_split_finds_a_threshold_or_a_single_value(seed):
     rng = np.random.default_rng(seed)
     values = np.stack([rng.normal(size=300), rng.integers(7, size=300), np.zeros(300)]).astype(np.float32)
     for column, label in ((0, values[0] > rng.normal(0, 0.5)), (1, values[1] == rng.integers(1, 6))):
-        gains, intervals = _best_intervals(values, label)
+        gains, intervals = best_intervals(values, label)
         inside = (values[column] > intervals[column, 0]) & (values[column] <= intervals[column, 1])
         assert gains.argmax() == column
         assert (inside == label).all() or (inside != label).all()

@@ -29,7 +29,7 @@ MANIFEST, LEVELS = "captures.json", "levels.safetensors"
 LEVELS_PER_ENVIRONMENT = 32
 FILES = "(files)"  # The game's name in captures that were imported from an engine's files.
 _EPISODES = "episodes"
-_MAX_ROWS, _MAX_FRAME_BYTES = 12_000_000, 400 << 20  # That are held in memory.
+_MAX_ROWS = 20_000_000  # That are held in memory.
 
 
 @dataclass(frozen=True)
@@ -88,16 +88,15 @@ class SceneCaptures(_Folder):
         )
 
     def load(self, note: Callable[[str], None], limit: int | None = None) -> list[SceneEpisode]:
-        """As many episodes as memory allows, and the frames of as many of those."""
-        paths, episodes, rows, size = self.episodes()[:limit], list[SceneEpisode](), 0, 0
+        """As many episodes as memory allows."""
+        paths, episodes, rows = self.episodes()[:limit], list[SceneEpisode](), 0
         for path in paths:
-            episodes.append(self.read(path, size < _MAX_FRAME_BYTES))
+            episodes.append(self.read(path))
             rows += len(episodes[-1].trajectory.id)
-            size += sum(len(frame.png) for frame in episodes[-1].frames)
             if rows > _MAX_ROWS and len(episodes) < len(paths):
                 note(f"the first {len(episodes)} episodes hold {rows:,} rows, so the rest are left out")
                 break
-        if not size:
+        if not any(each.frames for each in episodes):
             raise AgoraError(f"no episode in {self.path} has frames: its players must live for longer")
         return episodes
 

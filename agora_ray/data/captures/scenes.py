@@ -1,8 +1,8 @@
 """Reads and writes the episodes of a game that has an adapter or files. docs/formats.md describes them."""
 
 import io
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,15 +24,15 @@ _COLUMNS = "counts", "id", "kind", "values", "tiles", "tile_changes"
 class PackedFrame(NamedTuple):
     tick: int
     player: int
-    png: bytes
+    png: Callable[[], bytes]  # A capture's stays on disk until it is asked for.
 
     @classmethod
     def of(cls, frame: RecordedFrame) -> "PackedFrame":
         Image.fromarray(frame.pixels).save(file := io.BytesIO(), "PNG", compress_level=1)
-        return cls(frame.tick, frame.player, file.getvalue())
+        return cls(frame.tick, frame.player, file.getvalue)
 
     def pixels(self, size: tuple[int, int]) -> np.ndarray:
-        with Image.open(io.BytesIO(self.png), formats=["PNG"]) as picture:
+        with Image.open(io.BytesIO(self.png()), formats=["PNG"]) as picture:
             return np.asarray(picture.convert("RGB").resize(size, Image.Resampling.BOX))
 
 
@@ -77,7 +77,8 @@ def write_scene_episode(path: Path, episode: SceneEpisode) -> None:
     arrays["views"] = np.array([frame[:2] for frame in episode.frames], np.int32).reshape(-1, 2)
     write_arrays(
         path,
-        arrays | {f"frames/{index}": np.frombuffer(frame.png, np.uint8) for index, frame in enumerate(episode.frames)},
+        arrays
+        | {f"frames/{index}": np.frombuffer(frame.png(), np.uint8) for index, frame in enumerate(episode.frames)},
     )
 
 
@@ -92,6 +93,11 @@ def read_scene_episode(path: Path, schema: Schema, frames: bool) -> SceneEpisode
         trajectory = Trajectory(counts, ids, kind, values, controls, tiles, tile_changes, bool(arrays["over"]))
         views = arrays["views"].tolist() if frames else []
         packed = [
-            PackedFrame(tick, player, arrays[f"frames/{index}"].tobytes()) for index, (tick, player) in enumerate(views)
+            PackedFrame(tick, player, partial(_read_png, path, index)) for index, (tick, player) in enumerate(views)
         ]
         return SceneEpisode(str(arrays["segment"]), trajectory, packed)
+
+
+def _read_png(path: Path, index: int) -> bytes:
+    with opened(path) as arrays:
+        return arrays[f"frames/{index}"].tobytes()

@@ -1,6 +1,5 @@
 """Grows a decision tree for each outcome, greedily, while a split gains more than it takes to describe."""
 
-import math
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -10,15 +9,13 @@ from agora_ray.models.dynamics.features import Featurizer
 from agora_ray.models.dynamics.laws import Laws
 from agora_ray.models.dynamics.trees import Trees, tree_columns
 from agora_ray.training.dynamics.examples import Examples
+from agora_ray.training.dynamics.splits import best_split
 from agora_ray.training.dynamics.surprise import sample_by, surprise_of
 from agora_ray.world.entities.schema import Schema
 
 _GROWN_ON, _TESTED_ON = 16_000, 5000  # Examples of each sort: ordinary, and not.
 _CHUNK = 4096
 _MAX_NODES = 80
-_SCREENED, _FINALISTS = 400, 8  # Examples for and against on which all columns are tried, and the columns that go on.
-_SAME = 1e-4  # Values that differ by less are equal.
-_OPEN = 1e30
 _SETTLED, _USEFUL = 0.004, 0.9  # Brier scores over the prior's.
 _LEAST_EVENTS = 20  # Held out, to settle a head.
 
@@ -57,7 +54,6 @@ def fit_trees(schema: Schema, featurizer: Featurizer, laws: Laws, every: Example
             _table(featurizer, laws, examples.take(own), surprise[own], limit)
             for own, limit in ((np.flatnonzero(~held), _GROWN_ON), (np.flatnonzero(held | ~held.any()), _TESTED_ON))
         )
-        by_column = np.ascontiguousarray(grown_on.columns.T)
         for head in heads.tolist():
             first, order = len(nodes), outcomes[group, head]
             fits = grown_on.fits[:, head, order]
@@ -66,7 +62,7 @@ def fit_trees(schema: Schema, featurizer: Featurizer, laws: Laws, every: Example
                 # Where it would do as well as a commoner outcome, it does not matter which is taken.
                 rows = np.flatnonzero((label == turn) | (label > turn) & ~fits[:, turn])
                 roots[group, head, turn] = len(nodes)
-                nodes += _grow(by_column, rows, label == turn, grown_on.weight, len(nodes), rng)
+                nodes += _grow(grown_on.columns, rows, label == turn, grown_on.weight, len(nodes), rng)
             own = trees(np.s_[group : group + 1, head : head + 1])
             chances = own.chances(np.zeros(len(tested_on.weight), int), tested_on.columns)[:, 0]
             score, is_sure = _judge(chances, priors[group, head], tested_on, head)
@@ -102,67 +98,15 @@ def _judge(chances: np.ndarray, prior: np.ndarray, table: _Table, head: int) -> 
 def _grow(
     columns: np.ndarray, rows: np.ndarray, happens: np.ndarray, weight: np.ndarray, root: int, rng: np.random.Generator
 ) -> list[_Node]:
-    """From some `rows` of `columns` [columns, examples], breadth first. The nodes are numbered from `root`."""
+    """From some `rows` of `columns` [examples, columns], breadth first. The nodes are numbered from `root`."""
     nodes, pending = list[_Node](), deque([rows])
     while pending:
         rows = pending.popleft()
         label, child = happens[rows], len(nodes) + len(pending) + 1
-        split = _split(columns, rows, label, rng) if 0 < label.sum() < len(rows) and child < _MAX_NODES else None
+        split = best_split(columns, rows, label, rng) if 0 < label.sum() < len(rows) and child < _MAX_NODES else None
         column, (low, high) = split or (-1, (0, 0))
         nodes.append(_Node(column, (low, high), root + child, np.average(label, weights=weight[rows])))
         if split:
-            inside = (columns[column, rows] > low) & (columns[column, rows] <= high)
+            inside = (columns[rows, column] > low) & (columns[rows, column] <= high)
             pending += [rows[inside], rows[~inside]]
     return nodes
-
-
-def _split(
-    columns: np.ndarray, rows: np.ndarray, label: np.ndarray, rng: np.random.Generator
-) -> tuple[int, tuple[float, float]] | None:
-    tried = np.arange(len(columns))
-    few = np.concatenate([rng.permutation(np.flatnonzero(label == each))[:_SCREENED] for each in (False, True)])
-    if len(few) < len(rows):
-        gains = _best_intervals(columns[:, rows[few]], label[few])[0]
-        tried = np.argsort(-gains, kind="stable")[: _FINALISTS * max(20_000 // len(rows), 1)]
-    gains, intervals = _best_intervals(columns[np.ix_(tried, rows)], label)
-    best = gains.argmax()
-    return (int(tried[best]), tuple(intervals[best])) if gains[best] > math.log(len(columns)) else None
-
-
-def _best_intervals(values: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of `values`, the nats that its best split gains less those that name it, and that split.
-
-    A split sets apart all values up to one, or one value alone.
-    """
-    gains, intervals = np.full(len(values), -np.inf), np.zeros((len(values), 2))
-    if not len(varying := np.flatnonzero(np.ptp(values, axis=1) > _SAME)):
-        return gains, intervals
-    order = np.argsort(values[varying], 1)
-    rising = np.take_along_axis(values[varying], order, 1)
-    is_first = np.ones(rising.shape, bool)
-    is_first[:, 1:] = np.diff(rising) > _SAME
-    firsts, totals = np.flatnonzero(is_first), np.bincount(label, minlength=2)  # Of each run of equal values.
-    owner, cases = firsts // len(label), np.add.reduceat(label[order].ravel(), firsts, dtype=int)
-    alone = np.stack([np.diff(firsts, append=rising.size) - cases, cases])
-    up_to = alone.cumsum(1) - owner * totals[:, None]
-
-    counts = np.arange(len(label) + 1)
-    nats = (counts * np.log(counts.clip(1))).astype(np.float32)
-
-    def entropy(parts: np.ndarray) -> np.ndarray:
-        return nats[parts.sum(0)] - nats[parts].sum(0)
-
-    left = [entropy(each) + entropy(totals[:, None] - each) for each in (up_to, alone)]
-    is_alone = left[1] + 1 < left[0]
-    left = np.where(is_alone, left[1] + 1, left[0])
-    starts = np.flatnonzero(firsts % len(label) == 0)
-    least = np.minimum.reduceat(left, starts)
-    best = np.minimum.reduceat(np.where(left == least[owner], np.arange(len(left)), len(left)), starts)
-    gains[varying] = entropy(totals) - least - np.log(np.diff(starts, append=len(left)))
-    # Each bound lies halfway to the next value.
-    flat = rising.ravel().astype(float)
-    bounds = np.append((flat[firsts] + flat[firsts - 1]) / 2, 0)
-    is_end = np.append(firsts % len(label) == 0, True)
-    intervals[varying, 0] = np.where(is_alone[best] & ~is_end[best], bounds[best], -_OPEN)
-    intervals[varying, 1] = np.where(is_end[best + 1], _OPEN, bounds[best + 1])
-    return gains, intervals

@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +16,21 @@ _LEAST, _MOST = 12, 150  # Sightings.
 # A kind is drawn between pixels if its pictures move by this share of its place's fraction. One that is not may still
 # move by some, if a part such as an eye is rounded on its own.
 _BETWEEN = 0.8
+_EDGE = 8  # Levels.
 _GAIN = 0.99  # Of the variance, for which another rounding is taken.
+
+
+class _Sighting(NamedTuple):
+    kind: int
+    pose: int
+    place: np.ndarray
+    lost: np.ndarray  # What rounding took from the camera.
+    crop: np.ndarray  # Around the nearest pixel to its place.
 
 
 def fit_rounding(layout: SceneLayout, frames: Sequence[tuple[Shown, np.ndarray]]) -> tuple[KindLook, ...]:
     """The right one makes the crops of a kind's commonest pose most alike. `frames` have grey pixels."""
-    looks, seen = list(layout.config.kinds), []
+    seen = []
     for shown, pixels in frames:
         sprites = layout.posed(shown)
         whole = np.all((sprites.corner >= _PAD) & (sprites.corner + sprites.size + _PAD <= layout.spec.view), axis=1)
@@ -27,26 +38,48 @@ def fit_rounding(layout: SceneLayout, frames: Sequence[tuple[Shown, np.ndarray]]
         starts, ends = sprites.bounds()
         for row, ((left, top), (right, bottom)) in enumerate(zip(starts - _PAD, ends + _PAD, strict=True)):
             place = shown.values[sprites.source[row], :2] @ layout.projection
-            crop = pixels[top:bottom, left:right]
-            seen.append((sprites.group[row], sprites.picture[row], place, layout.origin(shown.camera), crop))
-    for kind in {each[0] for each in seen}:
-        pose = np.bincount([each[1] for each in seen if each[0] == kind]).argmax()
-        if len(own := [each[2:] for each in seen if each[1] == pose]) >= _LEAST:
-            places, origins, crops = map(np.array, zip(*own[:: len(own) // _MOST + 1], strict=True))
-            cameras = snapped(origins, layout.config.rounding)
-            looks[kind] = _fit_kind(looks[kind], places, origins - cameras, crops.astype(np.float32))
+            lost = layout.origin(shown.camera) - layout.corner(shown)
+            seen.append(
+                _Sighting(sprites.group[row], sprites.picture[row], place, lost, pixels[top:bottom, left:right])
+            )
+    on_screen = _rounds_on_screen(seen)
+    looks = [dataclasses.replace(each, on_screen=on_screen) for each in layout.config.kinds]
+    for kind in {each.kind for each in seen}:
+        pose = np.bincount([each.pose for each in seen if each.kind == kind]).argmax()
+        if len(own := [each[2:] for each in seen if each.pose == pose]) >= _LEAST:
+            places, lost, crops = map(np.array, zip(*own[:: len(own) // _MOST + 1], strict=True))
+            looks[kind] = _fit_kind(looks[kind], places, lost, crops.astype(np.float32))
     return tuple(looks)
 
 
+def _rounds_on_screen(seen: Sequence[_Sighting]) -> bool:
+    """By which makes more of the edges equal in two sightings of any pose.
+
+    A kind's commonest pose may not tell, since it often stands on whole pixels under a camera that is at rest.
+    """
+    equal = np.zeros(2)
+    for one, other in pairwise(sorted(seen, key=lambda each: each.pose)):
+        shifts = [snapped(each.place - each.lost, NEAREST) - snapped(each.place, NEAREST) for each in (one, other)]
+        x, y = shift = (shifts[1] - shifts[0]).astype(int)
+        if one.pose == other.pose and shift.any() and np.abs(one.place - other.place).max() > len(one.crop):
+            is_edge = np.abs(one.crop.astype(int) - np.roll(one.crop, 1, 1)) > _EDGE
+            equal += [
+                np.sum(is_edge & (one.crop == each)) for each in (other.crop, np.roll(other.crop, (-y, -x), (0, 1)))
+            ]
+    return bool(equal[1] > 1.2 * equal[0] + 100)
+
+
 def _fit_kind(look: KindLook, places: np.ndarray, lost: np.ndarray, crops: np.ndarray) -> KindLook:
-    """The crops are around the nearest pixel to each place. `lost` is what rounding took from each camera."""
     windows = np.lib.stride_tricks.sliding_window_view(crops, np.subtract(crops.shape[1:], 2 * _PAD), (1, 2))
 
     def aligned(exact: np.ndarray, rounding: np.ndarray) -> np.ndarray:
         x, y = (snapped(exact, rounding) - snapped(places, NEAREST) + _PAD).astype(int).T
         return windows[np.arange(len(x)), y, x]
 
-    least, best = _GAIN * aligned(places, np.array(NEAREST)).var(0).mean(), (np.array(NEAREST), False)
+    least, best = (
+        _GAIN * aligned(places - lost * look.on_screen, np.array(NEAREST)).var(0).mean(),
+        (np.array(NEAREST), look.on_screen),
+    )
     for on_screen in (False, True)[: 1 + bool(np.ptp(lost, 0).any())]:
         rounding = np.array(NEAREST)
         for axis in (0, 1, 0):

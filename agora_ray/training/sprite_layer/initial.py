@@ -57,7 +57,9 @@ def untrained_sprites(spec: EntitySpec, episodes: Sequence[SceneEpisode]) -> Spr
     aligned = [(shown[index], grey(index)) for index in sample]
     layout = SceneLayout(spec, dataclasses.replace(config, kinds=fit_rounding(SceneLayout(spec, config), aligned)))
     poses = np.unique(np.concatenate([layout.posed(each).picture for each in shown]))
-    config = dataclasses.replace(layout.config, poses=tuple(poses.tolist()), standing_layers=_standing(layout, episodes))
+    config = dataclasses.replace(
+        layout.config, poses=tuple(poses.tolist()), standing_layers=_standing(layout, episodes)
+    )
     layout = SceneLayout(spec, config)
     if (pixels := layout.sizes.prod(1).sum()) > MAX_PIXELS:
         cure = "give smaller boxes, fewer facings, `rotates` or a lower `zoom`"

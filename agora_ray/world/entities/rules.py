@@ -17,6 +17,8 @@ class EntityRules:
     def __init__(self, spec: EntitySpec, levels: Starts) -> None:
         self.spec, self.levels = spec, levels
         self._first = np.concatenate([[0], np.cumsum(levels.counts)])
+        players = np.add.reduceat(spec.schema.is_player[levels.kind], self._first[:-1], dtype=int)
+        self._fullest = np.flatnonzero(players == players.max())  # Starts that have a place for whoever may join.
 
     def new_world(self, seed: int, environment: str | None = None) -> EntityState:
         """One world with no seat taken."""
@@ -29,7 +31,7 @@ class EntityRules:
 
     def begin(self, state: EntityState, everyone: bool = False) -> None:
         """Starts a single world's game. With `everyone`, all players of the recorded start get a seat."""
-        number, rows = self._start(state)
+        number, rows = self._start(state, everyone)
         schema, table = self.spec.schema, state.rows[0]
         rows["id"][:-1] = state.next_id[0] + 1 + np.arange(len(rows) - 1)
         state.next_id[0] += len(rows) - 1
@@ -71,8 +73,9 @@ class EntityRules:
         state.rows[0, slot] = first_rows(self.spec.schema, np.array([kind]), state.next_id[:1], values[None])[0]
         state.log_event(0, "spawn", slot, NONE, kind)
 
-    def _start(self, state: EntityState) -> tuple[int, np.ndarray]:
-        number = int(draw(Purpose.LEVEL, state.seed[0], state.stage[0])[0] * len(self.levels.counts))
+    def _start(self, state: EntityState, any_party: bool = False) -> tuple[int, np.ndarray]:
+        choices = range(len(self.levels.counts)) if any_party else self._fullest
+        number = int(choices[int(draw(Purpose.LEVEL, state.seed[0], state.stage[0])[0] * len(choices))])
         rows = slice(self._first[number], self._first[number + 1])
         kind = self.levels.kind[rows]
         return number, first_rows(self.spec.schema, kind, np.zeros(len(kind), int), self.levels.values[rows])

@@ -119,7 +119,7 @@ def test_frames_are_scaled_down_to_720p(tmp_path):
     larger = [np.array(Image.fromarray(each).resize((1480, 1080), 0)) for each in Walkers(7).frames()]
     write_view(Walkers(7).write(tmp_path) / "view.mp4", larger)
     _, (episode,) = imported(tmp_path)
-    assert Image.open(io.BytesIO(episode.frames[0].png)).size == (987, 720)
+    assert Image.open(io.BytesIO(episode.frames[0].png())).size == (987, 720)
 
 
 def test_attributes_and_animation_frames_are_read_and_the_world_s_hold_until_they_change(tmp_path):
