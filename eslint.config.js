@@ -6,8 +6,8 @@ import globals from "globals";
 // The files that are older than these checks. Take a name off when its file is rewritten, and never add one.
 const UNCHECKED_PAGE_FILES = `
   api atlas backdrop bindings blueprint controls crest device dom gallery game gamepad hint hud invite keyboard
-  kinds lobby main marks memory menu meters minimap mouse news notices overlay peer points problems projector return
-  room screen sound status stream timeline touch tunes tunnel upscaler visit walker wire`;
+  kinds lobby main marks memory menu meters minimap mouse news notices overlay peer points problems projector
+  room screen sound status stream timeline tunes tunnel upscaler walker wire`;
 const UNCHECKED = [
   ...UNCHECKED_PAGE_FILES.trim().split(/\s+/).map((name) => `agora_ray/server/page/${name}.js`),
   "agora_ray/client/widget.js",

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from agora_ray.errors import AgoraError
+from agora_ray.registration import register_when_imported
 
 if TYPE_CHECKING:
     from agora_ray.client.clip import Clip
@@ -61,3 +62,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+register_when_imported()

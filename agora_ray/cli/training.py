@@ -8,6 +8,7 @@ import typer
 
 from agora_ray.cli import arguments
 from agora_ray.cli.arguments import MAX_SEED, Json, TierDevice, TierName, UsageError
+from agora_ray.cli.human import record_people
 from agora_ray.cli.output import note, show
 from agora_ray.errors import AgoraError
 from agora_ray.inference.runtime import prepare_process
@@ -26,6 +27,9 @@ def record(
     ] = None,
     workers: Workers = 1,
     address: Address = None,
+    human: Annotated[bool, typer.Option("--human", help="Record what people play in the browser.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the page for --human.")] = 8000,
+    lan: Annotated[bool, typer.Option("--lan", help="With --human, let other machines play too.")] = False,
     as_json: Json = False,
 ) -> None:
     """Record a game's states, controls and frames, or import an engine's files. Run again, it makes what is missing."""
@@ -41,6 +45,12 @@ def record(
     from agora_ray.progress import progress_bar
 
     bundle = load_bundle(folder) if folder else None
+    if human:
+        if episodes or seed or workers > 1 or address or folder:
+            raise UsageError("people play until Ctrl-C: leave out --episodes, --seed, --workers and --bundle")
+        return show({"path": str(out), "episodes": record_people(game, out, port, lan)}, as_json)
+    if lan:
+        raise UsageError("--lan is for --human")
     if game not in installed_games() and Path(game).is_dir():
         if episodes or seed or workers > 1 or address:
             raise UsageError("files are imported whole, in one process: leave out --episodes, --seed and --workers")

@@ -71,7 +71,7 @@ class AdapterGame:
         """The episode that `keys` seed. No keys give an episode of one split the seed of another's."""
         rng, camera_rng = np.random.default_rng([split, *keys]).spawn(2)
         seed = int(rng.integers(2**29)) * 4 + split  # Games take seeds of 31 bits.
-        writer, camera = TrajectoryWriter(self.schema), _Camera(self, filming or Filming(), camera_rng)
+        writer, camera = TrajectoryWriter(self.schema), EpisodeCamera(self, filming or Filming(), camera_rng)
         controllers: dict[Hashable, PlayerController] = {}
         last, tick = episode_ticks(self.schema.spec), 0
         self.game.reset(seed)
@@ -102,7 +102,7 @@ class AdapterGame:
         writer.add_controls(used or {})
 
 
-class _Camera:
+class EpisodeCamera:
     def __init__(self, source: AdapterGame, filming: Filming, rng: np.random.Generator) -> None:
         self._source, self._filming, self._rng = source, filming, rng
         self._clips: list[list[RecordedFrame]] = []

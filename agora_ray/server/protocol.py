@@ -77,6 +77,22 @@ def check_ticket(request: TicketRequest, spec: AnySpec) -> TicketRequest:
     return replace(request, name=name, room=room, party=party)
 
 
+@dataclass(frozen=True)
+class _RoomChoice:
+    environment: str | None = None
+
+
+@_bad_request("bad_room")
+def parse_room(name: str, body: bytes, spec: AnySpec) -> tuple[str, str | None]:
+    """A room's name, and the environment that the body chooses for it."""
+    environment = build(_RoomChoice, _parse_json(body) if body.strip() else {}, "room").environment
+    if environment is not None:
+        spec.index("environments", environment)
+    if not (room := _parse_label("room", name, MAX_ROOM)):
+        raise AgoraError("give the room's name as ?name=")
+    return room, environment
+
+
 @_bad_request("bad_scale")
 def parse_scale(body: bytes) -> int:
     data = _parse_json(body)
@@ -157,6 +173,9 @@ def _parse_count(key: str, value: object) -> int:
 
 def _parse_label(key: str, text: str | None, limit: int) -> str | None:
     text = (text or "").strip()
-    if len(text) > limit or any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
-        raise AgoraError(f"{key} may have at most {limit} characters, and no control characters")
+    what = {"name": "a player's name", "room": "a room's name", "party": "a party's code"}[key]
+    if len(text) > limit:
+        raise AgoraError(f"{what} may have at most {limit} characters")
+    if odd := [character for character in text if unicodedata.category(character) in ("Cc", "Cs")]:
+        raise AgoraError(f"{what} may have no control characters, such as a tab, and this has U+{ord(odd[0]):04X}")
     return text or None

@@ -59,7 +59,9 @@ def _describe_rules(spec: WorldSpec, viewport: Viewport) -> dict[str, Any]:
             "size": spec.map_size,
             "grid": spec.grid,
             "projection": [[pixels * viewport.zoom for pixels in axis] for axis in spec.projection],
-            "tiles": [{"name": tile.name, "colour": tile.colour, "half": tile.half} for tile in spec.tiles],
+            "tiles": [
+                {"name": tile.name, "colour": tile.colour, "half": tile.half, "tall": tile.tall} for tile in spec.tiles
+            ],
         },
         "camera": spec.camera and list(spec.camera),
         "learned_rules": False,

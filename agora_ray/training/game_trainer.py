@@ -46,7 +46,7 @@ SPRITES, JOINT = "sprites", "joint"
 _PARTS = {phase.name.lower(): {"simulation"} for phase in Phase} | {SPRITES: {"renderer"}, JOINT: {"renderer", "codec"}}
 _JOINT_SHARE = 0.4  # Of a run, in a game that has light.
 _FIRST_STEPS, _TURN_STEPS = 50, 200
-_SAVE_SECONDS = 120
+_SAVE_SECONDS, _SAVING_SHARE = 120, 0.1  # Saving calibrates, which in a game of many kinds takes a minute.
 
 
 class GameStage(Protocol):
@@ -177,8 +177,9 @@ class GameTrainer:
             if self.logger:
                 self.logger.write(name, progress.updates[name], {"held_out_error": error}, None)
             if self.group.broadcast(time.monotonic() > next_save, self.device):
+                began = time.monotonic()
                 self._save(stages, schedule, changed, used() / total())
-                next_save = time.monotonic() + _SAVE_SECONDS
+                next_save = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVING_SHARE)
         self._save(stages, schedule, changed, min(used() / total(), 1))
         if used() < total():
             self._note("no stage improves any more, so training stops early: more episodes would help most")

@@ -51,7 +51,7 @@ def play(socket, url, folder):
         base64.b64decode(call("browsingContext.captureScreenshot", context=tab)["data"])
     )
     figures = value("[...document.getElementById('meters').children].map((each) => each.textContent).join(' ')")
-    value("document.getElementById('leave').click()")
+    value("document.getElementById('leave-now').click()")
     return {"places": len(places), "figures": figures}
 
 

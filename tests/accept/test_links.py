@@ -68,7 +68,7 @@ def tab(line, tmp_path):
 
 def leave(tab):
     with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
-        tab.page.locator("#leave").dispatch_event("click")
+        tab.page.locator("#leave-now").dispatch_event("click")
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 import shutil
 from collections.abc import Callable, Iterator
 
+import httpx
 import pytest
 from playwright.sync_api import Browser, expect, sync_playwright
 
+from agora_ray.world.state import SEATS
 from tests.browser.tab import PATIENCE_MS, Tab
 
 FLAGS = [
@@ -43,8 +45,9 @@ def new_tab(browser: Browser) -> Iterator[Callable[[], Tab]]:
 
     yield new
     for tab in tabs:
-        tab.page.evaluate("document.getElementById('leave')?.click()")  # Frees the seat for the next test.
-        tab.page.goto("about:blank")
+        for page in tab.page.context.pages:
+            page.evaluate("document.getElementById('leave-now')?.click()")  # Frees the seat for the next test.
+            page.goto("about:blank")
         tab.page.context.close()
     assert [error for tab in tabs for error in tab.errors] == []
 
@@ -58,3 +61,18 @@ def tab(new_tab: Callable[[], Tab]) -> Tab:
 def link(server, room: str) -> str:
     """Leads to a world that no other test has touched."""
     return f"{server.url}/?room={room}"
+
+
+@pytest.fixture
+def api(server) -> Iterator[httpx.Client]:
+    with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def full_room(api: httpx.Client, room: str) -> Iterator[list[str]]:
+    """The addresses of tickets for every seat, and of one that waits."""
+    tickets = [api.post("/v1/tickets", json={"room": room}).json()["ticket"] for _ in range(SEATS + 1)]
+    yield (paths := [f"/v1/tickets/{ticket}" for ticket in tickets])
+    for path in paths:
+        api.delete(path)

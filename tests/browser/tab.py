@@ -42,6 +42,14 @@ class Tab:
     def click(self, label: str) -> None:
         self.page.get_by_role("button", name=label, exact=True).click()
 
+    def leave(self) -> None:
+        self.click("Leave")
+        self.click("Leave the game")
+
+    def beside(self) -> "Tab":
+        """Another tab of the same browser."""
+        return Tab(self.page.context.new_page())
+
     def play(self, url: str, name: str = "", kind: str | None = None) -> dict[str, Any]:
         """Goes through the lobby, and returns the ticket."""
         self.page.goto(url)

@@ -15,7 +15,7 @@ OPEN_SOCKET = """(url) => new Promise((resolve) => {
 })"""
 WHEP = """async ([url, token]) => {
   const peer = new RTCPeerConnection();
-  peer.addTransceiver("video", { direction: "recvonly" });
+  for (const kind of ["audio", "video"]) peer.addTransceiver(kind, { direction: "recvonly" });
   await peer.setLocalDescription();
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/sdp" };
   const answer = await fetch(url, { method: "POST", headers, body: peer.localDescription.sdp });

@@ -78,7 +78,7 @@ def test_an_invited_friend_and_the_host_see_each_other(new_tab: Callable[[], Tab
     assert_sees(host, friend, theirs["seat"], MARKUP, SPEC.playable[-1])
     assert_sees(friend, host, ours["seat"], RIGHT_TO_LEFT, SPEC.playable[0])
 
-    friend.click("Leave")
+    friend.leave()
     expect(host.page.locator("#feed")).to_contain_text(f"{MARKUP} left")
     expect(host.page.locator("#party bdi")).to_have_text([RIGHT_TO_LEFT])
     assert host.page.locator("img").count() == 0
@@ -161,7 +161,7 @@ def test_leaving_frees_the_seat_and_the_lobby_remembers(tab: Tab, link: str, ser
     assert (video["height"], video["width"] / video["height"]) == pytest.approx((440, 640 / 480), rel=0.01)
 
     with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
-        tab.click("Leave")
+        tab.leave()
     tab.page.reload()
     expect(tab.page.get_by_label("Your name")).to_have_value("Grace")
     expect(tab.page.locator("#kinds input:checked")).to_have_value(SPEC.playable[1])

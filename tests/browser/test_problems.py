@@ -1,13 +1,11 @@
 """What the page says when something goes wrong, and that its way out works."""
 
 import re
-from collections.abc import Iterator
 
 import httpx
 import pytest
 from playwright.sync_api import Route, expect
 
-from agora_ray.world.state import SEATS
 from tests.browser.tab import Tab
 
 # Stands between the network and the decoder, and can lose every frame.
@@ -25,21 +23,6 @@ RTCPeerConnection.prototype.createDataChannel = function (label, options) {
   return (window[label] = createDataChannel.call(this, label, options));
 };
 """
-
-
-@pytest.fixture
-def api(server) -> Iterator[httpx.Client]:
-    with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
-        yield client
-
-
-@pytest.fixture
-def full_room(api: httpx.Client, room: str) -> Iterator[list[str]]:
-    """The addresses of tickets for every seat, and of one that waits."""
-    tickets = [api.post("/v1/tickets", json={"room": room}).json()["ticket"] for _ in range(SEATS + 1)]
-    yield (paths := [f"/v1/tickets/{ticket}" for ticket in tickets])
-    for path in paths:
-        api.delete(path)
 
 
 NO_WEBRTC = "delete window.RTCPeerConnection;"
@@ -92,18 +75,18 @@ def test_an_unreachable_server_then_a_warming_one(tab: Tab, link: str) -> None:
 
 
 def test_a_refused_ticket_gives_the_servers_reason(tab: Tab, server) -> None:
-    refusal = tab.play(f"{server.url}/?room={'long' * 50}")
-    tab.expect_message("refused")
-    tab.expect_message(refusal["error"]["message"][1:])
+    tab.play(f"{server.url}/?room={'long' * 2000}")
+    tab.expect_message("A room's name may have at most 64 characters.")
     tab.click("Back")
-    expect(tab.page.get_by_role("button", name="Play")).to_be_visible()
+    expect(tab.page.locator("#room-company")).to_have_text("A room's name may have at most 64 characters.")
 
 
 def test_the_queue_shows_the_position_and_leads_into_the_game(tab: Tab, link: str, api, full_room: list[str]) -> None:
     tab.play(link)
-    tab.expect_message("number 2 in the queue")
+    tab.expect_message("This room is full")
+    tab.expect_message("number 2 in its queue")
     api.delete(full_room[-1])
-    tab.expect_message("number 1 in the queue")
+    tab.expect_message("number 1 in its queue")
     api.delete(full_room[0])
     tab.expect_game()
 
@@ -111,10 +94,10 @@ def test_the_queue_shows_the_position_and_leads_into_the_game(tab: Tab, link: st
 @pytest.mark.usefixtures("full_room")
 def test_a_ticket_that_ends_in_the_queue(tab: Tab, link: str, api: httpx.Client) -> None:
     api.delete(f"/v1/tickets/{tab.play(link)['ticket']}")
-    tab.expect_message("expired")
+    tab.expect_message("It was cancelled")
     with tab.page.expect_response("**/v1/tickets") as answer:
-        tab.click("Get a new ticket")
-    tab.expect_message("in the queue")
+        tab.click("Join again")
+    tab.expect_message("in its queue")
     with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
         tab.click("Cancel")
     assert api.get(f"/v1/tickets/{answer.value.json()['ticket']}").json()["state"] == "cancelled"
@@ -157,7 +140,7 @@ def test_a_reload_keeps_the_character_and_leaving_gives_it_up(tab: Tab, link: st
     tab.expect_game()
     assert (body(), tab.state["party"][0]["name"]) == (before, "Ada")
     with tab.page.expect_response(lambda response: response.request.method == "DELETE"):
-        tab.click("Leave")
+        tab.leave()
     tab.page.reload()
     expect(tab.page.get_by_role("button", name="Play")).to_be_visible()
     assert api.get(f"/v1/tickets/{ticket['ticket']}").json()["state"] == "cancelled"
@@ -176,9 +159,9 @@ def test_frozen_video_then_a_lost_connection(tab: Tab, link: str, api: httpx.Cli
     tab.expect_game()
 
     api.delete(f"/v1/tickets/{ticket['ticket']}")
-    tab.expect_message("Connection lost")
+    tab.expect_message("Your place was given up")
     with tab.page.expect_response("**/v1/tickets") as answer:
-        tab.click("Reconnect")
+        tab.click("Join again")
     tab.expect_game()
     assert answer.value.json()["room"] == ticket["room"]
     tab.walk("KeyD", 0.1)  # Returns only once the new connection's inputs are acknowledged.

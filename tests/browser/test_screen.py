@@ -39,12 +39,13 @@ def test_death_respawn_victory_and_the_portal_are_each_told(tab: Tab, server) ->
     stage.editor.wound(AGENT, 250)
     stage.editor.wound(0, 150)
     stage.show()
-    expect(shown("#goal")).to_have_text("Defeat the tyrant 75%")
-    expect(shown("#health")).to_contain_text("Low health")
+    expect(shown("#goal")).to_have_text("Defeat the tyrant 750 / 1000")
+    expect(shown("#health")).to_have_text("Low health · 20 / 170")
 
-    stage.editor.wound(0, 150)
+    stage.editor.wound(0, 150, by=AGENT)
     stage.show(20)
-    expect(shown("#death:visible")).to_have_text("You have fallenBack in 2")
+    told = ["You have fallen", "Killed by the tyrant", f"Back at the start of the {tab.state['environment']} in 2"]
+    expect(shown("#death:visible > *")).to_have_text(told)
     stage.show(30)
     expect(shown("#death")).to_be_hidden()
     expect(shown("#banner")).to_have_text("You rise again")
@@ -61,7 +62,7 @@ def test_death_respawn_victory_and_the_portal_are_each_told(tab: Tab, server) ->
     stage.editor.place(0, BOSS[1])
     stage.show()
     expect(shown("#banner")).to_contain_text("cryptYour party went through the portal")
-    expect(shown("#goal")).to_have_text("Defeat the tyrant 100%")
+    expect(shown("#goal")).to_have_text("Defeat the tyrant 1000 / 1000")
 
 
 def test_names_show_as_typed_to_a_spectator_who_has_no_controls(tab: Tab, server) -> None:

@@ -70,6 +70,26 @@ def test_a_script_watches_directs_and_plays_in_a_person_s_session(joined, server
         joined.attach("nonesuch")
 
 
+def test_strangers_are_matched_by_where_a_party_is_and_not_by_where_it_began(joined, server):
+    def session_for(environment):
+        ticket = server.http.post("/v1/tickets", json={"environment": environment}).json()
+        server.http.delete(f"/v1/tickets/{ticket['ticket']}")
+        return ticket["session"]
+
+    def script(person):
+        with joined.attach(first["session"]) as session:
+            boss = session.state.kind.tolist().index(joined.spec.index("kinds", person.state["goal"]["name"]))
+            session.heal(boss, 0)
+            portal = eventually(lambda: "health" not in (goal := person.state["goal"] or {"health": 1}) and goal, "it")
+            session.move(person.ticket["seat"], portal["position"])
+            eventually(lambda: server.sessions()[first["session"]]["environment"] == "caldera", "the next level")
+        assert session_for("crypt") != first["session"] == session_for("caldera")
+
+    first = server.http.post("/v1/tickets", json={"environment": "crypt"}).json()
+    with_a_person(server.url, first["room"], script)
+    server.http.delete(f"/v1/tickets/{first['ticket']}")
+
+
 @pytest.mark.parametrize("where", ["a running server", pytest.param("a server of its own", marks=pytest.mark.accept)])
 def test_a_link_lets_a_person_into_a_scripted_session(cluster, joined, where):
     home = joined if where == "a running server" else cluster

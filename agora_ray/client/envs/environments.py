@@ -13,7 +13,7 @@ from pettingzoo import ParallelEnv
 from agora_ray.client.archive import PathLike
 from agora_ray.client.envs.rewards import Reward, ended
 from agora_ray.client.envs.task import Task, choose
-from agora_ray.client.observation import observe
+from agora_ray.client.observation import observation_size, observe
 from agora_ray.client.policies import SlotActions
 from agora_ray.client.recording import Snapshot
 from agora_ray.client.stepping import SteppedDriver
@@ -71,6 +71,7 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # Lower case, 
         self.possible_agents = list(self._slots)
         self.agents: list[str] = []
         self.observation_spaces = {name: task.observation_space() for name in self._slots}
+        self.state_space = spaces.Box(-1, 1, (len(self._slots) * observation_size(task.spec),), np.float32)
         self.action_spaces = {name: task.action_space() for name in self._slots}
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
@@ -103,6 +104,10 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # Lower case, 
         self.agents = [name for name in names if not (truncated or terminated[name])]
         infos: dict[str, Any] = {name: {} for name in names}
         return self._observe(names), rewards, terminated, dict.fromkeys(names, truncated), infos
+
+    def state(self) -> np.ndarray:
+        """Every learner's state observation, end to end, for a centralized critic."""
+        return observe(self.task.spec, self._driver.state, np.array(list(self._slots.values()))).ravel()
 
     def snapshot(self) -> Snapshot:
         """For `reset(options={"snapshot": ...})`, or a cluster's `restore`."""

@@ -48,6 +48,7 @@ class RealGame:
         self._source.game.reset(seed % 2**31)
         self._writer = TrajectoryWriter(self._spec.schema)
         self._writer.add_scene(self._source.game.scene())
+        self._spec = self._spec_for_start()
         self.rules = rules = EntityRules(self._spec, pick_starts(self._spec, [self._writer.finish()]))
         self._engine = EntityEngine(rules, self._tick, self._teleport)
 
@@ -70,6 +71,9 @@ class RealGame:
                 frame = np.asarray(Image.fromarray(pixels).resize(self._spec.view, Image.Resampling.BOX))
             clips.append(np.stack([frame] * len(ticks)))
         return clips
+
+    def _spec_for_start(self) -> EntitySpec:
+        return self._spec
 
     def _players(self) -> dict[int, Hashable]:
         """The writer numbers entities as the state does."""

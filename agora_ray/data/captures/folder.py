@@ -28,6 +28,7 @@ from agora_ray.world.worlds import FORMAT, FORMATS
 MANIFEST, LEVELS = "captures.json", "levels.safetensors"
 LEVELS_PER_ENVIRONMENT = 32
 FILES = "(files)"  # The game's name in captures that were imported from an engine's files.
+HUMAN = "human"  # The segment of the episodes that people played.
 _EPISODES = "episodes"
 _MAX_ROWS = 20_000_000  # That are held in memory.
 
@@ -40,12 +41,21 @@ class _Folder:
     def episode_path(self, seed: int, number: int) -> Path:
         return self.path / _EPISODES / f"{seed}-{number:06}.npz"
 
+    def next_played_path(self) -> Path:
+        """For an episode that people played."""
+        last = max((int(path.stem[-6:]) for path in self._played()), default=-1)
+        return self.path / _EPISODES / f"{HUMAN}-{last + 1:06}.npz"
+
+    def _played(self) -> list[Path]:
+        return sorted((self.path / _EPISODES).glob(f"{HUMAN}-{'[0-9]' * 6}.npz"))
+
     def episodes_of(self, seed: int) -> set[Path]:
         """Only the names that `episode_path` gives, and not a copy that the user made beside one."""
         return set((self.path / _EPISODES).glob(f"{seed}-{'[0-9]' * 6}.npz"))
 
     def episodes(self) -> list[Path]:
-        if not (paths := sorted((self.path / _EPISODES).glob("[0-9]*.npz"))):
+        """People's come first, so that they are the last to be left out for lack of memory."""
+        if not (paths := [*self._played(), *sorted((self.path / _EPISODES).glob("[0-9]*.npz"))]):
             raise AgoraError(f"{self.path} holds no episodes: make some with `agora record`")
         return paths
 

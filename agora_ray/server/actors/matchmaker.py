@@ -23,7 +23,7 @@ from agora_ray.server.control.script_api import ScriptApi
 from agora_ray.server.control.status import collect_metrics, describe_server
 from agora_ray.server.control.supervisor import ServerOptions
 from agora_ray.server.events import Events
-from agora_ray.server.protocol import parse_ticket
+from agora_ray.server.protocol import parse_room, parse_ticket
 from agora_ray.server.store.lease import SUPERSEDED, Lease
 from agora_ray.server.store.recovery import Recovered, open_store
 from agora_ray.server.store.storage import Store
@@ -133,13 +133,22 @@ class MatchmakerActor:
         await controller.writer.flush()
         return answer
 
-    async def connect(self, token: str, session: str, seat: int, offer: str) -> tuple[str, str]:
-        """Returns the connection's id and the SDP answer."""
-        return await self._serving().connections.connect(token, session, seat, "accept", offer)
+    async def room(self, name: str, choice: bytes | None) -> dict[str, Any]:
+        controller = self._serving()
+        room, environment = parse_room(name, choice or b"", controller.spec)
+        if choice is not None:
+            controller.lobby.choose_environment(room, environment)
+        return controller.lobby.describe_room(room)
 
-    async def accept_websocket(self, token: str, session: str, seat: int, codec: str) -> tuple[str, ActorHandle]:
+    async def connect(self, token: str, session: str, seat: int, offer: str, client: str) -> tuple[str, str]:
+        """Returns the connection's id and the SDP answer."""
+        return await self._serving().connections.connect(token, session, seat, "accept", offer, client)
+
+    async def accept_websocket(
+        self, token: str, session: str, seat: int, codec: str, client: str
+    ) -> tuple[str, ActorHandle]:
         """Returns the connection's id and its gateway."""
-        return await self._serving().connections.connect(token, session, seat, "accept_websocket", codec)
+        return await self._serving().connections.connect(token, session, seat, "accept_websocket", codec, client)
 
     async def leave(self, token: str, session: str, seat: int, connection: str) -> None:
         controller = self._serving()

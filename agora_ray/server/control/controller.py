@@ -59,7 +59,9 @@ class Controller:
         self.supervisor = Supervisor(options, registry, events, self._on_report, self.wake)
         self.connections = PlayerConnections(self.lobby, self.supervisor, self.wake)
         saves = records_of("world", records)
-        self.session_manager = SessionManager(self.lobby, saves, self.supervisor, self.writer, events)
+        self.session_manager = SessionManager(
+            self.lobby, saves, self.spec.environments, self.supervisor, self.writer, events
+        )
 
     async def run(self) -> None:
         """Returns if another server takes over the store, or if the server has never been ready and will not be."""

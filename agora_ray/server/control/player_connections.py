@@ -35,7 +35,13 @@ class PlayerConnections:
         return {presence.player: presence.idle for presence in present if presence.idle is not None}
 
     async def connect(
-        self, token: str, session_id: str, seat: int, method: Literal["accept", "accept_websocket"], offer: str
+        self,
+        token: str,
+        session_id: str,
+        seat: int,
+        method: Literal["accept", "accept_websocket"],
+        offer: str,
+        client: str,
     ) -> tuple[str, Any]:
         """Calls that method of a gateway, and returns the connection's id with the gateway's answer."""
         ticket = self._lobby.authenticate(token, session_id, seat, time.time())
@@ -53,7 +59,7 @@ class PlayerConnections:
             connection, answer = await ask(getattr(actor, method).remote(ticket.claim, offer), 10)
         finally:
             self._connecting -= Counter([ticket.claim.player])  # This drops a count that reaches 0.
-        ticket.gateway, ticket.connection = gateway.name, connection
+        ticket.gateway, ticket.connection, ticket.client = gateway.name, connection, client
         self._lobby.authenticate(token, session_id, seat, time.time())  # The seat may have been given up meanwhile.
         self._lobby.connect(ticket, time.time())
         self._on_change()

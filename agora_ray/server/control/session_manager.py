@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,8 +26,15 @@ _HAND_OVER_SECONDS = 2
 
 class SessionManager:
     def __init__(
-        self, lobby: Lobby, saves: dict[str, Any], supervisor: Supervisor, writer: JournalWriter, events: Events
+        self,
+        lobby: Lobby,
+        saves: dict[str, Any],
+        environments: Sequence[str],
+        supervisor: Supervisor,
+        writer: JournalWriter,
+        events: Events,
     ) -> None:
+        self._environments = environments
         self.saves = saves  # Each session's latest world.
         self._sessions, self._registry = lobby.sessions, supervisor.registry
         self._supervisor, self._writer, self._events = supervisor, writer, events
@@ -71,6 +79,8 @@ class SessionManager:
         return waiting
 
     def save(self, session_id: str, world: dict[str, Any]) -> None:
+        if session := self._sessions.get(session_id):
+            session.environment = self._environments[world["environment"]]
         if world != self.saves.get(session_id):
             self.saves[session_id] = world
             self._writer.put(f"world/{session_id}", world)

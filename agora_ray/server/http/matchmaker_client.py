@@ -1,7 +1,7 @@
 """A Serve replica's client for the matchmaker. Serve restarts the replica, and the replica watches the matchmaker."""
 
 import asyncio
-from typing import Any
+from typing import Any, Protocol
 
 import ray
 from ray.actor import ActorHandle
@@ -16,6 +16,12 @@ from agora_ray.server.control.supervisor import START_SECONDS
 from agora_ray.server.http.site import Site
 
 _RESTART_SECONDS = 25  # How long a request waits for a matchmaker that is restarting.
+
+
+class Matchmaker(Protocol):
+    """What the routes call. The methods are those of `MatchmakerActor`."""
+
+    async def call(self, method: str, *arguments: object, seconds: float = ...) -> Any: ...
 
 
 class MatchmakerClient:

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
+from starlette.requests import HTTPConnection
 
 from agora_ray.errors import ApiError
 from agora_ray.server.http.access import bearer_token
@@ -15,6 +16,7 @@ from agora_ray.server.rate_limits import TokenBucket
 
 NO_STORE = {"Cache-Control": "no-store"}
 BAD_OPERATOR_KEY = 401, "bad_key", "this needs the key that was in AGORA_OPERATOR_KEY when the server started"
+_MAX_CLIENT = 64
 _ADDRESSES = 100_000  # The most addresses whose rates are remembered.
 
 
@@ -30,13 +32,13 @@ def client_address(host: str) -> str:
 class TicketRateLimit:
     """A token bucket for each address, which may spend a minute's tickets at once."""
 
-    def __init__(self, per_minute: int) -> None:
-        self._per_minute = per_minute
+    def __init__(self, per_minute: int, what: str = "tickets") -> None:
+        self._per_minute, self._what = per_minute, what
         self._bucket = lru_cache(_ADDRESSES)(lambda address: TokenBucket(per_minute / 60, per_minute))
 
     def admit(self, address: str) -> None:
         if not self._bucket(address).spend(time.monotonic()):
-            message = f"one address may ask for {self._per_minute} tickets a minute: wait a little"
+            message = f"one address may ask for {self._per_minute} {self._what} a minute: wait a little"
             raise ApiError(429, "too_many", message)
 
 
@@ -44,6 +46,11 @@ def require_token(request: Request, what: str) -> str:
     if not (secret := bearer_token(request.headers)):
         raise ApiError(401, "unauthorized", f"send {what} as `Authorization: Bearer ...`")
     return secret
+
+
+def client_name(connection: HTTPConnection) -> str:
+    """By this a client can tell, from its ticket, that another has taken over its seat."""
+    return connection.query_params.get("client", "")[:_MAX_CLIENT]
 
 
 async def read_body(request: Request, limit: int) -> bytes:

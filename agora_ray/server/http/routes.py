@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from agora_ray.bundle.archive import MAX_ARCHIVE_BYTES
 from agora_ray.errors import ApiError
 from agora_ray.server.http import access, requests
-from agora_ray.server.http.matchmaker_client import MatchmakerClient
+from agora_ray.server.http.matchmaker_client import Matchmaker
 from agora_ray.server.http.metrics import exposition
 from agora_ray.server.http.middleware import AccessMiddleware
 from agora_ray.server.http.requests import NO_STORE, read_body, require_token
@@ -30,9 +30,10 @@ _PROBE_SECONDS = 8
 _ROLLOUT_SECONDS = 600
 
 
-def create_api(matchmaker: MatchmakerClient, info: Site) -> FastAPI:
+def create_api(matchmaker: Matchmaker, info: Site) -> FastAPI:
     api = FastAPI(openapi_url=None, redirect_slashes=False)
     ticket_limit = requests.TicketRateLimit(info.config.matchmaking.tickets_per_minute)
+    room_limit = requests.TicketRateLimit(info.config.matchmaking.tickets_per_minute, "rooms")
     api.mount("/static", StaticFiles(directory=PAGE))
     api.include_router(_operator_routes(matchmaker, info))
     for kind in (ApiError, HTTPException, RequestValidationError):
@@ -69,14 +70,24 @@ def create_api(matchmaker: MatchmakerClient, info: Site) -> FastAPI:
     async def world() -> Response:
         return JSONResponse(await matchmaker.call("world", info.public_url))
 
+    def admit(request: Request, limit: requests.TicketRateLimit) -> str:
+        """Returns its address. A backend's tickets are for players elsewhere, so that has none."""
+        if info.keys.ticket is None:
+            limit.admit(address := requests.client_address(request.client.host if request.client else ""))
+            return address
+        if not access.has_key(request.headers, info.keys.ticket):
+            raise ApiError(401, "bad_key", "only this server's own site gives out tickets: join from there")
+        return ""
+
+    @api.api_route("/v1/room", methods=["GET", "PUT"])
+    async def room(request: Request, name: str = "") -> Response:
+        admit(request, room_limit)
+        choice = await read_body(request, MAX_TICKET_BYTES) if request.method == "PUT" else None
+        return JSONResponse(await matchmaker.call("room", name, choice), headers=NO_STORE)
+
     @api.post("/v1/tickets")
     async def submit(request: Request) -> Response:
-        address = ""  # A backend's tickets are for players elsewhere, so its own address says nothing about them.
-        if info.keys.ticket is None:
-            address = requests.client_address(request.client.host if request.client else "")
-            ticket_limit.admit(address)
-        elif not access.has_key(request.headers, info.keys.ticket):
-            raise ApiError(401, "bad_key", "only this server's own site gives out tickets: join from there")
+        address = admit(request, ticket_limit)
         ticket = await matchmaker.call("submit", new_ticket_id(), await read_body(request, MAX_TICKET_BYTES), address)
         return ticket_response(request, ticket, 201 if ticket["state"] == "matched" else 202)
 
@@ -90,7 +101,9 @@ def create_api(matchmaker: MatchmakerClient, info: Site) -> FastAPI:
         if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/sdp":
             raise ApiError(415, "not_sdp", "send the offer with `Content-Type: application/sdp`")
         offer = (await read_body(request, MAX_OFFER_BYTES)).decode(errors="replace")
-        connection, answer = await matchmaker.call("connect", token, session, seat, offer)
+        connection, answer = await matchmaker.call(
+            "connect", token, session, seat, offer, requests.client_name(request)
+        )
         location = f"{_prefix(request, info)}{WHEP.format(session=session, seat=seat)}/{connection}"
         return Response(answer, 201, {"Location": location} | NO_STORE, "application/sdp")
 
@@ -114,7 +127,7 @@ def create_api(matchmaker: MatchmakerClient, info: Site) -> FastAPI:
     return api
 
 
-def _operator_routes(matchmaker: MatchmakerClient, info: Site) -> APIRouter:
+def _operator_routes(matchmaker: Matchmaker, info: Site) -> APIRouter:
     """The routes that need the operator key."""
 
     async def check_key(request: Request) -> None:

@@ -9,20 +9,22 @@ from ray.actor import ActorHandle
 
 from agora_ray.errors import ApiError
 from agora_ray.ray_utils.calls import ask
-from agora_ray.server.http.matchmaker_client import MatchmakerClient
+from agora_ray.server.http.matchmaker_client import Matchmaker
+from agora_ray.server.http.requests import client_name
 from agora_ray.server.protocol import MAX_INPUT_BYTES, parse_greeting
 from agora_ray.server.rate_limits import MESSAGE_BURST, MESSAGES_PER_SECOND, TokenBucket
 
 _PULL_TIMEOUT = 5
 
 
-async def relay(socket: WebSocket, matchmaker_client: MatchmakerClient, session: str, seat: int) -> None:
+async def relay(socket: WebSocket, matchmaker_client: Matchmaker, session: str, seat: int) -> None:
     """By now the greeting has arrived: `connection_limits.buffer` has waited for it."""
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
             token, codec = parse_greeting(await _next_message(socket))
-            connection, gateway = await matchmaker_client.call("accept_websocket", token, session, seat, codec)
+            arguments = token, session, seat, codec, client_name(socket)
+            connection, gateway = await matchmaker_client.call("accept_websocket", *arguments)
             tasks = [asyncio.create_task(pump(socket, gateway, connection)) for pump in (_send, _receive)]
             try:
                 await next(asyncio.as_completed(tasks))

@@ -5,19 +5,20 @@ import secrets
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from agora_ray.errors import ApiError
 from agora_ray.server.matchmaking.fairness import NoShows, ticket_to_drop
-from agora_ray.server.matchmaking.tickets import SessionRecord, StoredTicket, Ticket, new_ticket_id, records_of
+from agora_ray.server.matchmaking.tickets import Cause, SessionRecord, StoredTicket, Ticket, new_ticket_id, records_of
 from agora_ray.server.matchmaking.tokens import Claim, TokenSigner
 from agora_ray.server.protocol import TicketRequest
 from agora_ray.validation import build, check_fields
 from agora_ray.world.state import SEATS
 
 MAX_ENDED_TICKETS = 4096  # So many expired or cancelled tickets can still be polled.
+MAX_CHOSEN_ROOMS = 4096  # So many hosts' choices of an environment are remembered.
 _POSITIVE = Field(gt=0, le=10**9)
 _NON_NEGATIVE = Field(ge=0, le=10**9)
 
@@ -52,6 +53,7 @@ class Lobby:
         self.outcomes: Counter[str] = Counter()
         self.config, self._tokens, self._environment = config, tokens, environment
         self._no_shows = NoShows()
+        self._chosen: dict[str, str] = {}  # By room.
         self._ended: dict[str, Ticket] = {}
         self._changed: dict[str, Ticket | SessionRecord | None] = {}  # By key in the store.
 
@@ -76,7 +78,7 @@ class Lobby:
             if dropped is ticket:
                 del self.queue[ticket_id]
                 raise ApiError(503, "full", "the server and its queue are full: try again shortly")
-            self._end_ticket(dropped, "expired", now)
+            self._end_ticket(dropped, "queue_full", now)
         self._record_outcome(ticket, "issued")
         return ticket
 
@@ -96,7 +98,7 @@ class Lobby:
             if len(party) > free + len(reclaimable):
                 return
             for _ in range(len(party) - free):
-                self._end_ticket(reclaimable.pop(0), "expired", now)
+                self._end_ticket(reclaimable.pop(0), "unused", now)
             session = self._find_session(request, len(party)) or self.create_session(request, now)
             for ticket in party:
                 self._give_seat(self.queue.pop(ticket.id), session, session.free_seat(), now)
@@ -113,12 +115,34 @@ class Lobby:
     def describe(self, ticket: Ticket) -> dict[str, Any]:
         answer: dict[str, Any] = {"ticket": ticket.id, "state": ticket.state}
         if ticket.state == "queued":
-            answer |= {"position": self._serving_order().index(ticket) + 1, "room": ticket.request.room}
+            answer |= self._place_in_queue(ticket) | {"room": ticket.request.room}
         elif ticket.state == "matched" and ticket.claim:
             session_id, seat, _ = ticket.claim
             answer |= {"session": session_id, "seat": seat if seat < SEATS else None, "place": seat}
-            answer |= {"token": self._tokens.issue(ticket.claim, ticket.since), "room": self.sessions[session_id].room}
+            session, token = self.sessions[session_id], self._tokens.issue(ticket.claim, ticket.since)
+            answer |= {"token": token, "room": session.room, "private": session.private, "client": ticket.client}
+            answer["playing"] = session.playing
+        elif ticket.cause:
+            answer["cause"] = ticket.cause
         return answer
+
+    def describe_room(self, room: str) -> dict[str, Any]:
+        """What an invitation leads to."""
+        session = self._find_session(TicketRequest(room=room), 1)
+        tickets = [ticket for _, ticket in sorted(session.seats.items())] if session else []
+        return {
+            "players": [ticket.name for ticket in tickets],
+            "environment": session.environment if session else self._chosen.get(room),
+            "started": session is not None,
+        }
+
+    def choose_environment(self, room: str, environment: str | None) -> None:
+        """Where the room's session is to start, whoever's ticket comes first."""
+        self._chosen.pop(room, None)
+        if environment:
+            self._chosen[room] = environment
+        if len(self._chosen) > MAX_CHOSEN_ROOMS:
+            del self._chosen[next(iter(self._chosen))]
 
     def authenticate(self, token: str, session_id: str, seat: int, now: float) -> Ticket:
         """Returns the ticket that holds this seat, if the token is its own."""
@@ -142,14 +166,14 @@ class Lobby:
 
     def cancel(self, ticket: Ticket, now: float) -> None:
         if ticket.state in ("queued", "matched"):
-            self._end_ticket(ticket, "cancelled", now)
+            self._end_ticket(ticket, None, now)
             self._assign_seats(now)
 
     def create_session(self, request: TicketRequest, now: float) -> SessionRecord:
         if len(self.sessions) >= self.capacity:  # Each world is a process, so lingering ones must not pile up.
             self._end_session(min(self._empty_sessions(), key=lambda session: session.empty_since), now)
         room = request.room or secrets.token_urlsafe(12)
-        environment = request.environment or self._environment
+        environment = self._chosen.get(room) or request.environment or self._environment
         session = SessionRecord(
             room, bool(request.room), environment, self.bundle, played=False, id=secrets.token_hex(6)
         )
@@ -190,12 +214,15 @@ class Lobby:
         """
         self.capacity = min(capacity, self.config.max_players or capacity)
         for ticket in [*self.matched.values(), *self.queue.values()]:
-            if ticket.claim and ticket.claim.player in idle_seconds:
+            ticket.is_connected = ticket.claim is not None and ticket.claim.player in idle_seconds
+            if ticket.claim and ticket.is_connected:
                 self._no_shows.mark_connected(ticket)
                 ticket.last_active = max(ticket.last_active, now - idle_seconds[ticket.claim.player])
                 ticket.deadline = now + self.config.reconnect_seconds
-            if ticket.deadline <= now or self._is_idle(ticket, now):
-                self._end_ticket(ticket, "expired", now)
+            if ticket.deadline <= now:
+                self._end_ticket(ticket, "away", now)
+            elif self._is_idle(ticket, now):
+                self._end_ticket(ticket, "idle" if ticket.is_connected else "away", now)
         for session in self._empty_sessions():
             if now - session.empty_since >= self.config.linger_seconds:
                 self._end_session(session, now)
@@ -247,6 +274,22 @@ class Lobby:
         """The queue, with the tickets of overdue addresses last."""
         return sorted(self.queue.values(), key=lambda ticket: ticket.address in self._no_shows.overdue)
 
+    def _place_in_queue(self, ticket: Ticket) -> dict[str, Any]:
+        """A ticket counts only those that wait for the same thing."""
+        taken = {session.room: len(session.seats) for session in self.sessions.values()}
+        sizes = Counter(each.request.party for each in self.queue.values())
+
+        def awaited(request: TicketRequest) -> tuple[str, str | None]:
+            if request.party and sizes[request.party] < (request.party_size or 1):
+                return "party", request.party
+            if request.room and taken.get(request.room, 0) + (request.party_size or 1) > self._seats:
+                return "room", request.room
+            return "server", None
+
+        own = awaited(ticket.request)
+        same = [each for each in self._serving_order() if awaited(each.request) == own]
+        return {"position": same.index(ticket) + 1, "waits_for": own[0]}
+
     def _parties(self) -> Iterator[list[Ticket]]:
         """The queue, with each party at the position of its last ticket. Incomplete parties are left out."""
         incomplete: dict[str, list[Ticket]] = {}
@@ -278,12 +321,12 @@ class Lobby:
         if not suitable:
             where = "in this room" if ticket.request.room else "an open game"
             raise ApiError(503, "no_game", f"nobody is playing {where} yet")
-        session = max(suitable, key=lambda session: (len(session.spectators) < limit, len(session.seats)))
+        session = max(suitable, key=lambda each: (len(each.spectators) < limit, each.playing, len(each.seats)))
         if len(session.spectators) >= limit:
             reclaimable = self._no_shows.reclaimable(session.spectators.values(), now)
             if not reclaimable or ticket.address in self._no_shows.overdue:
                 raise ApiError(503, "full", f"a game may have {limit} spectators, and this one has them")
-            self._end_ticket(reclaimable[0], "expired", now)
+            self._end_ticket(reclaimable[0], "unused", now)
         self._record_outcome(ticket, "issued")
         seat = next(seat for seat in itertools.count(SEATS) if seat not in session.spectators)
         self._give_seat(ticket, session, seat, now)
@@ -310,7 +353,8 @@ class Lobby:
         watching = ticket.request.spectate and ticket.has_connected
         return ticket.entered and not watching and now - ticket.last_active >= self.config.idle_seconds
 
-    def _end_ticket(self, ticket: Ticket, state: Literal["expired", "cancelled"], now: float) -> None:
+    def _end_ticket(self, ticket: Ticket, cause: Cause | None, now: float) -> None:
+        """With no cause, it is cancelled."""
         if ticket.claim and ticket.request.spectate:
             del self.sessions[ticket.claim.session].spectators[ticket.claim.seat], self.spectating[ticket.id]
         elif ticket.claim:
@@ -321,16 +365,16 @@ class Lobby:
                 self._end_session(session, now)
         else:
             del self.queue[ticket.id]
-        ticket.state = state
+        ticket.state, ticket.cause = "expired" if cause else "cancelled", cause
         self._ended[ticket.id] = ticket
-        self._record_outcome(ticket, state)
+        self._record_outcome(ticket, ticket.state)
         if len(self._ended) > MAX_ENDED_TICKETS:
             oldest = self._ended.pop(next(iter(self._ended)))
             self._changed[f"ticket/{oldest.id}"] = None
 
     def _end_session(self, session: SessionRecord, now: float) -> None:
         for spectator in list(session.spectators.values()):
-            self._end_ticket(spectator, "expired", now)
+            self._end_ticket(spectator, "game_ended", now)
         del self.sessions[session.id]
         self._changed[f"table/{session.id}"] = None
 

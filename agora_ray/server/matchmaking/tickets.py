@@ -10,6 +10,9 @@ from agora_ray.server.messages import Player
 from agora_ray.server.protocol import TicketRequest
 from agora_ray.world.state import SEATS
 
+# Why a ticket has expired.
+Cause = Literal["idle", "away", "unused", "queue_full", "game_ended"]
+
 
 def new_ticket_id() -> str:
     return secrets.token_urlsafe(18)
@@ -27,6 +30,7 @@ class StoredTicket:
     request: TicketRequest = field(default_factory=TicketRequest)
     claim: Claim | None = None
     entered: bool = False  # Set by the first accepted offer. Until then the player has no body in the world.
+    cause: Cause | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -36,6 +40,8 @@ class Ticket(StoredTicket):
     id: str
     address: str = ""  # Of the client that asked for it.
     has_connected: bool = False  # An offer alone only makes it `entered`.
+    is_connected: bool = False
+    client: str = ""  # What the newest connection's client called itself.
     last_active: float = 0.0  # When its player entered, or last touched a control.
     deadline: float = 0.0
     connection: str = ""
@@ -54,7 +60,7 @@ class Ticket(StoredTicket):
 
     def to_json(self) -> dict[str, Any]:
         if self.state in ("expired", "cancelled"):
-            return {"state": self.state, "since": self.since}
+            return {"state": self.state, "since": self.since} | ({"cause": self.cause} if self.cause else {})
         request = {key: value for key, value in asdict(self.request).items() if value is not None}
         claim = self.claim and list(self.claim)
         return {"state": self.state, "since": self.since, "request": request, "claim": claim, "entered": self.entered}
@@ -64,7 +70,7 @@ class Ticket(StoredTicket):
 class StoredSession:
     room: str
     private: bool
-    environment: str
+    environment: str  # Where its players are now.
     bundle: str
     played: bool  # Whether it has a world yet.
 
@@ -85,6 +91,10 @@ class SessionRecord(StoredSession):
     @property
     def players(self) -> dict[int, Player]:
         return {seat: ticket.player for seat, ticket in self.seats.items() if ticket.player}
+
+    @property
+    def playing(self) -> int:
+        return sum(ticket.is_connected for ticket in self.seats.values())
 
     def is_open_to(self, request: TicketRequest) -> bool:
         if request.room:

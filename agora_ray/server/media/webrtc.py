@@ -74,7 +74,7 @@ class WebRtcTransport(Transport):
         preferred = [codec for kind in _PREFERENCE for codec in codecs if codec.mimeType == kind]
         self._transceiver.setCodecPreferences(preferred)
         try:
-            description = aiortc.RTCSessionDescription(_without_candidates(offer), "offer")
+            description = aiortc.RTCSessionDescription(_with_packetization(_without_candidates(offer)), "offer")
             await self._connection.setRemoteDescription(description)
             if self._transceiver.mid is not None:
                 aiortc_internals.guard_sockets(self._connection, self._addresses, self._video, self._admit_datagram)
@@ -183,3 +183,13 @@ def _without_candidates(offer: str) -> str:
     if not any(line.startswith("a=fingerprint:") for line in lines):  # aiortc would answer, and fail only later.
         raise ApiError(400, "bad_offer", "the SDP offer has no DTLS fingerprint")
     return "".join(f"{line}\r\n" for line in lines if not line.startswith(("a=candidate", "a=end-of-candidates")))
+
+
+def _with_packetization(offer: str) -> str:
+    """GStreamer names no mode for H.264, and takes any. Browsers name theirs, and mode 0 cannot carry our frames."""
+    for number in re.findall(r"^a=rtpmap:(\d+) H264/", offer, re.I | re.M)[:1]:
+        if "packetization-mode" not in offer:
+            offer, found = re.subn(rf"^a=fmtp:{number} ", r"\g<0>packetization-mode=1;", offer, flags=re.M)
+            line = f"a=fmtp:{number} packetization-mode=1\r\n" * (not found)
+            offer = re.sub(rf"^a=rtpmap:{number} H264/.*\n", r"\g<0>" + line, offer, flags=re.I | re.M)
+    return offer

@@ -2,18 +2,21 @@
 
 import { Problem } from "./problems.js";
 
-/** @import { Seat, Ticket, TicketRequest, World } from "./wire.js" */
+/** @import { Queued, Room, Seat, Ticket, TicketRequest, World } from "./wire.js" */
 
 const TIMEOUT_MS = 30_000;
 const POLL_MS = 1000;
 const [RENEW_MS, RENEW_TIMEOUT_MS] = [700, 4000]; // A browser keeps six requests open to one host.
 const GONE = ["no_ticket", "seat_gone", "bad_token", "wrong_seat"];
 
+/** What this page calls itself, to tell its own connection from another tab's. */
+export const CLIENT = crypto.getRandomValues(new Uint32Array(2)).join("-");
+
 /**
  * @typedef {object} Waiting Hears why an answer is taking time.
  * @property {AbortSignal} signal Gives up the wait.
- * @property {(reason: string) => void} onBusy
- * @property {(position: number) => void} [onQueued]
+ * @property {(problem: Problem) => void} onBusy
+ * @property {(ticket: Queued) => void} [onQueued]
  */
 
 /**
@@ -22,6 +25,16 @@ const GONE = ["no_ticket", "seat_gone", "bad_token", "wrong_seat"];
  */
 export async function fetchWorld(waiting) {
   return (await whenReady(() => request("v1/world"), waiting)).json();
+}
+
+/**
+ * @param {string} room
+ * @param {{environment?: string}} [choice] Its host's.
+ * @returns {Promise<Room>}
+ */
+export async function fetchRoom(room, choice) {
+  const put = choice && { method: "PUT", body: JSON.stringify(choice) };
+  return (await request(`v1/room?${new URLSearchParams({ name: room })}`, put)).json();
 }
 
 /**
@@ -43,7 +56,7 @@ export async function takeSeat(wish, waiting) {
   waiting.signal.addEventListener("abort", cancel);
   try {
     while (ticket.state === "queued") {
-      waiting.onQueued?.(ticket.position ?? 1);
+      waiting.onQueued?.(ticket);
       await pause(POLL_MS, waiting.signal);
       ticket = await (await whenReady(() => request(path, {}, true), waiting, true)).json();
       waiting.signal.throwIfAborted();
@@ -54,18 +67,33 @@ export async function takeSeat(wish, waiting) {
   } finally {
     waiting.signal.removeEventListener("abort", cancel);
   }
-  if (ticket.state !== "matched") throw new Problem("expired");
-  return ticket;
+  return seatOf(ticket);
 }
 
 /**
- * The seat as it is now, with fresh TURN credentials. It keeps asking while there is no answer. Each request starts
- * beside the earlier ones, since one that was made during an outage may wait for seconds after it.
+ * The seat as it is now, with fresh TURN credentials.
  * @param {{ticket: string}} seat
  * @param {AbortSignal} signal
- * @returns {Promise<Seat>}
  */
 export async function renewSeat(seat, signal) {
+  return seatOf(await fetchTicket(seat, signal));
+}
+
+/** @param {Ticket} ticket */
+function seatOf(ticket) {
+  if (ticket.state === "matched") return ticket;
+  throw new Problem(("cause" in ticket && ticket.cause) || "cancelled");
+}
+
+/**
+ * It keeps asking while there is no answer. Each request starts beside the earlier ones, since one that was made
+ * during an outage may wait for seconds after it.
+ * @param {{ticket: string}} seat
+ * @param {AbortSignal} signal
+ * @returns {Promise<Ticket>}
+ */
+export function fetchTicket(seat, signal) {
+  signal.throwIfAborted();
   const done = new AbortController();
   const asking = new Promise((resolve, reject) => {
     const ask = () =>
@@ -77,10 +105,7 @@ export async function renewSeat(seat, signal) {
     signal.addEventListener("abort", () => reject(signal.reason), { signal: done.signal });
     ask();
   });
-  /** @type {Ticket} */
-  const ticket = await asking.finally(() => done.abort());
-  if (ticket.state !== "matched") throw new Problem("expired");
-  return ticket;
+  return asking.finally(() => done.abort());
 }
 
 /**
@@ -102,19 +127,11 @@ export function freeSeat(ticket) {
 }
 
 /**
- * What an error on a WebSocket means for its seat.
- * @param {{error: {code: string}}} body
- */
-export function refusalOf({ error }) {
-  return new Problem(GONE.includes(error.code) ? "expired" : "lost");
-}
-
-/**
  * One of a seat's URLs, relative to the page. A proxy may serve the page under a path that the server does not know.
  * @param {string} url
  */
 export function seatPath(url) {
-  return url.slice(url.lastIndexOf("v1/sessions/"));
+  return `${url.slice(url.lastIndexOf("v1/sessions/"))}?client=${CLIENT}`;
 }
 
 /** @param {{ticket: string}} ticket */
@@ -133,11 +150,13 @@ async function request(url, options = {}, held = false, timeoutMs = TIMEOUT_MS) 
   if (!response || response.status === 502 || response.status === 504) throw new Problem("unreachable");
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
-  if (held && GONE.includes(body?.error?.code)) throw new Problem("expired");
+  // The ticket tells why a seat has gone, and a lost connection leads to asking for it.
+  if (held && GONE.includes(body?.error?.code)) throw new Problem(body.error.code === "no_ticket" ? "unknown" : "lost");
   if (["no_codec", "no_ports"].includes(body?.error?.code)) throw new Problem("failed");
-  const reason = sentence(body?.error?.message ?? `it answered with status ${response.status}`);
   // A 404 that is not ours comes from a server that is starting.
   const busy = [429, 503].includes(response.status) || (response.status === 404 && !body?.error);
+  const reason = sentence(body?.error?.message ?? (busy ? "it is starting" : `it answered with status ${response.status}`));
+  if (["full", "no_game"].includes(body?.error?.code)) throw new Problem("full", reason);
   throw new Problem(busy ? "busy" : response.status >= 500 ? "unexpected" : "refused", reason);
 }
 
@@ -154,8 +173,8 @@ async function whenReady(attempt, waiting, patient = false) {
     } catch (error) {
       waiting.signal.throwIfAborted();
       if (!(error instanceof Problem)) throw error;
-      if (error.code !== "busy" && !(patient && error.code === "unreachable")) throw error;
-      waiting.onBusy(error.message);
+      if (!["busy", "full"].includes(error.code) && !(patient && error.code === "unreachable")) throw error;
+      waiting.onBusy(error);
       await pause(POLL_MS, waiting.signal);
     }
   }

@@ -1,10 +1,11 @@
 /** The level's tiles, pieced together from the slice in each state, and the way between tiles and pixels. */
 
-import { minus, plus } from "./points.js";
+import { between, distance, minus, plus } from "./points.js";
 
 /** @import { Point, State, Tile, World } from "./wire.js" */
 
 const UNKNOWN = -1;
+const SIGHT_STEP = 0.1; // Tiles.
 const PLAIN_TILE = 80; // In the view's pixels: the width of a tile at which marks on the picture have their plain size.
 
 export class Atlas {
@@ -55,6 +56,17 @@ export class Atlas {
   at(point) {
     const [x, y] = point.map((along) => Math.min(Math.max(Math.floor(along), 0), this.size - 1));
     return this.#tiles[this.#cells[y * this.size + x]];
+  }
+
+  /** @type {(from: Point, to: Point) => boolean} Whether no obstacle would stop a shot between two places. */
+  isOpen(from, to) {
+    const length = distance(from, to);
+    for (let along = SIGHT_STEP; along < length; along += SIGHT_STEP) {
+      const point = between(from, to, along / length);
+      const tile = this.at(point);
+      if (tile?.tall && point.every((each) => Math.abs((each % 1) - 0.5) < tile.half)) return false;
+    }
+    return true;
   }
 
   /** @type {(step: Point) => Point} From tiles to the view's pixels. */

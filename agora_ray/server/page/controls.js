@@ -4,7 +4,7 @@ import { Gamepads } from "./gamepad.js";
 import { Keyboard } from "./keyboard.js";
 import { kindOf } from "./kinds.js";
 import { Mouse } from "./mouse.js";
-import { least, minus, unit } from "./points.js";
+import { distance, least, minus, unit } from "./points.js";
 import { Touch } from "./touch.js";
 import { Walker } from "./walker.js";
 
@@ -27,6 +27,8 @@ const POLL_MS = 17;
 const DRIFT_MS = 33; // Mice and sticks change far more often than the server takes input.
 const HEARTBEAT_MS = 100;
 const FOLLOW_THROUGH_MS = 400; // A blow goes where the aim is when it lands, which is after a tap has ended.
+// In tiles, by which a foe counts as further or nearer for the automatic aim.
+const [HIDDEN, ATTACKER, BESIDE] = [100, 20, 1.2];
 
 export class Controls {
   /** @type {Input} */
@@ -41,6 +43,7 @@ export class Controls {
   #atlas;
   #send;
   #mouse;
+  #touch;
   #others;
 
   /** @param {Omit<Wiring, "onChange"> & {send: (input: Input) => number}} options */
@@ -52,7 +55,8 @@ export class Controls {
     this.#send = send;
     this.walker = new Walker(world, atlas);
     this.#mouse = new Mouse(wiring, this.walker);
-    this.#others = [new Keyboard(wiring), new Touch(wiring), new Gamepads(wiring)];
+    this.#touch = new Touch(wiring);
+    this.#others = [new Keyboard(wiring), this.#touch, new Gamepads(wiring)];
     addEventListener("blur", () => this.#release(), { signal });
     document.addEventListener("visibilitychange", () => document.hidden && this.#release(), { signal });
     const timer = setInterval(() => this.#update(), POLL_MS);
@@ -65,6 +69,11 @@ export class Controls {
     this.walker.take(state);
     this.#mouse.lead();
     this.#update();
+  }
+
+  /** The direction that a button is being dragged in, if any is. */
+  get dragged() {
+    return this.#touch.aim;
   }
 
   #release() {
@@ -88,7 +97,7 @@ export class Controls {
   /** @returns {Input} */
   #compose() {
     const { directions, aims } = kindOf(this.#world, this.#state?.you.kind);
-    const others = this.#others.map((source) => source.read(directions === 4 && this.#atlas.upright));
+    const others = this.#others.map((source) => source.read(directions === 4 && this.#atlas.upright, aims));
     const steered = others.find(({ move }) => move)?.move;
     if (steered) {
       this.walker.stop();
@@ -103,7 +112,7 @@ export class Controls {
       if (!this.#sent.buttons.includes(button)) presses[button] = (presses[button] ?? 0) + 1;
 
     const pointed = intents.find(({ aim }) => aim)?.aim;
-    if (buttons.length) [this.#struckAt, this.#struckAim] = [performance.now(), pointed ?? this.#atNearestFoe()];
+    if (buttons.length) [this.#struckAt, this.#struckAim] = [performance.now(), pointed ?? this.#atBestFoe()];
     const aim = pointed ?? (performance.now() - this.#struckAt < FOLLOW_THROUGH_MS ? this.#struckAim : undefined);
     const move = steered ? this.#snapped(steered, directions) : this.walker.read();
     return { move: rounded(move ?? [0, 0]), aim: aims && aim ? rounded(aim) : undefined, buttons, presses };
@@ -121,13 +130,20 @@ export class Controls {
     return unit(this.#atlas.project([Math.cos(angle), Math.sin(angle)]));
   }
 
-  #atNearestFoe() {
+  /** The nearest, but those within arm's length come first, then those who have just struck, and last those behind walls. */
+  #atBestFoe() {
     // Where the rules are learned, what is not friendly may as well be a coin or a ball.
     if (!this.#state || this.#world.learned_rules) return undefined;
-    const { you, entities } = this.#state;
-    const ways = entities.filter(({ friendly }) => !friendly).map(({ screen }) => minus(screen, you.screen));
-    const nearest = least(ways, (way) => Math.hypot(...this.#atlas.unproject(way)));
-    return nearest && unit(nearest);
+    const [state, { you, entities, events }] = [this.#state, this.#state];
+    const foes = entities.filter(({ friendly }) => !friendly);
+    const best = least(foes, ({ slot, screen }) => {
+      const place = this.#atlas.toGround(state, screen);
+      const apart = distance(place, you.position);
+      if (!this.#atlas.isOpen(you.position, place)) return apart + HIDDEN;
+      const struck = events.some((event) => event.type === "hit" && event.slot === you.seat && event.by === slot);
+      return apart - ATTACKER * (Number(struck) + 2 * Number(apart < BESIDE));
+    });
+    return best && unit(minus(best.screen, you.screen));
   }
 }
 

@@ -8,6 +8,7 @@ import { Ending } from "./ending.js";
 import { Gallery } from "./gallery.js";
 import { Hint } from "./hint.js";
 import { Hud } from "./hud.js";
+import { arrange } from "./layout.js";
 import { Menu } from "./menu.js";
 import { Meters } from "./meters.js";
 import { Minimap } from "./minimap.js";
@@ -70,12 +71,13 @@ export class Game {
       };
       this.#controls = new Controls({ world, screen, atlas, send: sendAndShow, signal });
     } else this.#gallery = new Gallery(watch);
-    new Menu(this.#options(), signal);
+    new Menu(this.#options(), Boolean(send), signal);
+    arrange(world, signal);
   }
 
   /** @param {MediaStream} media */
   play(media) {
-    this.#screen.play(media);
+    return this.#screen.play(media);
   }
 
   /** @param {State} state */
@@ -95,7 +97,7 @@ export class Game {
     const continues = before && state.tick >= before.tick;
     const events = continues ? state.events.filter(({ number }) => number > this.#lastEvent) : [];
     this.#lastEvent = Math.max(continues ? this.#lastEvent : -1, ...state.events.map(({ number }) => number));
-    this.#overlay.draw(state, events, this.#controls?.walker.destination);
+    this.#overlay.draw(state, events, this.#controls?.walker.destination, this.#controls?.dragged);
     this.#blueprint.draw(state);
     if (state.tick === before?.tick) return;
     const news = newsOf(before, state);

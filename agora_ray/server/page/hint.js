@@ -85,11 +85,11 @@ export class Hint {
     const aim = (/** @type {string} */ way) => (kind.aims && abilities.length ? [["Aim", way]] : []);
     if (device.name === "touch") {
       const names = abilities.length > FEW_NAMES ? "Buttons" : abilities.map(({ name }) => spoken(name)).join(", ");
-      const press = learned ? [names, "Tap or hold a round button"] : ["Strike", "Hold a round button"];
+      const press = learned ? [names, "Tap or hold a round button"] : ["Strike", "Tap or hold a round button"];
       return [
         ...moves(["Drag anywhere"], "Drag up or down", "Drag sideways"),
         ...(abilities.length ? [press] : []),
-        ...aim(learned ? "Drag a button" : "Automatic, or drag the button"),
+        ...aim(learned ? "Drag a button, then lift" : "Automatic, or drag it and lift"),
       ];
     }
     if (device.name === "gamepad") {
@@ -104,7 +104,7 @@ export class Hint {
     const clicks = [!led ? "Click" : kind.aims ? "Click a foe" : "Shift click", "Right click"];
     return [
       ...moves([keys("WASD"), ...(led ? ["Click the ground"] : [])], keys("WS"), keys("AD")),
-      ...(learned && kind.aims ? [["Aim", "Mouse"]] : []),
+      ...(kind.aims ? [["Aim", "Mouse"]] : []),
       ...strikes((index) => [device.keyLabel(KEYS[index]), ...clicks.slice(index, index + 1)]),
       ["Menu", "Esc"],
     ];

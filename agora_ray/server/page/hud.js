@@ -9,7 +9,7 @@ import { hasHealthBar, kindOf } from "./kinds.js";
 /** @import { Ability, Goal, Member, State, World } from "./wire.js" */
 
 const LOW_HEALTH = 0.3;
-const FEW_POINTS = 20; // Up to this, health is counted.
+const FEW_PLAYERS = 4;
 const FEW_BUTTONS = 6;
 
 export class Hud {
@@ -33,10 +33,11 @@ export class Hud {
     this.#world = world;
     this.#watching = watching;
     byId("gallery").hidden = !watching;
-    byId("game").classList.toggle("fixed", Boolean(world.camera));
     byId("game").classList.toggle("learned", world.learned_rules);
     byId("game").classList.toggle("solo", world.seats === 1);
     byId("game").classList.toggle("many-buttons", world.buttons.length > FEW_BUTTONS);
+    byId("recording").hidden = !world.recording;
+    setText(byId("origin"), world.recording ? "The real game" : "Generated picture");
     byId("attributes").hidden = !world.learned_rules;
     byId("attributes").replaceChildren(this.#worldAttributes.element, this.#ownAttributes.element);
     device.addEventListener("change", () => this.#label(), { signal });
@@ -51,9 +52,7 @@ export class Hud {
 
     const [health, low] = [byId("health"), you.alive && you.health < LOW_HEALTH];
     setBar(health, you.health);
-    const points = kindOf(this.#world, you.kind).health;
-    const counted = points <= FEW_POINTS && Number.isInteger(points);
-    const left = counted ? `${Math.round(you.health * points)} / ${points}` : `${health.ariaValueNow}%`;
+    const left = inPoints(you.health, kindOf(this.#world, you.kind).health);
     setText(health.children[0], `${low ? "Low health · " : ""}${left}`);
     health.classList.toggle("low", low);
 
@@ -114,6 +113,7 @@ export class Hud {
         const row = make("li", own ? "own" : "", crest(this.#world, kind), typed(name), note, bar, list.element);
         return { row, bar, list };
       });
+      byId("party").classList.toggle("crowd", party.length > FEW_PLAYERS);
       byId("party").replaceChildren(...this.#members.map(({ row }) => row));
     }
     party.forEach(({ alive, health, attributes }, index) => {
@@ -133,5 +133,15 @@ function drawGoal(goal) {
   setText(byId("goal-name"), `${boss ? "Defeat" : "Enter"} the ${spoken(goal.name)}`);
   bar.hidden = !boss;
   setBar(bar, goal.health ?? 0);
-  setText(bar.children[0], `${bar.ariaValueNow}%`);
+  setText(bar.children[0], boss ? inPoints(goal.health, goal.points) : "");
+}
+
+/**
+ * As damage is told. Whoever lives has a point left.
+ * @param {number} share
+ * @param {number} full
+ */
+function inPoints(share, full) {
+  if (!Number.isInteger(full)) return `${(share * full).toFixed(1)} / ${full.toFixed(1)}`;
+  return `${Math.max(Math.round(share * full), Math.sign(share))} / ${full}`;
 }

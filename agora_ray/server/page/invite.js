@@ -6,13 +6,14 @@ import { byId, make, setText } from "./dom.js";
 
 // As `URL` spells them: the names and addresses by which a machine reaches only itself.
 const LOOPBACK = /^((.*\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\]|\[::ffff:7f[\da-f]{2}:[\da-f]+\])$/;
+const LONGEST_ROOM = 256; // Far past the limit, yet short enough for the server to read it and say so.
 const SHOWN_MS = 10_000;
 
 let timer = 0;
 
 /** The room that this page's address names. */
 export function invitedRoom() {
-  return new URLSearchParams(location.search).get("room") || undefined;
+  return new URLSearchParams(location.search).get("room")?.trim().slice(0, LONGEST_ROOM) || undefined;
 }
 
 /**

@@ -10,6 +10,8 @@ import { showRoom } from "./room.js";
 /** @import { Kind, TicketRequest, Wish, World } from "./wire.js" */
 
 const TITLE_LETTERS = 12; // A longer name is set smaller.
+const LEARNED = ["A learned world", "Neural networks move every creature and paint every frame, as you play."];
+const REAL = ["The real game", "Nothing here is learned. What you play is recorded, to teach a copy of it."];
 
 device.addEventListener("change", labelKeys);
 
@@ -25,6 +27,9 @@ export function showLobby(world, onPlay) {
   setText(byId("title"), spoken(world.name));
   byId("title").style.setProperty("--fit", String(Math.max(Math.min(TITLE_LETTERS / world.name.length, 1), 0.5)));
 
+  const [eyebrow, tagline] = world.recording ? REAL : LEARNED;
+  setText(byId("eyebrow"), eyebrow);
+  setText(byId("tagline"), tagline);
   setText(byId("credit"), world.credit);
   byId("credit").hidden = !world.credit;
 
@@ -41,7 +46,6 @@ export function showLobby(world, onPlay) {
     ),
   );
   byId("environments").replaceChildren(...chips);
-  byId("start").hidden = world.environments.length < 2;
   name.value = saved.name ?? "";
   showRoom(world);
 
@@ -53,9 +57,9 @@ export function showLobby(world, onPlay) {
   form.onsubmit = (event) => {
     event.preventDefault();
     const chosen = (/** @type {string} */ key) => String(new FormData(form).get(key)) || undefined;
-    const choice = { name: name.value.trim() || undefined, kind: chosen("kind"), environment: chosen("environment") };
+    const choice = { name: name.value.replace(/\s/g, " ").replace(/\p{Cc}/gu, "").trim() || undefined, kind: chosen("kind"), environment: chosen("environment") };
     remember("player", choice);
-    go(choice);
+    go(byId("start").hidden ? { ...choice, environment: undefined } : choice);
   };
   byId("watch").onclick = () => go({ spectate: true });
   form.hidden = false;

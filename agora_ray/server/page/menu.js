@@ -22,46 +22,52 @@ export class Menu {
 
   /**
    * @param {Option[]} options
+   * @param {boolean} playing A spectator has nothing to lose by leaving.
    * @param {AbortSignal} signal
    */
-  constructor(options, signal) {
+  constructor(options, playing, signal) {
     this.#rows = options.map((option) => {
       const [key, value] = [make("kbd", ""), make("span", "switch")];
       const button = make("button", "option", make("span", "", option.label), key, value);
       key.ariaHidden = value.ariaHidden = "true";
-      button.onclick = () => this.#flip(option);
+      button.onclick = () => (button.focus(), this.#flip(option)); // Safari gives a clicked button no focus.
       return { option, button, key, value };
     });
     this.#panel.replaceChildren(...this.#rows.map(({ button }) => button));
-    // A click made by the keyboard has no detail.
-    this.#opener.onclick = ({ detail }) => this.#show(this.#panel.hidden, !detail);
-    byId("invite").addEventListener("click", () => this.#show(false), { signal });
+    this.#opener.onclick = () => (this.#panel.hidden ? this.#open() : this.#close());
+    // Before the click's own handler, which shows the invitation.
+    byId("invite").addEventListener("click", () => this.#close(), { signal, capture: true });
+    byId("leave").onclick = () => (playing ? this.#askToLeave() : byId("leave-now").click());
+    byId("stay").onclick = () => this.#close();
+    byId("next-player").addEventListener("click", ({ detail }) => detail && this.#close(), { signal });
     addEventListener("keydown", (event) => this.#keyDown(event), { signal });
     const outside = (/** @type {Event} */ event) => !event.composedPath().includes(byId("menu"));
     addEventListener("pointerdown", (event) => outside(event) && this.#close(), { signal });
     document.addEventListener("fullscreenchange", () => this.#draw(), { signal });
     device.addEventListener("change", () => this.#draw(), { signal });
-    signal.addEventListener("abort", () => this.#show(false));
+    signal.addEventListener("abort", () => this.#close());
   }
 
-  /**
-   * @param {boolean} open
-   * @param {boolean} [focus]
-   */
-  #show(open, focus = false) {
-    this.#panel.hidden = !open;
-    this.#opener.ariaExpanded = String(open);
-    if (open) byId("invitation").hidden = true;
+  #open() {
+    this.#close();
+    this.#panel.hidden = false;
+    this.#opener.ariaExpanded = "true";
     this.#draw();
-    if (open && focus) this.#rows[0].button.focus();
+    this.#rows[0].button.focus();
   }
 
-  /** Gives the keyboard back to the character. */
+  #askToLeave() {
+    this.#close();
+    byId("leaving").hidden = false;
+    byId("stay").focus();
+  }
+
+  /** Gives the keyboard back to the character. A button that kept the focus would take the Space bar. */
   #close() {
     const focused = document.activeElement;
     if (focused instanceof HTMLElement && byId("game").contains(focused)) focused.blur();
-    this.#show(false);
-    byId("invitation").hidden = true;
+    this.#panel.hidden = byId("invitation").hidden = byId("leaving").hidden = true;
+    this.#opener.ariaExpanded = "false";
   }
 
   /** @param {Option} option */
@@ -85,8 +91,8 @@ export class Menu {
     if (at >= 0 && event.key in STEPS) this.#rows.at((at + STEPS[event.key]) % this.#rows.length)?.button.focus();
     if (event.repeat) return;
     if (event.key === "Escape") {
-      const idle = this.#panel.hidden && byId("invitation").hidden && !byId("game").contains(document.activeElement);
-      if (idle) this.#show(true, true);
+      const idle = !byId("menu").querySelector(".popover:not([hidden])") && !byId("game").contains(document.activeElement);
+      if (idle) this.#open();
       else this.#close();
     }
     const row = this.#rows.find(({ option }) => option.shortcut && SHORTCUTS[option.shortcut] === event.code);

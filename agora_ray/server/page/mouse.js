@@ -12,6 +12,8 @@ const [LEFT, RIGHT] = [1, 2];
 const REST_MS = 2000; // After this, a mouse that has not moved is taken to have been let go.
 const STEERING_MS = 2000; // Someone who has just moved by other means wants a click to strike, wherever it points.
 const ARMS_LENGTH = 0.8; // Tiles.
+const SLACK = 0.3; // Tiles beyond where it would stop, from which a blow lands too.
+const CHASE_MS = 10_000; // After this, a foe that was clicked is taken to be out of reach.
 
 export class Mouse {
   /** @type {Point | null} In the window, while the mouse is in use. */
@@ -19,7 +21,10 @@ export class Mouse {
   #pointedAt = -Infinity;
   #steeredAt = -Infinity;
   #buttons = 0;
-  /** @type {{walk: boolean, foe?: number} | null} What the left button is doing, and to whom, by id. */
+  /**
+   * What the left button is doing, and to whom, by id. A chase goes on after the click, until it has struck once.
+   * @type {{walk: boolean, foe?: number, began: number, struck?: boolean} | null}
+   */
   #deed = null;
   #wiring;
   #walker;
@@ -40,11 +45,15 @@ export class Mouse {
 
   /** @returns {Intent} */
   read() {
-    const held = [this.#deed && !this.#deed.walk ? [0] : [], this.#buttons & RIGHT ? [1] : []].flat();
-    const { screen } = this.#wiring;
+    const [{ screen }, deed] = [this.#wiring, this.#deed];
+    const foe = screen.shown && this.#foe(screen.shown);
+    const strikes = deed && !deed.walk && !(foe && this.#chases && !this.#reaches(screen.shown, foe));
+    const held = [strikes ? [0] : [], this.#buttons & RIGHT ? [1] : []].flat();
+    if (strikes) deed.struck = true;
+    if (deed?.struck && !(this.#buttons & LEFT)) this.#deed = null;
+    if (foe) return { held, aim: unit(minus(foe.screen, screen.shown.you.screen)) };
     if (!this.#pointer || !screen.shown) return { held };
-    const [{ you, entities }, foe] = [screen.shown, this.#foe(screen.shown)];
-    if (foe) return { held, aim: unit(minus(foe.screen, you.screen)) };
+    const { you, entities } = screen.shown;
     // People point at bodies rather than at feet, so aim is taken from the chest.
     const own = entities.find(({ slot }) => slot === you.seat);
     return { held, aim: unit(minus(screen.toView(this.#pointer), own ? this.#chest(own) : you.screen)) };
@@ -54,17 +63,20 @@ export class Mouse {
   lead() {
     const { screen, atlas } = this.#wiring;
     const state = screen.shown;
-    if (!this.#deed || !this.#pointer || !state || !this.#leads) return;
+    if (!this.#deed || !state || !this.#leads) return;
     const foe = this.#foe(state);
-    if (foe && !this.#steering) {
-      const range = this.#kind.abilities[0]?.range ?? 0;
-      this.#walker.goTo(atlas.toGround(state, foe.screen), Math.max(range * 0.8, ARMS_LENGTH));
-    } else if (this.#deed.walk) this.#walker.goTo(atlas.toGround(state, screen.toView(this.#pointer)));
+    const over = !foe || !state.you.alive || performance.now() - this.#deed.began > CHASE_MS;
+    if (over && !(this.#buttons & LEFT)) {
+      this.#deed = null;
+      this.#walker.stop();
+    } else if (foe && this.#chases) this.#walker.goTo(atlas.toGround(state, foe.screen), this.#range(state, foe));
+    else if (this.#deed.walk && this.#pointer) this.#walker.goTo(atlas.toGround(state, screen.toView(this.#pointer)));
   }
 
   /** Something else has moved the character. */
   yieldSteering() {
     this.#steeredAt = performance.now();
+    if (!(this.#buttons & LEFT)) this.#deed = null;
     if (this.#deed) this.#deed.walk = false;
   }
 
@@ -91,6 +103,23 @@ export class Mouse {
     return performance.now() - this.#steeredAt < STEERING_MS;
   }
 
+  get #chases() {
+    return this.#leads && !this.#steering;
+  }
+
+  /** @type {(state: State, foe: Entity) => number} How near to go. A wall in the way has to be walked round. */
+  #range(state, foe) {
+    const { atlas } = this.#wiring;
+    const open = atlas.isOpen(state.you.position, atlas.toGround(state, foe.screen));
+    return Math.max((this.#kind.abilities[0]?.range ?? 0) * 0.8 * Number(open), ARMS_LENGTH);
+  }
+
+  /** @type {(state: State, foe: Entity) => boolean} */
+  #reaches(state, foe) {
+    const place = this.#wiring.atlas.toGround(state, foe.screen);
+    return distance(state.you.position, place) < this.#range(state, foe) + SLACK;
+  }
+
   /** @param {State} state */
   #foe({ entities }) {
     return entities.find(({ id }) => id === this.#deed?.foe);
@@ -98,7 +127,8 @@ export class Mouse {
 
   /** @param {PointerEvent} event */
   #take(event) {
-    const inGame = event.target instanceof Node && byId("game").contains(event.target) && !onWidget(event);
+    const onAbility = event.target instanceof Element && event.target.closest(".ability") !== null;
+    const inGame = event.target instanceof Node && byId("game").contains(event.target) && !onWidget(event) && !onAbility;
     const buttons = inGame && event.button >= 0 ? event.buttons : this.#buttons & event.buttons;
     const pressed = buttons & ~this.#buttons;
     // Browsers also report a mouse at rest when the page changes under it.
@@ -106,13 +136,14 @@ export class Mouse {
       this.#pointer = [event.clientX, event.clientY];
       this.#pointedAt = performance.now();
     }
+    if (onAbility && !buttons) this.#pointer = null; // It points at a button, and not at the world.
     if (buttons === this.#buttons) return;
     this.#buttons = buttons;
-    if (!(buttons & LEFT)) this.#deed = null;
+    if (!(buttons & LEFT) && (this.#deed?.foe === undefined || this.#deed.struck)) this.#deed = null;
     if (pressed & LEFT) {
       const picks = this.#kind.aims && !event.shiftKey && !this.#wiring.world.learned_rules;
       const foe = picks ? this.#foeAt([event.clientX, event.clientY]) : undefined;
-      this.#deed = { walk: this.#leads && !foe && !event.shiftKey && !this.#steering, foe: foe?.id };
+      this.#deed = { walk: this.#leads && !foe && !event.shiftKey && !this.#steering, foe: foe?.id, began: performance.now() };
       this.#walker.stop();
       this.lead();
     }

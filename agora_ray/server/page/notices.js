@@ -27,6 +27,7 @@ export class Notices {
     this.#watching = watching;
     byId("banner").hidden = true;
     byId("feed").replaceChildren();
+    setText(byId("cause"), "");
     if (!watching) setText(byId("fallen"), "You have fallen");
   }
 
@@ -34,7 +35,7 @@ export class Notices {
    * @param {State} state
    * @param {News[]} news
    */
-  draw({ you, party, stage, next_game }, news) {
+  draw({ you, party, stage, environment, next_game }, news) {
     if (this.#learned) {
       // `Ending` tells of the player's own fate, and of everyone's once the game is over.
       for (const { type, name } of news)
@@ -47,7 +48,10 @@ export class Notices {
       byId("fallen").replaceChildren(typed((this.#subject = own)), " has fallen");
     byId("death").hidden = you.alive;
     byId("game").classList.toggle("dead", !you.alive);
-    setText(byId("respawn"), you.respawn > 0 ? `Back in ${Math.ceil(you.respawn)}` : "");
+    // The server forgets a cause after a while.
+    if (you.alive || you.cause) setText(byId("cause"), you.cause ? `Killed by the ${spoken(you.cause)}` : "");
+    const back = `Back at the start of the ${this.#places > 1 ? spoken(environment) : "map"} in ${Math.ceil(you.respawn)}`;
+    setText(byId("respawn"), you.respawn > 0 ? back : "");
 
     for (const { type, name } of news) {
       if (type === "arrival" && this.#places === 1) continue;

@@ -2,11 +2,16 @@
 
 import { byId, make, setBar, setText, spoken, typed } from "./dom.js";
 import { kindOf } from "./kinds.js";
+import { isCovered } from "./layout.js";
 
 /** @import { Atlas } from "./atlas.js" */
 /** @import { Entity, Goal, Point, State, World, WorldEvent } from "./wire.js" */
 
-const POINTER_REACH = [0.39, 0.23]; // Shares of the view, from its centre. Its label must clear the abilities.
+const POINTER_REACH = [0.39, 0.3]; // Shares of the view, from its centre.
+// Where the pointer goes to keep clear of the panels, best first: a share of that reach, and a turn in radians.
+const POINTER_PLACES = [0, 0.3, -0.3, 0.7, -0.7, 1.2, -1.2, 2, -2, 3].flatMap((turn) =>
+  [1, 0.85, 0.7, 0.55, 0.4].map((share) => [share, turn]),
+);
 
 export class Overlay {
   #layer = byId("tags");
@@ -37,8 +42,9 @@ export class Overlay {
    * @param {State} state
    * @param {WorldEvent[]} events Those not shown before.
    * @param {Point | undefined} destination Of a walk.
+   * @param {Point | undefined} aim Of a button that is being dragged.
    */
-  draw(state, events, destination) {
+  draw(state, events, destination, aim) {
     for (const entity of state.entities) this.#lastSeen.set(entity.slot, entity);
     for (const event of events) this.#drawEvent(event, state);
     this.#lastSeen = new Map(state.entities.map((entity) => [entity.slot, entity]));
@@ -55,6 +61,9 @@ export class Overlay {
     this.#drawSpot(byId("beacon"), state, exit);
     this.#drawSpot(byId("destination"), state, destination);
     this.#drawHeading(state);
+    byId("aim").hidden = !aim || !kindOf(this.#world, state.you.kind).aims;
+    pin(byId("aim"), state.you.screen);
+    if (aim) byId("aim").style.setProperty("--turn", `${Math.atan2(aim[1], aim[0])}rad`);
   }
 
   /** @param {State} state A tank is steered by the way it faces, which a small picture may not show. */
@@ -146,11 +155,20 @@ export class Overlay {
   #drawPointer(goal) {
     this.#pointer.hidden = !goal;
     if (!goal) return;
-    const [[x, y], [width, height]] = [goal.direction, this.#view];
-    const reach = 1 / (Math.hypot(x / (POINTER_REACH[0] * width), y / (POINTER_REACH[1] * height)) || 1);
-    pin(this.#pointer, [width / 2 + x * reach, height / 2 + y * reach]);
-    this.#pointer.style.setProperty("--turn", `${Math.atan2(y, x)}rad`);
+    const [angle, [width, height]] = [Math.atan2(goal.direction[1], goal.direction[0]), this.#view];
+    this.#pointer.style.setProperty("--turn", `${angle}rad`);
     setText(this.#pointer.children[1], `${spoken(goal.name)} · ${Math.round(goal.distance)}`);
+    const places = POINTER_PLACES.map(([share, turn]) => {
+      const [x, y] = [Math.cos(angle + turn), Math.sin(angle + turn)];
+      const reach = share / Math.hypot(x / (POINTER_REACH[0] * width), y / (POINTER_REACH[1] * height));
+      return [width / 2 + x * reach, height / 2 + y * reach];
+    });
+    pin(this.#pointer, [0, 0]);
+    const [box, scale, covered] = [this.#pointer.getBoundingClientRect(), this.#layer.clientWidth / width, isCovered()];
+    const clear = places.find(([x, y]) => !covered(new DOMRect(box.x + x * scale, box.y + y * scale, box.width, box.height)));
+    // In a window with no room for both, the panels win, and the arrow is not left to show through them.
+    this.#pointer.style.visibility = clear ? "" : "hidden";
+    pin(this.#pointer, clear ?? places[0]);
   }
 }
 

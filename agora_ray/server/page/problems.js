@@ -6,24 +6,44 @@ const PROBLEMS = {
     detail: "It may have stopped, or your network may be down.",
     retry: "Try again",
   },
-  busy: { title: "The server is not ready", detail: "", retry: "Try again" },
-  refused: { title: "The server refused to seat you", detail: "", retry: null },
-  expired: {
-    title: "Your ticket has expired",
-    detail: "Your place was held for a while and then given up.",
-    retry: "Get a new ticket",
+  busy: { title: "The server is not ready yet", detail: "", retry: "Try again" },
+  full: { title: "The server is full", detail: "", retry: "Try again" },
+  refused: { title: "You cannot join", detail: "", retry: null },
+  unknown: {
+    title: "The server has restarted",
+    detail: "Or your ticket is very old. Either way it has kept neither your place nor your game.",
+    retry: null,
   },
+  idle: {
+    title: "You were idle for too long",
+    detail: "Your seat was given up, since you had not moved or pressed anything for a while.",
+    retry: "Join again",
+  },
+  away: {
+    title: "Your place was given up",
+    detail: "The server did not hear from this page for too long.",
+    retry: "Join again",
+  },
+  unused: {
+    title: "Your seat went to someone else",
+    detail: "The video had not connected, and others were waiting.",
+    retry: "Join again",
+  },
+  queue_full: { title: "The queue is full", detail: "Your place in it went to someone else.", retry: "Join again" },
+  cancelled: {
+    title: "Your place was given up",
+    detail: "It was cancelled from another tab, or by whoever gave you the ticket.",
+    retry: "Join again",
+  },
+  game_ended: { title: "The game has ended", detail: "Its players have left.", retry: "Watch again" },
+  replaced: { title: "You are playing in another tab", detail: "A seat has one picture at a time.", retry: "Play here" },
+  blocked: { title: "Tap to start the video", detail: "This browser plays video only when asked.", retry: "Start" },
   failed: {
     title: "The video could not connect",
     detail: "The server answered, but neither WebRTC nor a WebSocket got through. A proxy may be blocking them.",
     retry: "Try again",
   },
-  lost: {
-    title: "Connection lost",
-    detail: "Your seat was given up, because you were away or idle for too long, or the game has ended.",
-    retry: "Reconnect",
-  },
-  over: { title: "The game has ended", detail: "Its players have left, or you were away for long.", retry: "Watch again" },
+  lost: { title: "Connection lost", detail: "The server has not answered for a long time.", retry: "Reconnect" },
   frozen: {
     title: "The video has frozen",
     detail: "No new picture is arriving. If none comes in a few seconds, the page reconnects by itself.",
@@ -31,6 +51,8 @@ const PROBLEMS = {
   },
   unexpected: { title: "Something went wrong", detail: "", retry: "Try again" },
 };
+
+const SEAT_GONE = ["unknown", "idle", "away", "unused", "queue_full", "cancelled", "game_ended"];
 
 export class Problem extends Error {
   /**
@@ -43,6 +65,7 @@ export class Problem extends Error {
     this.title = PROBLEMS[code].title;
     /** The label of the button that tries again, or null where that cannot help. */
     this.retry = PROBLEMS[code].retry;
+    this.seatGone = SEAT_GONE.includes(code);
   }
 
   /** @param {unknown} error */

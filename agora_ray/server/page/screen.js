@@ -12,6 +12,11 @@ const AMBIENCE_MS = 400;
 /** @type {Upscaler | undefined} One for the page's life, like the context of its canvas. */
 let upscaler;
 
+/** Call it inside a tap. An iPhone in Low Power Mode plays only a video element that has been asked to in one. */
+export function allowVideo() {
+  /** @type {HTMLVideoElement} */ (byId("video")).play().catch(() => {});
+}
+
 export class GameScreen {
   /** @type {State | undefined} */
   shown;
@@ -47,7 +52,10 @@ export class GameScreen {
     remember("sharp", (this.#sharp = sharp));
   }
 
-  /** @param {MediaStream} media */
+  /**
+   * @param {MediaStream} media
+   * @returns {Promise<boolean>} False if the browser wants a tap first.
+   */
   play(media) {
     const game = byId("game");
     this.#video.srcObject = media;
@@ -55,6 +63,10 @@ export class GameScreen {
     if (game.hidden) game.classList.add("starting");
     game.hidden = false;
     this.#awaitFrame();
+    return this.#video.play().then(
+      () => true,
+      ({ name }) => name !== "NotAllowedError",
+    );
   }
 
   /** @type {(point: Point) => Point} From the window's pixels to the view's. */

@@ -1,29 +1,36 @@
-/** Fingers. One that lands on an ability holds it, and aims it if dragged. One that lands elsewhere is the stick. */
+// @ts-check
+/** Fingers, and a mouse on the abilities. One on an ability presses and aims it. One that lands elsewhere is the stick. */
 
 import { byId, onWidget } from "./dom.js";
 import { minus, tilt, times } from "./points.js";
 
 /** @import { Intent, Wiring } from "./controls.js" */
 /** @import { Point } from "./wire.js" */
+/** @typedef {{start: Point, offset: Point, landed: number, button?: number, dragged?: boolean, fired?: boolean}} Finger */
 
 // In CSS pixels.
 const STICK = { slack: 8, full: 36 };
 const AIM_SLACK = 24;
+// How long a finger rests on the first button, or on another, before it counts as holding it and not as about to aim.
+const [REPEAT_MS, HOLD_MS] = [150, 500];
 
 export class Touch {
-  /** @type {Map<number, {start: Point, offset: Point, button?: number}>} By pointer. */
+  /** @type {Map<number, Finger>} By pointer. */
   #fingers = new Map();
+  /** @type {Finger[]} Those that have lifted, and press their buttons once for that. */
+  #lifted = [];
 
   /** @param {Wiring} wiring */
   constructor({ onChange, signal }) {
     /** @param {PointerEvent} event */
     const land = (event) => {
-      if (event.pointerType === "mouse" || onWidget(event) || !(event.target instanceof Element)) return;
+      if (onWidget(event) || !(event.target instanceof Element)) return;
       const index = event.target.closest(".ability")?.getAttribute("data-button");
-      if (!index && this.#stick) return;
+      if (!index && (this.#stick || event.pointerType === "mouse")) return;
       /** @type {Point} */
       const start = [event.clientX, event.clientY];
-      this.#fingers.set(event.pointerId, { start, offset: [0, 0], button: index ? Number(index) : undefined });
+      const button = index ? Number(index) : undefined;
+      this.#fingers.set(event.pointerId, { start, offset: [0, 0], landed: performance.now(), button });
       this.#drawStick();
       onChange();
     };
@@ -32,11 +39,16 @@ export class Touch {
       const finger = this.#fingers.get(pointerId);
       if (!finger) return;
       finger.offset = minus([clientX, clientY], finger.start);
+      finger.dragged ||= Boolean(aimOf(finger));
       this.#drawStick();
     };
     /** @param {PointerEvent} event */
-    const lift = ({ pointerId }) => {
-      if (!this.#fingers.delete(pointerId)) return;
+    const lift = (event) => {
+      slide(event);
+      const finger = this.#fingers.get(event.pointerId);
+      if (!finger) return;
+      this.#fingers.delete(event.pointerId);
+      if (event.type === "pointerup" && finger.button !== undefined && !finger.fired) this.#lifted.push(finger);
       this.#drawStick();
       onChange();
     };
@@ -47,19 +59,35 @@ export class Touch {
     this.#drawStick();
   }
 
-  /** @returns {Intent} */
-  read() {
-    const pressing = [...this.#fingers.values()].filter(({ button }) => button !== undefined);
+  get aim() {
+    return this.#pressing.map(aimOf).findLast(Boolean);
+  }
+
+  /**
+   * @param {boolean} _fourWay
+   * @param {boolean} aims If the body does not, a button is down from the moment that a finger lands.
+   * @returns {Intent}
+   */
+  read(_fourWay, aims) {
+    for (const finger of this.#pressing) {
+      const rested = performance.now() - finger.landed > (finger.button ? HOLD_MS : REPEAT_MS);
+      finger.fired ||= !aims || (finger.button ? rested && !finger.dragged : rested || finger.dragged);
+    }
+    const firing = [...this.#pressing.filter(({ fired }) => fired), ...this.#lifted.splice(0)];
     return {
       move: this.#stick && tilt(this.#stick.offset, STICK.slack, STICK.full),
-      aim: pressing.map(({ offset }) => tilt(offset, AIM_SLACK, AIM_SLACK)).findLast(Boolean),
-      held: pressing.map(({ button }) => Number(button)),
+      aim: firing.map(aimOf).findLast(Boolean),
+      held: firing.map(({ button }) => Number(button)),
     };
   }
 
   release() {
     this.#fingers.clear();
     this.#drawStick();
+  }
+
+  get #pressing() {
+    return [...this.#fingers.values()].filter(({ button }) => button !== undefined);
   }
 
   get #stick() {
@@ -74,4 +102,9 @@ export class Touch {
     element.style.top = stick ? `${stick.start[1]}px` : "";
     element.style.setProperty("--lean", `${x}px ${y}px`);
   }
+}
+
+/** @param {Finger} finger */
+function aimOf({ offset }) {
+  return tilt(offset, AIM_SLACK, AIM_SLACK);
 }

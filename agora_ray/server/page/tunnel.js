@@ -1,6 +1,6 @@
 /** A WebSocket, as a Stream's transport where WebRTC cannot connect. */
 
-import { refusalOf, seatPath } from "./api.js";
+import { seatPath } from "./api.js";
 import { Problem } from "./problems.js";
 import { Projector } from "./projector.js";
 
@@ -38,7 +38,7 @@ export class Tunnel {
     socket.onopen = () => socket.send(JSON.stringify({ token: seat.token, codec: this.#codec.name }));
     socket.onclose = () => this.#hearing.onClose();
     socket.onmessage = ({ data }) =>
-      typeof data === "string" ? this.#hearing.onClose(refusalOf(JSON.parse(data))) : this.#take(new Uint8Array(data));
+      typeof data === "string" ? this.#hearing.onClose(new Problem("lost")) : this.#take(new Uint8Array(data));
     this.#hearing.onMedia(this.#projector.media);
   }
 

@@ -4,7 +4,8 @@
  * @typedef {[number, number]} Point
  * @typedef {Record<string, number>} Attributes
  * @typedef {{button: string, name: string, cooldown: number, range: number}} Ability In seconds, and tiles.
- * @typedef {{name: string, colour: string, half: number}} Tile `half` is half the side of its obstacle, or 0.
+ * @typedef {{name: string, colour: string, half: number, tall?: boolean}} Tile `half` is half the side of its obstacle,
+ *   or 0. A `tall` one stops shots.
  *
  * @typedef {object} Kind
  * @property {string} name
@@ -29,14 +30,18 @@
  * @property {Point | null} camera The middle of a view that does not follow its player.
  * @property {string | null} public_url
  * @property {boolean} learned_rules Whether the game is learned whole. Only then do states have attributes.
+ * @property {boolean} [recording] Whether this is the real game, whose play is being recorded.
  * @property {boolean} [players_return] Whether a player who is out may get a body again within the same game.
  *
  * @typedef {{name?: string, kind?: string, environment?: string, room?: string, spectate?: boolean}} Wish
  * @typedef {Wish & {ticket?: string}} TicketRequest With the ticket, if one is issued already.
  * @typedef {{token: string, whep_url: string, socket_url: string, ice_servers: RTCIceServer[]}} Access
- * @typedef {{ticket: string, state: "matched", seat: number | null, room: string} & Access} Seat
- * @typedef {{ticket: string, state: "queued" | "expired" | "cancelled", position?: number}} Unseated
- * @typedef {Seat | Unseated} Ticket
+ * @typedef {{room: string, private: boolean, playing: number, client: string}} Company
+ * @typedef {{ticket: string, state: "matched", seat: number | null} & Company & Access} Seat
+ * @typedef {{ticket: string, state: "queued", position: number, waits_for: "server" | "room" | "party"}} Queued
+ * @typedef {"idle" | "away" | "unused" | "queue_full" | "game_ended"} Cause
+ * @typedef {Seat | Queued | {ticket: string, state: "expired" | "cancelled", cause?: Cause}} Ticket
+ * @typedef {{players: string[], environment: string | null, started: boolean}} Room
  *
  * @typedef {{move: Point, aim?: Point, buttons: string[], presses: Record<string, number>}} Input
  *
@@ -59,6 +64,7 @@
  * @property {Point} facing A direction on the screen.
  * @property {Record<string, number>} cooldowns The share that remains, by button.
  * @property {number} respawn Seconds.
+ * @property {string | null} [cause] Of its death: a kind or a tile.
  * @property {Attributes} [attributes]
  *
  * @typedef {object} Entity
@@ -73,7 +79,7 @@
  *
  * @typedef {{seat: number, name: string, kind: string, alive: boolean, health: number, position: Point,
  *   attributes?: Attributes}} Member
- * @typedef {{name: string, direction: Point, distance: number, position: Point, health?: number}} Goal
+ * @typedef {{name: string, direction: Point, distance: number, position: Point, health?: number, points?: number}} Goal
  * @typedef {{number: number, tick: number, type: string, slot: number, by: number, value: number}} WorldEvent
  *
  * @typedef {object} State

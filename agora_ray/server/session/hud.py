@@ -39,6 +39,19 @@ def _base64(tiles: np.ndarray) -> str:
     return base64.b64encode(tiles.tobytes()).decode()
 
 
+def _cause_of_death(camera: Camera, ticks: State, seat: int) -> str | None:
+    """The killer's kind, or else the tile underfoot if that hurts. None once the event has left the ring."""
+    spec, events = camera.spec, ticks.events_since(0, len(ticks) - 1)
+    deaths = events[(events["type"] == EVENT_TYPES.index("death")) & (events["slot"] == seat)]
+    if not len(deaths):
+        return None
+    if (by := int(deaths["by"][-1])) not in (NONE, seat) and ticks.kind[-1, by] != NONE:
+        return spec.kinds[ticks.kind[-1, by]].name
+    point = complex(to_tiles(ticks.position[-1, seat]))
+    tile = spec.tiles[ticks.tiles[-1][tuple(np.clip([int(point.imag), int(point.real)], 0, spec.map_size - 1))]].name
+    return tile if any(rule.on == "stand" and rule.subject == tile for rule in spec.rules) else None
+
+
 def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
     """Describes the last of one update's `ticks`."""
     spec, tables, viewport = camera.spec, camera.tables, camera.viewport
@@ -51,7 +64,7 @@ def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, s
     seen = alive & (x > -margin) & (x < viewport.size[0] + margin) & (y > -margin) & (y - height < viewport.size[1])
     friendly = tables.team[kind] == tables.team[kind[seat]]
 
-    health = (ticks.health[last] / tables.health[kind]).round(3).tolist()
+    health = (ticks.health[last] / tables.health[kind]).round(4).tolist()
     screen, heights = feet.tolist(), np.rint(height).astype(int).tolist()
     kinds = [spec.kinds[index] for index in kind.tolist()]
     cooldowns = zip(spec.buttons, kinds[seat].abilities, ticks.cooldown[last, seat].tolist(), strict=False)
@@ -77,7 +90,7 @@ def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, s
         goal = heading(spec.props[ticks.prop_kind[prop]].name, complex(to_tiles(ticks.prop_position[prop])))
     elif len(bosses):
         boss = bosses[np.abs(points[bosses] - points[seat]).argmin()]
-        goal = heading(kinds[boss].name, points[boss]) | {"health": health[boss]}
+        goal = heading(kinds[boss].name, points[boss]) | {"health": health[boss], "points": kinds[boss].health}
 
     return {
         "tick": tick,
@@ -90,6 +103,7 @@ def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, s
             "screen": screen[seat],
             "facing": spec.to_screen((facing.real, facing.imag)).round(2).tolist(),
             "cooldowns": {button: round(left / max(ability.cooldown, 1), 2) for button, ability, left in cooldowns},
+            "cause": None if alive[seat] else _cause_of_death(camera, ticks, seat),
             "respawn": round(int(ticks.wait[last, seat]) / spec.step_rate, 1),
         },
         "party": [

@@ -58,6 +58,34 @@ def test_a_public_sessions_invitation_leads_into_it():
     assert submit(lobby, room=player["room"]).claim.session == player["session"]
 
 
+def test_a_position_counts_only_those_who_wait_for_the_same_thing():
+    lobby = new_lobby(capacity=3, seats=2)
+    for room in ("friday", "friday", None):
+        submit(lobby, room=room)
+    waiting = [submit(lobby, **each) for each in ({"room": "friday"}, {}, {"party": "us", "party_size": 2}, {})]
+    places = [(each["waits_for"], each["position"]) for each in map(lobby.describe, waiting)]
+    assert places == [("room", 1), ("server", 1), ("party", 1), ("server", 2)]
+
+
+def test_a_room_starts_where_its_host_chose_whoever_comes_first():
+    lobby = new_lobby()
+    lobby.choose_environment("friday", "crypt")
+    assert lobby.describe_room("friday") == {"players": [], "environment": "crypt", "started": False}
+    submit(lobby, room="friday", name="Ada", environment="caldera")
+    lobby.choose_environment("friday", "meadow")
+    assert lobby.describe_room("friday") == {"players": ["Ada"], "environment": "crypt", "started": True}
+
+
+def test_an_expired_ticket_says_why_even_after_a_restart():
+    lobby, restarted = new_lobby(idle_seconds=100), new_lobby()
+    idle, away = submit(lobby), submit(lobby)
+    for ticket in (idle, away):
+        lobby.connect(ticket, 0)
+    lobby.update(8, {idle.claim.player: 100}, 100)
+    restarted.restore(lobby.take_changes(), 100)
+    assert [restarted.describe(restarted.poll(each.id, 100))["cause"] for each in (idle, away)] == ["idle", "away"]
+
+
 def test_the_queue_is_served_in_order_and_has_an_end():
     lobby = new_lobby(max_players=1, max_queue=2)
     seated, first, second = (submit(lobby) for _ in range(3))
@@ -183,7 +211,8 @@ def test_no_seat_is_given_twice_nobody_waits_needlessly_and_the_records_restore_
     restored = new_lobby(capacity)
     restored.restore(records, now)
     for ticket in tickets:
-        assert restored.describe(restored.poll(ticket.id, now)) == lobby.describe(ticket)
+        unstored = {"playing": 0}  # The gateways report it.
+        assert restored.describe(restored.poll(ticket.id, now)) | unstored == lobby.describe(ticket) | unstored
     assert {each.player for each in restored.seated.values()} == {each.player for each in lobby.seated.values()}
 
 

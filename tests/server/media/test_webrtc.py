@@ -336,3 +336,15 @@ def test_an_offer_that_cannot_lead_to_video_is_refused(old, new, code):
     with pytest.raises(ApiError) as raised:
         asyncio.run(offer())
     assert raised.value.code == code
+
+
+@pytest.mark.parametrize("parameters", ["", "a=fmtp:127 profile-level-id=42e01f\r\n"])
+def test_an_offer_of_h264_that_names_no_packetization_mode_is_answered(parameters):
+    async def codec():
+        async with pair() as (peer, client):
+            offer = re.sub(r"a=(rtpmap|fmtp|rtcp-fb):.*\n", "", client.peer.localDescription.sdp)
+            offer = re.sub(r"(m=video \S+ \S+) .*\n", rf"\1 127\r\na=rtpmap:127 H264/90000\r\n{parameters}", offer)
+            assert "packetization-mode=1" in await peer.answer(offer)
+            return peer.codec
+
+    assert asyncio.run(codec()) == "h264"

@@ -1,0 +1,158 @@
+"""Holds WebRTC and WebSocket connections to players: their controls come in, and their updates go out."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from agora_ray.errors import ApiError
+from agora_ray.server.events import Figures
+from agora_ray.server.matchmaking.tokens import Claim
+from agora_ray.server.media.transport import Transport
+from agora_ray.server.media.video import STAGE_BOUNDS, Codec, Update, VideoConfig
+from agora_ray.server.media.websocket import WebSocketTransport
+from agora_ray.server.messages import ClientStatus, GatewayReport, Presence
+from agora_ray.server.session.inputs import InputReader
+from agora_ray.world.view import TICKS_PER_UPDATE
+from agora_ray.world.worlds import AnySpec
+
+EVICTION_SECONDS = 10  # A client that is told to reconnect is cut off after this long.
+
+
+@dataclass
+class _Client:
+    claim: Claim
+    transport: Transport
+    reader: InputReader
+    tick: int | None = None  # Of the last update delivered.
+    evicted: float | None = None  # When it was told to reconnect.
+
+
+class Gateway:
+    _spec: AnySpec  # Set before the first connection.
+
+    def __init__(self, video: VideoConfig, addresses: Sequence[str] | None) -> None:
+        self._video = video
+        self._addresses = addresses
+        self._clients: dict[str, _Client] = {}  # By connection id.
+        self._counters: Figures = Counter()
+        self._reported = time.monotonic()
+        self._negotiating = asyncio.Lock()  # One offer at a time, so that a burst of them cannot crowd out the video.
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def accept(self, claim: Claim, offer: str) -> tuple[str, str]:
+        """Answers a WebRTC offer with a connection id and the SDP. A bad offer leaves the old connection alone."""
+        from agora_ray.server.media.webrtc import WebRtcTransport
+
+        reader = InputReader(self._spec, time.monotonic())
+        async with self._negotiating:
+            transport = WebRtcTransport(self._spec.tick_rate, self._video, self._addresses, partial(self._read, reader))
+            try:
+                answer = await transport.answer(offer)
+            except BaseException:
+                self._close(transport)
+                raise
+            return self._add(_Client(claim, transport, reader)), answer
+
+    def open_websocket(self, claim: Claim, codec: Codec) -> str:
+        """Returns a connection id, to `pull` from and `push` to."""
+        reader = InputReader(self._spec, time.monotonic())
+        transport = WebSocketTransport(self._spec.tick_rate, self._video, codec, partial(self._read, reader))
+        return self._add(_Client(claim, transport, reader))
+
+    async def pull(self, connection: str) -> list[str | bytes] | None:
+        """A WebSocket's outgoing messages, or None once its connection has ended."""
+        client = self._clients.get(connection)
+        return await client.transport.pull() if client and isinstance(client.transport, WebSocketTransport) else None
+
+    async def push(self, connection: str, message: str | bytes) -> None:
+        if (client := self._clients.get(connection)) and isinstance(client.transport, WebSocketTransport):
+            client.transport.push(message)
+
+    async def poll(self, session: str) -> dict[int, ClientStatus]:
+        """A session's connected clients, by seat. Spectators have seat numbers from `SEATS` up."""
+        now = time.monotonic()
+        return {
+            client.claim.seat: ClientStatus(
+                client.claim.player,
+                connection,
+                client.reader.controls(now),
+                client.transport.demand(now),
+                (client.reader.received, now),
+                client.transport.has_picture(now),
+            )
+            for connection, client in self._clients.items()
+            if client.claim.session == session and client.transport.connected
+        }
+
+    async def deliver(self, updates: list[Update]) -> None:
+        for update in updates:
+            if client := self._clients.get(update.connection):
+                if client.evicted is not None:
+                    update.state["reconnect"] = True
+                if stages := client.transport.send(update):
+                    self._count(client, update, stages)
+
+    async def dismiss(self, dropped: list[str], evicted: list[str]) -> None:
+        """Closes the `dropped` connections, and tells the clients of the `evicted` ones to connect again."""
+        self._drop(dropped)
+        for connection in evicted:
+            if (client := self._clients.get(connection)) and client.evicted is None:
+                client.evicted = time.monotonic()
+
+    def _read(self, reader: InputReader, message: str | bytes) -> None:
+        try:
+            reader.read(message, time.monotonic())
+        except ApiError:
+            self._counters["inputs_refused",] += 1
+            raise
+
+    def _add(self, client: _Client) -> str:
+        """Replaces the player's earlier connection. Returns the new one's id."""
+        self._drop([key for key, other in self._clients.items() if other.claim.player == client.claim.player])
+        connection = secrets.token_urlsafe(12)
+        self._clients[connection] = client
+        return connection
+
+    def _count(self, client: _Client, update: Update, stages: dict[str, float]) -> None:
+        self._counters["frames",] += len(update.frames)
+        self._counters["video_bytes",] += sum(len(frame.data) for frame in update.frames)
+        if client.tick is not None:
+            self._counters["updates_dropped",] += max((update.state["tick"] - client.tick) // TICKS_PER_UPDATE - 1, 0)
+        client.tick = update.state["tick"]
+        for stage, seconds in stages.items():
+            if stage != "wait" or update.state["ack"] is not None:  # Until the first input, none has waited.
+                bucket = next(bound for bound in STAGE_BOUNDS if seconds <= bound)
+                self._counters["stage", stage, str(bucket)] += 1
+                self._counters["stage_microseconds", stage] += round(max(seconds, 0) * 1e6)
+
+    def take_report(self, doomed: bool = False) -> GatewayReport:
+        """Also closes the connections whose clients have gone."""
+        now = time.monotonic()
+        present = []
+        for connection, client in list(self._clients.items()):
+            self._counters["datagrams_dropped",] += client.transport.dropped
+            client.transport.dropped = 0
+            if client.transport.gone(now) or (client.evicted is not None and now - client.evicted > EVICTION_SECONDS):
+                self._drop([connection])
+                continue
+            idle = now - client.reader.touched if client.transport.connected else None
+            present.append(Presence(connection, client.claim.player, idle))
+            if client.tick is not None:
+                self._counters["player_milliseconds",] += round(1000 * (now - self._reported))
+        counters, self._counters = self._counters, Counter()
+        self._reported = now
+        return GatewayReport(present, counters, doomed)
+
+    def _drop(self, connections: list[str]) -> None:
+        for connection in connections:
+            if client := self._clients.pop(connection, None):
+                self._close(client.transport)
+
+    def _close(self, transport: Transport) -> None:
+        task = asyncio.create_task(transport.close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
