@@ -16,7 +16,7 @@ from agora_ray.world.entities.schema import ANGLE, Schema
 from agora_ray.world.entities.trajectory import Trajectory
 
 _CANDIDATES = 8
-_TYPES = 4  # Of parents, for each kind.
+_TYPES = 6  # Of parents, for each kind.
 _ROUNDS = 12
 _CELL = 4  # Pixels.
 _WORLD_ODDS = 3  # Neighbours that explain a birth no better than the world does lose it to the world.
@@ -58,10 +58,12 @@ def _respawns(schema: Schema, statistics: Statistics, trajectory: Trajectory) ->
 
 
 def _types(trajectory: Trajectory) -> np.ndarray:
-    """By row, its kind, whether it holds a button, and whether it goes on that tick."""
+    """By row, its kind, whether it holds a button, and whether it goes on that tick or on the next."""
     goes = (trajectory.following < 0) & (trajectory.tick < len(trajectory) - 1)
-    types = _TYPES * trajectory.kind.astype(int) + goes
-    types[trajectory.controls["row"][trajectory.controls["buttons"] > 0]] += 2
+    types = _TYPES * trajectory.kind.astype(int) + np.where(
+        goes, 1, 2 * (goes[trajectory.following] & (trajectory.following >= 0))
+    )
+    types[trajectory.controls["row"][trajectory.controls["buttons"] > 0]] += 3
     return types
 
 

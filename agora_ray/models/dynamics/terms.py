@@ -15,7 +15,8 @@ from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_
 
 # Those before LENGTHS are special, and those from UNITS on have no unit.
 ONE, LAST, ABSOLUTE, LENGTHS = range(4)
-# The anchor is the way to the nearest player, or for a child to the one before it.
+# The anchor is the way to the nearest player, or for a child to the one before it. For a player's attribute, it is what
+# was carried by those who go nearest to that player, such as the amount in a heap of gold.
 ANCHOR, UNITS, TERMS = 9, 10, 18
 
 
@@ -60,8 +61,10 @@ def write_terms(game: Game, batch: Batch, phase: int, asked: Asked, query: int, 
             respawns = phase > Phase.EFFECTS and outcome[rows.columns + len(game.kinds)] > 0
             if outcome[rows.columns]:
                 terms[UNITS + kind % (TERMS - UNITS)] += 1
+                for carried in arrays_of(rows, other).values[ATTRIBUTES:]:
+                    terms[ANCHOR] += carried * (batch.neighbours[other, 0] == index)
             elif respawns or length(point(outcome) - point(arrays_of(rows, other).values)) > game.kinds[kind].teleport:
-                terms[LENGTHS + kind % (UNITS - LENGTHS)] += 1
+                terms[LENGTHS + kind % (ANCHOR - LENGTHS)] += 1
 
 
 @jitable

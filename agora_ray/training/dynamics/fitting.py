@@ -156,9 +156,11 @@ def _fit_head(
     terms = featurizer.terms(examples.phase, examples.dataset.transitions, examples.queries, columns)[:, 0]
 
     if column in (MODE, FRAME) or column >= HEALTH:
-        commonest = np.sort(np.unique(changes[changes != 0], return_counts=True)[1])[-_FEW_CHANGES:]
-        # "The last change again" would only split each of a few changes into two outcomes.
-        terms[:, LAST] *= commonest.sum() < 0.9 * np.count_nonzero(changes)
+        # "The last change again" would split each common change into two outcomes, and repeat a random one's size.
+        _, which, counts = np.unique(np.rint(changes / tolerance), return_inverse=True, return_counts=True)
+        is_rare = ~np.isin(which, np.argsort(counts)[-_FEW_CHANGES:]) & (changes != 0)
+        is_alike = np.abs(changes - terms[:, LAST]) < 0.25 * np.abs(changes)
+        terms[:, LAST] *= (is_rare & is_alike).sum() > 0.05 * np.count_nonzero(changes)
 
     search = LawSearch(column == ANGLE, tolerance, bool(lattice), rng)
     laws: list[np.ndarray] = []
