@@ -65,6 +65,7 @@ weights: .venv/.play
 	mkdir -p $(WEIGHTS)/cinderkeep
 	cp $(addprefix $(WEIGHTS)/pictures/,bundle.json levels.safetensors codec.safetensors renderer.safetensors) \
 		$(WORLD:%=$(WEIGHTS)/world/%.safetensors) $(WEIGHTS)/cinderkeep
+	$(BIN)/python -m agora_ray.training.large_levels $(WEIGHTS)/cinderkeep
 
 weights-pictures:
 	$(BIN)/agora train $(WEIGHTS)/captures --out $(WEIGHTS)/pictures --only codec --only renderer --minutes 100

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _unregistered: list[tuple[Callable[..., Any], bool]] = []
 
 
@@ -30,10 +30,18 @@ def inlined(function: Function) -> Function:
     return function
 
 
+def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
+    from numba import njit
+
+    try:
+        return njit(function, cache=True, **options)
+    except RuntimeError:  # Neither the package nor the home folder can be written, as in some containers.
+        return njit(function, **options)
+
+
 def kernel(function: Function) -> Function:
     @cache
     def compiled() -> Any:
-        from numba import njit
         from numba.extending import register_jitable
 
         while _unregistered:
@@ -41,10 +49,7 @@ def kernel(function: Function) -> Function:
             register_jitable(forceinline=is_inlined, **_OPTIONS)(helper)
         # Numba names a cached file after the function, and would miss a change to what that uses from other modules.
         function.__qualname__ += "_" + hashlib.sha256(b"".join(_sources(function, set()))).hexdigest()[:12]
-        try:
-            return njit(function, cache=True, **_OPTIONS)
-        except RuntimeError:  # Neither the package nor the home folder can be written, as in some containers.
-            return njit(function, **_OPTIONS)
+        return cached_njit(function, **_OPTIONS)
 
     return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
 

@@ -84,7 +84,7 @@ class Quarry:
         state.move[:, 0], state.buttons[:, 0] = 1j ** (direction * 4).astype(int), dig < 0.4
 
     def physics(self, state):
-        outcome, step = Outcome.blank(len(state)), intended_step(T, state)
+        outcome, step = Outcome.blank(state), intended_step(T, state)
         outcome.branch[:] = blocked(T, state)
         outcome.facing[:] = np.where(step != 0, T.facing_of(step), state.facing)
         outcome.mode[:] = (step != 0) & (outcome.branch == 0)

@@ -33,7 +33,7 @@ def yard(spec, start):
 
 def walking(tables, state):
     """Physics in which a body faces the way it tries to go, and goes if there is room."""
-    outcome, step = Outcome.blank(len(state)), intended_step(tables, state)
+    outcome, step = Outcome.blank(state), intended_step(tables, state)
     outcome.branch[:] = blocked(tables, state)
     outcome.facing[:] = np.where(step != 0, tables.facing_of(step), state.facing)
     return outcome

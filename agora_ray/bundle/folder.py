@@ -31,6 +31,7 @@ from agora_ray.world.worlds import (
 )
 
 MANIFEST, LEVELS = "bundle.json", "levels"
+LARGE = "large/"  # What the names of the large levels' arrays start with.
 ORIGIN, SCRATCH = "from", "scratch"  # The manifest's key for the id of the bundle that training started from.
 SHIPPED = Path(__file__).parent / "cinderkeep"
 _HUB = "hf:"
@@ -63,6 +64,7 @@ class Bundle:
     spec: AnySpec
     levels: Any  # `Level`s or `Starts`, as the spec is.
     parts: Mapping[str, Part]
+    has_large_levels: bool = False  # Beside its own. See bundle/large.py.
 
     @property
     def viewport(self) -> Viewport:
@@ -212,9 +214,10 @@ def parse_bundle(path: Path, files: Mapping[str, bytes]) -> Bundle:
         _check_tensors(name, tensors, build(dict, entry.get("shapes"), f"parts.{name}.shapes"))
         stages = tuple(filter(None, metadata[_STAGES].split(","))) if _STAGES in metadata else None
         parts[name] = Part(build(dict, entry.get("config"), f"parts.{name}.config"), tensors, stages)
-    levels = unpack_levels(spec, unpack(LEVELS)[0])
+    arrays = unpack(LEVELS)[0]
+    levels, has_large = unpack_levels(spec, arrays), any(name.startswith(LARGE) for name in arrays)
     tier, game = (build(str, manifest.get(key), key) for key in ("tier", "game"))
-    bundle = Bundle(path, digest.hexdigest()[:16], manifest["format"], tier, game, spec, levels, parts)
+    bundle = Bundle(path, digest.hexdigest()[:16], manifest["format"], tier, game, spec, levels, parts, has_large)
     _ = bundle.viewport  # Refuses a bad one now.
     return bundle
 

@@ -52,6 +52,7 @@ def evaluate(
     """Score a bundle against its source game."""
     prepare_process()
     from agora_ray.bundle import load_bundle
+    from agora_ray.bundle.large import GAME_SUFFIX, enlarged
     from agora_ray.data.importer.convert import import_files
     from agora_ray.data.importer.layout import is_export
     from agora_ray.evaluation.evaluator import PARTS, score_bundle
@@ -60,6 +61,8 @@ def evaluate(
 
     arguments.check_choices(only or (), PARTS, "score")
     loaded = load_bundle(folder)
+    if loaded.has_large_levels and game == loaded.game + GAME_SUFFIX:
+        loaded = enlarged(loaded)
     with tempfile.TemporaryDirectory() as scratch:
         if captures and is_export(captures):
             captures = import_files(captures, Path(scratch), note).path

@@ -40,14 +40,14 @@ class Origin(NamedTuple):
     bundle: str
     size: tuple[int, int] | None = None  # Of its frames, where the game's own is not wanted. Files do not hold it.
 
-    def check_compatible(self, what: str, spec_id: str, game: str, bundle: str) -> None:
+    def check_compatible(self, what: str, spec_id: str, game: str, bundle: str, depth: int = 0) -> None:
         """Raises if `what` cannot be continued with the given spec, and warns if only the bundle differs."""
         if spec_id != self.spec.id:
             theirs, ours = f"{self.spec.name} (spec {self.spec.id})", f"{game} (spec {spec_id})"
             raise AgoraError(f"{what} is of {theirs}, and cannot go on in {ours}: connect with a bundle of its spec")
         if bundle != self.bundle:
             message = f"{what} was made with bundle {self.bundle}, and goes on in {bundle}: its future may differ"
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=3 + depth)
 
 
 def columns(prefix: str, records: np.ndarray) -> dict[str, np.ndarray]:

@@ -22,7 +22,7 @@ from agora_ray.client.script_client import HttpScriptClient, RayScriptClient, Sc
 from agora_ray.client.session import Session
 from agora_ray.client.stepping import SteppedDriver
 from agora_ray.errors import AgoraError
-from agora_ray.world.directing import check_seed, create_world
+from agora_ray.world.directing import check_seed, create_world, needs_large_world
 from agora_ray.world.worlds import AnyState
 
 MAX_REALTIME = 32  # Each is a process, and one simulation actor can keep about this many in real time.
@@ -69,8 +69,9 @@ class Cluster(AbstractContextManager["Cluster"]):
         `size` is the frames' width and height, where the game's own is not wanted.
         """
         seed = secrets.randbits(32) if seed is None else plain(seed)
-        world = create_world(self._runtime.rules, seed, environment, plain(players), plain(agents))
-        return self._start(world, realtime, read_size(size))
+        runtime = self._runtime_for(needs_large_world(plain(players), plain(agents)))
+        world = create_world(runtime.rules, seed, environment, plain(players), plain(agents))
+        return self._start(runtime, world, realtime, read_size(size))
 
     def restore(
         self, snapshot: Snapshot, seed: int | None = None, *, realtime: bool = False, size: Sequence[int] | None = None
@@ -78,11 +79,11 @@ class Cluster(AbstractContextManager["Cluster"]):
         """A session that goes on from a snapshot, with the same future unless a `seed` draws another."""
         if not isinstance(snapshot, Snapshot):
             raise AgoraError("restore takes a Snapshot: `session.snapshot()`, `recording[n:].start` or `Snapshot.load`")
-        snapshot._origin.check_compatible("this snapshot", *self._spec_and_bundle())
+        runtime = self._continuing("this snapshot", snapshot._origin)
         world = snapshot._world.copy()
         if seed is not None:
             world.seed[0] = check_seed(plain(seed))
-        return self._start(world, realtime, read_size(size) or snapshot._origin.size)
+        return self._start(runtime, world, realtime, read_size(size) or snapshot._origin.size)
 
     def rollout(
         self, sessions: Sequence[Session], updates: int, actions: ManyActions = None, *, progress: bool = True
@@ -104,15 +105,13 @@ class Cluster(AbstractContextManager["Cluster"]):
         self, recording: Recording, camera: Camera = 0, *, size: Sequence[int] | None = None, progress: bool = True
     ) -> Clip:
         """Renders a recording's states, as seen from any slot or place, and by default at its session's `size`."""
-        self._check_recording(recording)._origin.check_compatible("this recording", *self._spec_and_bundle())
-        return rollouts.render_clip(
-            self._runtime, recording, camera, read_size(size) or recording._origin.size, progress
-        )
+        runtime = self._continuing("this recording", self._check_recording(recording)._origin)
+        return rollouts.render_clip(runtime, recording, camera, read_size(size) or recording._origin.size, progress)
 
     def rerun(self, recording: Recording, *, progress: bool = True) -> Recording:
         """Simulates a recording again from its inputs. With the bundle that made it, the states are the same."""
-        self._check_recording(recording)._origin.check_compatible("this recording", *self._spec_and_bundle())
-        return rollouts.rerun_recording(self._runtime, recording, progress)
+        runtime = self._continuing("this recording", self._check_recording(recording)._origin)
+        return rollouts.rerun_recording(runtime, recording, progress)
 
     def sessions(self) -> list[dict[str, Any]]:
         """The server's live sessions: `id`, `environment`, `tick`, `spectators`, and `players`' names by seat."""
@@ -134,11 +133,12 @@ class Cluster(AbstractContextManager["Cluster"]):
         live = {each["id"]: each for each in about["sessions"]}
         if not isinstance(session, str) or session not in live:
             raise AgoraError(f"{session!r} is not a live session: choose from {list(live)}")
-        if about["spec"] != self.spec.id:
+        runtime = self._runtime_for(about["spec"] != self.spec.id)
+        if about["spec"] != runtime.rules.spec.id:
             raise AgoraError(f"the server plays {about['game']} (spec {about['spec']}): connect with its bundle")
         handle = ServerWorldHandle(server, session, live[session]["room"], {}, keep=False)
-        origin = Origin(self.spec, live[session]["bundle"])
-        return self._add_session(RealtimeDriver(self._runtime, origin, handle))
+        origin = Origin(runtime.rules.spec, live[session]["bundle"])
+        return self._add_session(RealtimeDriver(runtime, origin, handle))
 
     def serve(self, host: str = "127.0.0.1", port: int = 0, public_url: str | None = None) -> str:
         """Starts a server in this process for `Session.invite` to use, and returns its URL. There is only one."""
@@ -174,8 +174,13 @@ class Cluster(AbstractContextManager["Cluster"]):
             raise AgoraError("this cluster is closed: connect again")
         return self._open
 
-    def _spec_and_bundle(self) -> tuple[str, str, str]:
-        return self.spec.id, self.spec.name, self._runtime.bundle_id
+    def _runtime_for(self, large: bool) -> Runtime:
+        return self._runtime.large if large and self._runtime.bundle.has_large_levels else self._runtime
+
+    def _continuing(self, what: str, origin: Origin) -> Runtime:
+        runtime = self._runtime_for(origin.spec.large)
+        origin.check_compatible(what, runtime.rules.spec.id, self.spec.name, runtime.bundle_id, depth=1)
+        return runtime
 
     def _check_recording(self, recording: object) -> Recording:
         if not isinstance(recording, Recording):
@@ -185,20 +190,23 @@ class Cluster(AbstractContextManager["Cluster"]):
     def _rollout(
         self, sessions: object, updates: int, actions: object, progress: bool, cancelled: threading.Event | None = None
     ) -> list[Recording]:
-        runtime = self._runtime
+        self._runtime_for(large=False)  # It raises if the cluster is closed.
         count = rollouts.check_updates(updates)
         if not isinstance(sessions, Sequence) or not all(isinstance(each, Session) for each in sessions):
             raise AgoraError("a rollout takes a list of sessions")
         drivers = [session._stepped() for session in sessions]
-        if len(set(drivers)) < len(drivers) or any(driver.models is not runtime for driver in drivers):
+        if len(set(drivers)) < len(drivers) or any(
+            driver.models is not self._runtime_for(driver.spec.large) for driver in drivers
+        ):
             raise AgoraError("a rollout takes each session once, and only this cluster's: `fork` makes copies")
+        if len({driver.spec.large for driver in drivers}) > 1:
+            raise AgoraError("large worlds cannot share a batch with usual ones: give each size a rollout")
         by_session = [actions] * len(drivers) if isinstance(actions, Mapping | None) else actions
         if not isinstance(by_session, Sequence) or len(by_session) != len(drivers):
             raise AgoraError(f"give one dict of actions for all {len(drivers)} sessions, or a list with one for each")
         return rollouts.roll_out(drivers, count, by_session, progress, cancelled) if drivers else []
 
-    def _start(self, world: AnyState, realtime: bool, size: tuple[int, int] | None) -> Session:
-        runtime = self._runtime
+    def _start(self, runtime: Runtime, world: AnyState, realtime: bool, size: tuple[int, int] | None) -> Session:
         stepped = SteppedDriver(runtime, world, size)
         if not realtime:
             return self._add_session(stepped)

@@ -14,7 +14,7 @@ from PIL import Image, ImageColor, ImageDraw
 from agora_ray.world.entities.scenes import map_colours, map_of
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.scenes import entity_table, game_of
-from agora_ray.world.state import NONE, SEATS, UNIT
+from agora_ray.world.state import NONE, UNIT
 from agora_ray.world.tables import tables
 from agora_ray.world.worlds import AnySpec, AnyState
 
@@ -67,7 +67,9 @@ def draw_map(spec: AnySpec, state: AnyState, height: int = MAP_HEIGHT) -> Image.
     taken, labels = [(x, y) for _, x, y in bodies], []
     for slot, x, y in bodies:
         friendly = entities.team[0, slot] == player_team
-        sides, rotation, colour = (4, 45, _PLAYER) if slot < SEATS else (12, 0, _FRIEND) if friendly else (3, 0, _FOE)
+        sides, rotation, colour = (
+            (4, 45, _PLAYER) if slot < state.first_agent else (12, 0, _FRIEND) if friendly else (3, 0, _FOE)
+        )
         pen.regular_polygon((x, y, 3.5 if sides == 12 else 5), sides, rotation, colour, _BACKGROUND)
         spots = np.add((x, y), _LABEL_OFFSETS)
         clear = np.all(np.any(np.abs(spots[:, None] - taken) > _LABEL_SIZE, axis=-1), axis=1)
@@ -92,7 +94,7 @@ def camera_caption(spec: AnySpec, state: AnyState, camera: Any) -> str:
     if isinstance(camera, tuple):
         return f"camera at {camera[0]:g}, {camera[1]:g}"
     kind = state.kind[0, camera]
-    place = f"{'seat' if camera < SEATS else 'slot'} {camera}"
+    place = f"{'seat' if camera < state.first_agent else 'slot'} {camera}"
     return place if kind == NONE else f"{place}: {spec.kinds[kind].name}"
 
 

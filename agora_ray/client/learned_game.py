@@ -15,7 +15,6 @@ from agora_ray.world.entities.rules import EntityRules
 from agora_ray.world.entities.schema import schema_of
 from agora_ray.world.entities.trajectory import read_controls
 from agora_ray.world.scenes import game_of, scene_of
-from agora_ray.world.state import SEATS
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import empty_state, join_states
 
@@ -48,7 +47,7 @@ class LearnedGame:
         state, schema = self._state, schema_of(self.spec)
         held = {self._slot(key): read_controls(schema, each) for key, each in controls.items()}
         steered = np.zeros(state.kind.shape, bool)
-        steered[0, [*range(SEATS), *held]] = True
+        steered[0, [*range(state.first_agent), *held]] = True
         for slot in np.flatnonzero(steered).tolist():
             state.move[0, slot], state.aim[0, slot], state.buttons[0, slot] = held.get(slot, (0, 0, 0))
         self._models.engine.tick(state, steered)
@@ -68,7 +67,7 @@ class LearnedGame:
     def _slot(self, key: Hashable) -> int:
         """A player that has just gone is still known, so that the last scene can be drawn."""
         state = self._state
-        known = state.present[0] | (np.arange(state.kind.shape[1]) < SEATS) & (state.id[0] > 0)
+        known = state.present[0] | (np.arange(state.kind.shape[1]) < state.first_agent) & (state.id[0] > 0)
         if not isinstance(key, int | np.integer) or not len(slots := np.flatnonzero(known & (state.id[0] == key))):
             raise AgoraError(f"no entity of the scene has the id {key!r}")
         return int(slots[0])

@@ -7,7 +7,7 @@ import numpy as np
 from agora_ray.client.game_observation import game_observation_size, observe_game
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.observation import RAYS, sense
-from agora_ray.world.state import BODIES, LASTING_PROPS, NONE, State, to_tiles
+from agora_ray.world.state import LASTING_PROPS, NONE, State, to_tiles
 from agora_ray.world.tables import Tables
 from agora_ray.world.tables import tables as tables_of
 from agora_ray.world.worlds import AnySpec
@@ -44,7 +44,7 @@ def _observe(tables: Tables, state: State, slot: np.ndarray) -> np.ndarray:
     observation = sense(tables, state, np.zeros_like(slot), slot)
     position = to_tiles(state.position[0])
     team, health = tables.team[state.kind[0]], state.health[0] / tables.health[state.kind[0]]
-    others = state.present[0] & (np.arange(BODIES) != slot[:, None])
+    others = state.present[0] & (np.arange(state.slots) != slot[:, None])
     allied = team == team[slot, None]
 
     def on_screen(directions: np.ndarray) -> np.ndarray:

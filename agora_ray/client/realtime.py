@@ -19,7 +19,6 @@ from agora_ray.ray_utils.calls import ask_blocking
 from agora_ray.server.session.saves import open_world
 from agora_ray.server.session.script_inputs import Transition
 from agora_ray.server.worker import retire
-from agora_ray.world.state import SEATS
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState
 
@@ -153,7 +152,7 @@ class RealtimeDriver(WorldDriver):
         with self._handover:
             if isinstance(self.handle, ActorWorldHandle):
                 old = self.handle
-                names = [old.names.get(seat) or f"Bot {seat + 1}" for seat in range(SEATS)]
+                names = [old.names.get(seat) or f"Bot {seat + 1}" for seat in range(self.spec.first_agent)]
                 try:
                     new = server.call("host", retry_seconds=0, world=old.ask("hand_over"), names=names)
                 except BaseException:
@@ -223,7 +222,7 @@ class RealtimeDriver(WorldDriver):
             actions = {}
             for slot, policy in self.policies.items():
                 try:
-                    if slot >= SEATS or slot in handle.seats:
+                    if slot >= self.spec.first_agent or slot in handle.seats:
                         actions |= query_policies(self.spec, state, {slot: policy})
                 except Exception as error:
                     self.control(slot, None)

@@ -1,10 +1,12 @@
 """A process's one connection to Ray, and the model actors that its `Cluster`s share there."""
 
 import atexit
+import copy
 import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from ray.util.placement_group import PlacementGroup, placement_group, remove_pla
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from agora_ray.bundle import Bundle
+from agora_ray.bundle.large import enlarged
 from agora_ray.errors import AgoraError
 from agora_ray.ray_utils.calls import cause_of, translate_errors
 from agora_ray.ray_utils.cluster import embedded, joined
@@ -50,6 +53,19 @@ class Runtime:
         self._simulation = spawn(SimulationActor, False, True, **self._share(SIMULATION_SHARE))
         self._renderer = spawn(RendererActor, False, 1, VideoConfig(), True, **self._share(RENDERER_SHARE))
 
+    @cached_property
+    def large(self) -> "Runtime":
+        """The same actors, for the bundle's large world."""
+        large = copy.copy(self)
+        large.bundle = bundle = enlarged(self.bundle)
+        large.bundle_id, large.rules, large._bundle_ref = (
+            bundle.id,
+            rules_of(bundle.spec, bundle.levels),
+            ray.put(bundle),
+        )
+        large.load()
+        return large
+
     def fits(self, bundle: Bundle, gpu: bool | None) -> bool:
         usable = self._job == _current_job() and not self._actor_died
         return usable and self.bundle_id == bundle.id and gpu in (None, self._group is not None)
@@ -82,7 +98,7 @@ class Runtime:
         return actor
 
     def close(self) -> None:
-        self._closed = True
+        self._closed = vars(self).get("large", self)._closed = True
         with suppress(ConnectionError):
             if ray.is_initialized() and self._job == _current_job():
                 if self.server:

@@ -21,7 +21,7 @@ from agora_ray.client.stepping import SteppedDriver
 from agora_ray.errors import AgoraError
 from agora_ray.server.protocol import TicketRequest, check_ticket
 from agora_ray.world.directing import check_body
-from agora_ray.world.state import NONE, SEATS
+from agora_ray.world.state import NONE
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import join_states
 
@@ -114,7 +114,7 @@ class Session(AbstractContextManager["Session"]):
         """Puts an action, a function or a torch module in charge of a seat of yours or an agent. None takes it off."""
         driver = self._driver
         slot = check_body(driver.world(), plain(slot))
-        if slot < SEATS:
+        if slot < driver.spec.first_agent:
             check_seat(slot, driver.seats)
         driver.control(slot, None if policy is None else read_policy(driver.spec, policy))
 
@@ -141,7 +141,7 @@ class Session(AbstractContextManager["Session"]):
         """Empties an agent's slot, or gives up a seat of yours."""
         driver = self._driver
         slot = check_body(driver.world(), plain(slot))
-        if slot < SEATS:
+        if slot < driver.spec.first_agent:
             driver.leave(check_seat(slot, driver.seats))
         else:
             driver.edit("remove", slot)
@@ -204,7 +204,7 @@ class Session(AbstractContextManager["Session"]):
         if self._driver.ended:
             return None
         models, world = self._driver.models, self._driver.world()
-        seated = [seat for seat in range(SEATS) if world.seated[0, seat]]
+        seated = world.seated[0].nonzero()[0].tolist()
         clips = models.render(secrets.token_hex(6), join_states([world] * TICKS_PER_UPDATE), seated) if seated else []
         return show_state(models.rules.spec, world, {seat: clip[-1] for seat, clip in zip(seated, clips, strict=True)})
 

@@ -26,7 +26,7 @@ from agora_ray.models.tiers import tier_named
 from agora_ray.models.tokens import PrefixBatch
 from agora_ray.models.window import COLUMNS, LATENT, ROWS
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.state import BODIES, SEATS, State, to_tiles
+from agora_ray.world.state import SEATS, State, to_tiles
 from agora_ray.world.view import TICKS_PER_UPDATE
 
 _UPDATES = 40
@@ -140,16 +140,16 @@ def _time_game(bundle: Bundle, device_name: str, seconds: float, steps: int | No
 def _fight(simulator: Simulator) -> list[State]:
     """Each update's ticks, with every agent beside the players, who walk in a square and hold the first button."""
     rules = simulator.engine.rules
-    state = rules.new_world(0)
-    for seat in range(SEATS):
+    state, seats = rules.new_world(0), rules.spec.seats
+    for seat in range(seats):
         rules.join(state, seat)
-    for slot in (SEATS + state.present[0, SEATS:BODIES].nonzero()[0]).tolist():
+    for slot in (seats + state.present[0, seats:].nonzero()[0]).tolist():
         rules.editor(state).place(slot, complex(to_tiles(state.start[0])))
     state.home[:] = state.position
-    state.buttons[0, :SEATS] = 1
+    state.buttons[0, :seats] = 1
     updates = []
     for update in range(_UPDATES):
-        state.move[0, :SEATS] = 1j ** (update // 10)
+        state.move[0, :seats] = 1j ** (update // 10)
         updates.append(simulator.engine.update(state))
     return updates
 

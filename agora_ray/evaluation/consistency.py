@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from agora_ray.data.captures.recorder import draw_clip
 from agora_ray.evaluation.evaluation_set import EvaluationClip, share
-from agora_ray.evaluation.pictures import ENTITY_SLOTS, RenderedClip, overlap, psnr
+from agora_ray.evaluation.pictures import RenderedClip, overlap, psnr
 from agora_ray.models.window import Window
 from agora_ray.world.game import Game
-from agora_ray.world.state import BODIES, SEATS
+from agora_ray.world.state import LASTING_PROPS
 from agora_ray.world.view import TICKS_PER_UPDATE, Camera, Poses
 
 _CORNER, _SIZE = np.array([16, 36]), np.array([32, 40])  # The patch around a body's feet, in the spec's pixels.
@@ -46,7 +46,7 @@ class BodyPatches:
 
     def visible(self, things: Poses, origin: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """The look and feet of each body that is wholly in the frame, with no other right in front."""
-        poses, places = (each[things.source < BODIES] for each in (things.pose, things.place - origin))
+        poses, places = (each[things.source < self.camera.spec.slots] for each in (things.pose, things.place - origin))
         for pose, feet in zip(poses, places, strict=True):
             across, down = (places - feet).T / self._zoom
             if ((np.abs(across) < 16) & (down >= 0) & (down < 28)).sum() == 1 and self.fits(feet):
@@ -118,7 +118,7 @@ def other_view(game: Game, camera: Camera, source: EvaluationClip) -> Evaluation
         corners = [camera.origin(states, clip.row(index), seat) for index in range(TICKS_PER_UPDATE)]
         return corners[0], Window.around(corners, size).origin
 
-    for seat in np.flatnonzero(states.present[clip.tick, :SEATS]).tolist():
+    for seat in np.flatnonzero(states.present[clip.tick, : states.first_agent]).tolist():
         pixels, cells = np.abs(np.subtract(placed(seat), placed(clip.seat)))
         if cells.any() and (pixels > _SIZE).any() and (pixels < np.divide(size, 2)).all():
             return EvaluationClip(states, draw_clip(game, states, clip.tick, seat, clip.updates))
@@ -147,7 +147,7 @@ class AgreementScorer:
                     self._same_kind.append(looks[0] == looks[1])
 
             # An effect or a shot is on time if this tick of the other view is more like it than the ticks beside it.
-            for point in things.place[things.source >= ENTITY_SLOTS] - origin:
+            for point in things.place[things.source >= patches.camera.spec.slots + LASTING_PROPS] - origin:
                 spots = [(i, point + shifts[i]) for i in (tick, tick - 1, tick + 1)]
                 if not (patches.fits(point) and all(patches.fits(spot) for _, spot in spots)):
                     continue

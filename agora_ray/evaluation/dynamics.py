@@ -14,7 +14,7 @@ from agora_ray.world.game import Episodes, Game, source_engine
 from agora_ray.world.observation import RAYS, Decision, Observation, deciding
 from agora_ray.world.outcome import Outcome, blocked, intended_step, pairs, snapped
 from agora_ray.world.rollout import RolloutTick, rollout, scripted_rollout
-from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
+from agora_ray.world.state import EVENT_TYPES, NONE, State, to_tiles
 from agora_ray.world.tables import Tables
 
 _FREE_EPISODES, _FREE_TICKS = 48, 320
@@ -43,14 +43,14 @@ def _count_steps(learned: Engine, episode: Episode) -> dict[str, tuple[int, int]
     moving = step != 0
     obstructed = blocked(tables, states)
     repeated = true.branch == np.roll(true.branch, 1, 0)
-    survived = (states.present[:-1] & states.present[1:] & (states.id[:-1] == states.id[1:]))[:, :SEATS]
+    survived = (states.present[:-1] & states.present[1:] & (states.id[:-1] == states.id[1:]))[:, : tables.spec.seats]
 
     def among(cases: np.ndarray, counted: np.ndarray) -> tuple[int, int]:
         return int((cases & counted).sum()), int(cases.sum())
 
     def missteps(steps: np.ndarray) -> np.ndarray:
         """Which players' steps, standing still included, end over a pixel from where they really did."""
-        error = (steps[:-1] - to_tiles(np.diff(states.position, axis=0)))[:, :SEATS]
+        error = (steps[:-1] - to_tiles(np.diff(states.position, axis=0)))[:, : tables.spec.seats]
         return np.linalg.norm(np.stack([error.real, error.imag], -1) @ tables.projection, axis=-1) > 1
 
     return {
@@ -81,7 +81,9 @@ def _count_events(tables: Tables, ticks: Iterable[RolloutTick]) -> Counter[str]:
         counts["switches"] += int((before.present & (outcome.mode != before.mode)).sum())
         world, index = np.nonzero(after.events["tick"] == after.tick[:, None])
         events = after.events[world, index]
-        counts["kills"] += int(((events["type"] == EVENT_TYPES.index("death")) & (events["slot"] >= SEATS)).sum())
+        counts["kills"] += int(
+            ((events["type"] == EVENT_TYPES.index("death")) & (events["slot"] >= tables.spec.seats)).sum()
+        )
         damage = events["value"] * ((events["type"] == EVENT_TYPES.index("hit")) & (events["by"] != NONE))
         for role, name in enumerate(tables.spec.roles):
             counts[f"damage by {name}"] += int(damage[tables.role[before.kind[world, events["by"]]] == role].sum())
@@ -94,7 +96,7 @@ def _straight_branch(tables: Tables) -> int:
 
 def _as_asked(tables: Tables, state: State) -> Outcome:
     """Baseline physics: every move goes through, and every shot hits whatever is near."""
-    outcome = Outcome.blank(len(state))._replace(facing=state.facing.copy(), mode=state.mode.copy())
+    outcome = Outcome.blank(state)._replace(facing=state.facing.copy(), mode=state.mode.copy())
     outcome.branch[:] = _straight_branch(tables)
     outcome.hit[pairs(state)] = True
     return outcome
@@ -172,30 +174,30 @@ def score_adherence(learned: Engine, game: Game, episodes: Sequence[Episode], se
     the control has an effect in the source game. The baseline is a learned world that never gets the control.
     """
     start = State.join([episode.states[::_START_EVERY] for episode in episodes])
-    rng = np.random.default_rng(seed)
-    move, aim = np.exp(2j * np.pi * rng.integers(8, size=(2, len(start), SEATS)) / 8)
+    rng, seats = np.random.default_rng(seed), game.spec.seats
+    move, aim = np.exp(2j * np.pi * rng.integers(8, size=(2, len(start), seats)) / 8)
     button = 1 << rng.integers(len(game.spec.buttons), size=move.shape)
     source = source_engine(game, learned.rules)
 
     def hold(engine: Engine, move: ArrayLike = 0, aim: ArrayLike = 0, buttons: ArrayLike = 0) -> list[State]:
         def set_controls(state: State) -> None:
-            state.move[:, :SEATS], state.aim[:, :SEATS], state.buttons[:, :SEATS] = move, aim, buttons
+            state.move[:, :seats], state.aim[:, :seats], state.buttons[:, :seats] = move, aim, buttons
 
         return [tick.after for tick in rollout(engine, start, _HELD_TICKS, set_controls)]
 
     def distance_along_move(run: list[State]) -> np.ndarray:
-        return ((to_tiles(run[-1].position) - to_tiles(start.position))[:, :SEATS] * move.conj()).real
+        return ((to_tiles(run[-1].position) - to_tiles(start.position))[:, :seats] * move.conj()).real
 
     idle = hold(learned)
     true_distance = distance_along_move(hold(source, move))
-    moved = true_distance > 0.25 * _HELD_TICKS * learned.rules.tables.speed[start.kind[:, :SEATS]]
+    moved = true_distance > 0.25 * _HELD_TICKS * learned.rules.tables.speed[start.kind[:, :seats]]
     scores = {}
     for name, run in (("move", hold(learned, move)), ("move_ignored", idle)):
         scores[name] = share((moved & (distance_along_move(run) > true_distance / 2)).sum(), moved.sum())
 
     runs = hold(learned, 0, aim, button), idle, hold(source, 0, aim, button), hold(source)
     for name, field in (("button", "mode"), ("aim", "facing")):
-        ours, ours_idle, true, true_idle = (np.stack([getattr(tick, field)[:, :SEATS] for tick in run]) for run in runs)
+        ours, ours_idle, true, true_idle = (np.stack([getattr(tick, field)[:, :seats] for tick in run]) for run in runs)
         # The effect must show on the first tick on which it shows in the source game.
         differs = true != true_idle
         first = differs & (differs.cumsum(0) == 1)

@@ -9,7 +9,7 @@ import numpy as np
 from agora_ray.data.captures.episode import Episode, RecordedClip
 from agora_ray.data.captures.recorder import draw_clip, play_episodes
 from agora_ray.world.game import Episodes, Game, Split, schedule, stage_episodes
-from agora_ray.world.state import SEATS, State
+from agora_ray.world.state import State
 from agora_ray.world.view import TICKS_PER_UPDATE
 
 CLIP_UPDATES = 8
@@ -44,7 +44,7 @@ def moving_clips(game: Game, episodes: Iterable[Episode], seed: int) -> Iterator
     rng = np.random.default_rng(seed)
     length = CLIP_UPDATES * TICKS_PER_UPDATE
     for states in (episode.states for episode in episodes):
-        moving = states.past_steps[:, :SEATS, 0].any(-1) & states.present[:, :SEATS]
+        moving = states.past_steps[:, : states.first_agent, 0].any(-1) & states.present[:, : states.first_agent]
         choices = np.argwhere(np.lib.stride_tricks.sliding_window_view(moving, length, 0).mean(-1) >= 0.75)
         if len(choices):
             tick, seat = rng.choice(choices).tolist()

@@ -19,10 +19,9 @@ from agora_ray.inference.view_cache import View
 from agora_ray.models.autoencoder import to_windows
 from agora_ray.models.renderer import enlarged_gain
 from agora_ray.world.game import Game
-from agora_ray.world.state import BODIES, LASTING_PROPS
+from agora_ray.world.state import LASTING_PROPS
 from agora_ray.world.view import TICKS_PER_UPDATE, Camera, Poses
 
-ENTITY_SLOTS = BODIES + LASTING_PROPS  # The rest are effects and shots.
 _VISIBLE = 24  # Levels. What is fainter over black is no part of an entity's box.
 _MEANS = "psnr", "psnr_mean_frame", "psnr_codec", "psnr_sprites_only", "psnr_entities", "psnr_entities_mean_frame"
 PICTURE_KEYS = *_MEANS, "psnr_worst_frames", "flicker", "flicker_between_updates", "clips"
@@ -130,6 +129,7 @@ class PictureScorer:
         self._pipeline = renderer if isinstance(renderer, Pipeline) else None
         self._baselines = Baselines(bundle, self._pipeline) if self._pipeline else None
         self._box_of = cache(lambda pose: _entity_box(camera, game, pose)) if game or camera.spec.traced else None
+        self._slots = camera.spec.slots
         frames: dict[int, list[np.ndarray]] = {}
         for states, clip in clips:
             frames.setdefault(int(states.environment[clip.tick]), []).append(clip.frame(clip.length // 2))
@@ -149,7 +149,7 @@ class PictureScorer:
             baselines = self._baselines.scores(shown, truth)
         self._whole.append([*(psnr(frames[part], truth[part]) for frames in both), *baselines])
         self._frames += map(psnr, rendered.generated[part], truth[part])
-        if self._box_of and (mask := _entity_mask(rendered, self._box_of) & covered).any():
+        if self._box_of and (mask := _entity_mask(rendered, self._box_of, self._slots) & covered).any():
             self._boxed.append([psnr(frames[mask], truth[mask]) for frames in both])
         self._flicker += flicker_of(truth[part], rendered.generated[part], rendered.origins)
         return self._whole[-1][0]
@@ -182,11 +182,11 @@ def _entity_box(camera: Camera, game: Game | None, pose: int) -> np.ndarray:
     return np.array([drawn.min(0), drawn.max(0) + 1]) - camera.anchor[pose] if len(drawn) else np.zeros((2, 2), int)
 
 
-def _entity_mask(rendered: RenderedClip, box_of: Callable[[int], np.ndarray]) -> np.ndarray:
-    """bool [frames, height, width]"""
+def _entity_mask(rendered: RenderedClip, box_of: Callable[[int], np.ndarray], bodies: int) -> np.ndarray:
+    """bool [frames, height, width]. It leaves out effects and shots."""
     mask = np.zeros(rendered.truth.shape[:3], bool)
     for own, things, origin in zip(mask, rendered.things, rendered.origins, strict=True):
-        for pose, place in zip(*(each[things.source < ENTITY_SLOTS] for each in things[:2]), strict=True):
+        for pose, place in zip(*(each[things.source < bodies + LASTING_PROPS] for each in things[:2]), strict=True):
             (left, top), (right, bottom) = np.maximum(box_of(int(pose)) + place - origin, 0)
             own[top:bottom, left:right] = True
     return mask

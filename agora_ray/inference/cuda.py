@@ -1,5 +1,6 @@
 """Captures and replays CUDA graphs, and copies to the host through pinned memory."""
 
+import gc
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -36,6 +37,7 @@ class CudaGraph:
             for _ in range(2):
                 self._function(*inputs)
         torch.cuda.current_stream().wait_stream(stream)
+        gc.collect()  # A dead graph that is freed during a capture would break it.
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
             output = self._function(*inputs)

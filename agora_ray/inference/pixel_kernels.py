@@ -4,23 +4,20 @@ A canvas is uint32 [height, width]: red in the lowest byte, then green, blue and
 on in one word, and the loops have plain indices, so that the compiler can use vector instructions.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy import int32, uint8, uint32, uint64
 from PIL import Image
+
+from agora_ray.compiling import cached_njit
 
 UNIT_GAIN, NO_OFFSET = 128, 64  # As bytes.
 _PAIRS = uint32(0x00FF00FF)  # Red and blue, or after a shift green and the spare.
 
 
-def _compiled(function: Any) -> Any:
-    try:
-        return njit(function, cache=True, nogil=True, error_model="numpy")
-    except RuntimeError:  # Neither the package nor the home folder can be written, as in some containers.
-        return njit(function, nogil=True, error_model="numpy")
+_compiled: Any = partial(cached_njit, nogil=True, error_model="numpy")
 
 
 @_compiled

@@ -11,7 +11,7 @@ import numpy as np
 from agora_ray.world.geometry import clearances, occlusion, tile_underfoot, unit, walls_near
 from agora_ray.world.outcome import aimed, intended_step, pairs, steered
 from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import HISTORY, NONE, SHOTS, UNIT, State, to_tiles
+from agora_ray.world.state import HISTORY, NONE, UNIT, State, to_tiles
 from agora_ray.world.tables import Tables
 
 SIDE = 11
@@ -84,7 +84,7 @@ def _observe_shots(tables: Tables, state: State, position: np.ndarray) -> tuple[
     gaps = walls_near(tables, state, flying[0], ahead, tall=True).gaps(heading[:, None] * GRID * 0.2).min(1)
 
     world, shot, slot = pairs(state)
-    row = np.searchsorted(shots, world * SHOTS + shot)
+    row = np.searchsorted(shots, world * state.shot_kind.shape[1] + shot)
     target, target_kind = position[world, slot], state.kind[world, slot]
     offset = (target - point[row]) * heading[row].conj()
     gap = np.abs(target - ahead[row]) - tables.radius[target_kind]

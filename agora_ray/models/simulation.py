@@ -13,7 +13,7 @@ from agora_ray.models.features import BODY_NUMBERS, GRID, PAIR_NUMBERS, Features
 from agora_ray.models.layers import Count, Mlp, Width, normed
 from agora_ray.world.outcome import Outcome
 from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import BODIES, State
+from agora_ray.world.state import State
 from agora_ray.world.tables import tables
 
 
@@ -77,7 +77,7 @@ class Simulation(nn.Module):
         )
         x = F.embedding_bag(labels.flatten(0, 1), self.labels.weight, mode="sum") + self.numbers(numbers).flatten(0, 1)
         x = x.index_add(0, movers, self.room(room).to(x.dtype)).unflatten(0, present.shape)
-        visible = (present[:, None] | torch.eye(BODIES, dtype=torch.bool, device=device))[:, None]
+        visible = (present[:, None] | torch.eye(present.shape[1], dtype=torch.bool, device=device))[:, None]
         for layer in self.layers:
             x = layer(x, visible)
         branch, turn, mode, target = self.heads(normed(x)).split(self._head_sizes, -1)
@@ -90,7 +90,7 @@ class Simulation(nn.Module):
     def resolve(self, state: State) -> Outcome:
         """The likeliest outcome: this is the learned world's `Physics`."""
         features = observe(self.tables, state)
-        outcome = Outcome.blank(len(state))
+        outcome = Outcome.blank(state)
         branch, turn, mode, hit, stopped = (logits.cpu().numpy() for logits in self(features))
         outcome.branch[:], outcome.mode[:] = branch.argmax(-1), mode.argmax(-1)
         outcome.facing[:] = (state.facing + turn.argmax(-1)) % turn.shape[-1]
@@ -101,4 +101,5 @@ class Simulation(nn.Module):
 
 def hit_index(features: Features) -> np.ndarray:
     """Where each pair lies in a flattened `Outcome.hit`."""
-    return features.shots[features.pair_shot] * BODIES + features.pair_body % BODIES
+    bodies = features.present.shape[1]
+    return features.shots[features.pair_shot] * bodies + features.pair_body % bodies

@@ -73,7 +73,7 @@ class Gateway:
             client.transport.push(message)
 
     async def poll(self, session: str) -> dict[int, ClientStatus]:
-        """A session's connected clients, by seat. Spectators have seat numbers from `SEATS` up."""
+        """A session's connected clients, by seat. Spectators' numbers follow the seats'."""
         now = time.monotonic()
         return {
             client.claim.seat: ClientStatus(

@@ -57,7 +57,7 @@ def load_state(
         if first and not (existing or given):
             notice = f"{first.path} has format 1, and none of its parts fits today's networks: all start anew"
     elif given and isinstance(given.spec, WorldSpec):  # No network's shape depends on the size of the map.
-        given = replace(given, spec=replace(given.spec, map_size=spec.map_size))
+        given = replace(given, spec=replace(given.spec, map_size=spec.map_size, large=spec.large))
     for each in filter(None, (existing, given)):
         if each.spec != spec or each.tier != tier:
             raise AgoraError(f"the bundle in {each.path} has another spec or tier than this run: give a new folder")

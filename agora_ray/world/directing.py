@@ -14,7 +14,7 @@ from agora_ray.world.geometry import walls_near
 from agora_ray.world.levels import Level, pick_level
 from agora_ray.world.rules import OVERLAP, Rules
 from agora_ray.world.spec import PLAYER, WorldSpec
-from agora_ray.world.state import AGENTS, BODIES, NONE, SEATS, State, to_fixed, to_tiles
+from agora_ray.world.state import AGENTS, NONE, SEATS, State, to_fixed, to_tiles
 from agora_ray.world.worlds import AnyRules, AnySpec, AnyState
 
 EDITS = ("spawn", "move", "heal", "remove", "set_tile", "join", "leave")
@@ -25,7 +25,7 @@ def edited(rules: AnyRules, state: AnyState, edit: str, arguments: Sequence[Any]
     if edit not in EDITS:
         raise AgoraError(f"{edit!r} is not an edit: choose from {', '.join(EDITS)}")
     if edit in ("move", "heal", "remove", "leave") and arguments:
-        slot = check_body(state, arguments[0], SEATS if edit == "remove" else 0)
+        slot = check_body(state, arguments[0], state.first_agent if edit == "remove" else 0)
         if edit == "move" and state.kind[0, slot] == NONE:
             raise AgoraError(f"seat {slot} has no body to move: `heal` gives it one")
     if edit == "heal" and len(arguments) > 1 and not (isinstance(arguments[1], int | float) and 0 <= arguments[1] <= 1):
@@ -56,6 +56,12 @@ def create_world(rules: AnyRules, seed: object, environment: str | None, players
     return state
 
 
+def needs_large_world(players: object, agents: object) -> bool:
+    """They are as `create_world` takes them."""
+    counts = (len(each) if isinstance(each, list) else each if type(each) is int else 0 for each in (players, agents))
+    return any(count > most for count, most in zip(counts, (SEATS, AGENTS), strict=True))
+
+
 def check_seed(seed: Any) -> int:
     if not _is_below(seed, 2**63):
         raise AgoraError(f"{seed!r} is not a seed: give a whole number from 0 to 2**63 - 1")
@@ -75,7 +81,7 @@ def check_body(state: AnyState, slot: Any, first: int = 0) -> int:
     filled = [
         each
         for each in range(first, state.kind.shape[1])
-        if state.kind[0, each] != NONE or (each < SEATS and state.seated[0, each])
+        if state.kind[0, each] != NONE or (each < state.first_agent and state.seated[0, each])
     ]
     if type(slot) is not int or slot not in filled:
         raise AgoraError(f"{slot!r} is not the slot of {'an agent' if first else 'a body'}: choose from {filled}")
@@ -91,7 +97,8 @@ class ScriptEdits:
 
     def spawn(self, kind: str, at: object) -> int:
         row, point = _agent_kind(self._rules.spec, kind), check_point(self._rules.spec, at)
-        slot = self._free_slot(range(SEATS, BODIES), f"all {AGENTS} agents' slots are taken: remove an agent first")
+        slots = range(self.state.first_agent, self.state.slots)
+        slot = self._free_slot(slots, f"all {len(slots)} agents' slots are taken: remove an agent first")
         self.state.kind[0, slot], self.state.home[0, slot] = row, to_fixed(point)
         self._mutator.spawn(slot)
         self._check_clearance(slot, at)
@@ -100,7 +107,7 @@ class ScriptEdits:
     def move(self, slot: int, to: object) -> None:
         self._mutator.place(slot, check_point(self._rules.spec, to))
         self._check_clearance(slot, to)
-        if slot >= SEATS:  # Or it would walk back to its post.
+        if slot >= self.state.first_agent:  # Or it would walk back to its post.
             self.state.home[0, slot] = self.state.position[0, slot]
 
     def heal(self, slot: int, health: float) -> None:
@@ -125,7 +132,8 @@ class ScriptEdits:
         self.state.tiles[0, y, x] = row
 
     def join(self, kind: str | None) -> int:
-        seat = self._free_slot(range(SEATS), f"this session is full: it seats {SEATS}")
+        seats = self._rules.spec.seats
+        seat = self._free_slot(range(seats), f"this session is full: it seats {seats}")
         self._rules.join(self.state, seat, kind)
         return seat
 
@@ -158,12 +166,13 @@ def _agent_kind(spec: WorldSpec, name: str) -> int:
 
 def _with_agents(spec: WorldSpec, level: Level, agents: Any) -> Level:
     """Each agent takes a post of its own kind if one is left, or else one of its team's."""
-    if _is_below(agents, AGENTS + 1):
-        return dataclasses.replace(level, kinds=np.where(np.arange(AGENTS) < agents, level.kinds, NONE))
-    if not isinstance(agents, list) or len(agents) > AGENTS:
-        raise AgoraError(f"a session has 0 to {AGENTS} agents, not {agents!r}: give a number or a list of kinds")
-    kinds, posts = np.full(AGENTS, NONE), level.posts.copy()
-    used = np.zeros(AGENTS)
+    room = len(level.kinds)
+    if _is_below(agents, room + 1):
+        return dataclasses.replace(level, kinds=np.where(np.arange(room) < agents, level.kinds, NONE))
+    if not isinstance(agents, list) or len(agents) > room:
+        raise AgoraError(f"a session has 0 to {room} agents, not {agents!r}: give a number or a list of kinds")
+    kinds, posts = np.full(room, NONE), level.posts.copy()
+    used = np.zeros(room)
     teams = np.array([NONE if row == NONE else spec.kinds[row].team for row in level.kinds])
     for index, name in enumerate(agents):
         row = kinds[index] = _agent_kind(spec, name)

@@ -7,7 +7,7 @@ import numpy as np
 
 from agora_ray.world.geometry import cell_of
 from agora_ray.world.levels import Level, free_spot, pick_level
-from agora_ray.world.state import EVENT_TYPES, EVENTS, LASTING_PROPS, LONG_AGO, NONE, SEATS, State, to_fixed, to_tiles
+from agora_ray.world.state import EVENT_TYPES, LASTING_PROPS, LONG_AGO, NONE, State, to_fixed, to_tiles
 from agora_ray.world.tables import Tables
 
 
@@ -58,7 +58,14 @@ class Mutator:
 
     def log_event(self, event: str, slot: int = NONE, by: int = NONE, value: int = 0) -> None:
         number = self.state.event_count[0]
-        self.state.events[0, number % EVENTS] = (number, self.state.tick[0], EVENT_TYPES.index(event), slot, by, value)
+        self.state.events[0, number % self.state.events.shape[1]] = (
+            number,
+            self.state.tick[0],
+            EVENT_TYPES.index(event),
+            slot,
+            by,
+            value,
+        )
         self.state.event_count[0] += 1
 
     def load_level(self, level: Level) -> None:
@@ -67,8 +74,8 @@ class Mutator:
         state.environment[0], state.tiles[0] = level.environment, level.tiles
         state.shot_kind[0] = state.prop_kind[0] = NONE
         state.present[0] = state.health[0] = state.wait[0] = 0
-        state.start[0] = state.home[0, :SEATS] = to_fixed(level.start)
-        state.kind[0, SEATS:], state.home[0, SEATS:] = level.kinds, to_fixed(level.posts)
+        state.start[0] = state.home[0, : state.first_agent] = to_fixed(level.start)
+        state.kind[0, state.first_agent :], state.home[0, state.first_agent :] = level.kinds, to_fixed(level.posts)
         for slot in np.flatnonzero(state.kind[0] != NONE).tolist():
             self.spawn(slot)
 

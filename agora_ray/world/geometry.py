@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.world.spec import Box
-from agora_ray.world.state import BODIES, State, to_tiles
+from agora_ray.world.state import State, to_tiles
 from agora_ray.world.tables import Tables
 
 FAR = 9.0
@@ -95,7 +95,7 @@ def bodies_near(tables: Tables, state: State, world: np.ndarray, slot: np.ndarra
     """The five other bodies nearest to each of these."""
     position = to_tiles(state.position)
     offset = position[world] - position[world, slot][:, None]
-    other = state.present[world] & (np.arange(BODIES) != slot[:, None])
+    other = state.present[world] & (np.arange(state.slots) != slot[:, None])
     rounding = np.where(other, tables.radius[state.kind[world]], -FAR)
     return Obstacles(offset, np.zeros(offset.shape), rounding).nearest(5)
 

@@ -9,7 +9,7 @@ from agora_ray.errors import AgoraError
 from agora_ray.world.geometry import tile_centres, walls_near
 from agora_ray.world.rng import Purpose, draw
 from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import AGENTS, NONE, UNIT, State, to_fixed, to_tiles
+from agora_ray.world.state import NONE, UNIT, State, to_fixed, to_tiles
 from agora_ray.world.tables import Tables
 
 _TRIES = 48
@@ -20,8 +20,8 @@ class Level:
     environment: int
     tiles: np.ndarray  # uint8 [y, x]
     start: complex  # Where players enter.
-    kinds: np.ndarray  # [AGENTS], NONE for an empty slot.
-    posts: np.ndarray  # complex [AGENTS]: where each agent spawns and keeps guard.
+    kinds: np.ndarray  # [agents], NONE for an empty slot.
+    posts: np.ndarray  # complex [agents]: where each agent spawns and keeps guard.
 
 
 def pick_level(levels: Sequence[Level], environment: int, seed: int, stage: int) -> Level:
@@ -60,12 +60,13 @@ def pack_levels(levels: Sequence[Level]) -> dict[str, np.ndarray]:
 def unpack_levels(spec: WorldSpec, arrays: Mapping[str, np.ndarray]) -> tuple[Level, ...]:
     """The inverse of `pack_levels`, which refuses levels that do not fit the spec."""
     size, count = spec.map_size, np.size(arrays.get("environment", ()))
+    agents = spec.slots - spec.seats
     allowed = {
         "environment": ((), 0, len(spec.environments)),
         "tiles": ((size, size), 0, len(spec.tiles)),
         "start": ((2,), 0, size * UNIT),
-        "kinds": ((AGENTS,), NONE, len(spec.kinds)),
-        "posts": ((AGENTS, 2), 0, size * UNIT),
+        "kinds": ((agents,), NONE, len(spec.kinds)),
+        "posts": ((agents, 2), 0, size * UNIT),
     }
     for name, (shape, low, high) in allowed.items():
         column = arrays.get(name, np.zeros(()))

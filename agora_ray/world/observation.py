@@ -7,7 +7,7 @@ import numpy as np
 from agora_ray.world.geometry import depth_in_tile, occlusion
 from agora_ray.world.rng import Purpose, draw
 from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import BODIES, NONE, SEATS, State, to_tiles
+from agora_ray.world.state import NONE, State, to_tiles
 from agora_ray.world.tables import Tables
 
 DECIDE_EVERY = 4
@@ -45,8 +45,8 @@ class Decision(NamedTuple):
 def deciding(spec: WorldSpec, state: State) -> tuple[np.ndarray, np.ndarray]:
     """World and slot of the agents whose turn it is to decide."""
     due = state.tick % (1 if spec.traced else DECIDE_EVERY) == 0
-    world, agent = np.nonzero(state.present[:, SEATS:] & due[:, None])
-    return world, agent + SEATS
+    world, agent = np.nonzero(state.present[:, state.first_agent :] & due[:, None])
+    return world, agent + state.first_agent
 
 
 def sense(tables: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> Observation:
@@ -54,7 +54,7 @@ def sense(tables: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> 
     kind, position = state.kind[body], to_tiles(state.position[body])
     offset = to_tiles(state.position[world]) - position[:, None]
     distance = np.abs(offset)
-    in_range = state.present[world] & (np.arange(BODIES) != slot[:, None]) & (distance < RANGE)
+    in_range = state.present[world] & (np.arange(state.slots) != slot[:, None]) & (distance < RANGE)
     allied = tables.team[state.kind[world]] == tables.team[kind][:, None]
 
     def nearest(among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +79,7 @@ def sense(tables: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> 
         foe_gap=np.where(foe != 0, foe_gap, RANGE),
         foe_seen=(foe != 0) & (occlusion(tables, state, world, position, position + foe) < 0),
         friend=nearest(in_range & allied)[0],
-        leader=nearest(in_range & allied & (np.arange(BODIES) < SEATS))[0],
+        leader=nearest(in_range & allied & (np.arange(state.slots) < state.first_agent))[0],
         home=to_tiles(state.home[body]) - position,
         noise=draws[0] * np.exp(2j * np.pi * draws[1]) if last_step is None else last_step,
         walled=np.maximum(wall_close, 0.5 * wall_further),

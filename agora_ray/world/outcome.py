@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.world.geometry import clearances, unit
-from agora_ray.world.state import BODIES, SHOTS, State, to_tiles
+from agora_ray.world.state import State, to_tiles
 from agora_ray.world.tables import Tables
 
 NEAR = 2.25  # Tiles within which a shot and a body are a pair to be judged.
@@ -22,9 +22,10 @@ class Outcome(NamedTuple):
     stopped: np.ndarray  # bool [S, SHOTS]: a wall is in the shot's way.
 
     @classmethod
-    def blank(cls, worlds: int) -> "Outcome":
-        branch, facing, mode = np.zeros((3, worlds, BODIES), np.uint8)
-        return cls(branch, facing, mode, np.zeros((worlds, SHOTS, BODIES), bool), np.zeros((worlds, SHOTS), bool))
+    def blank(cls, state: State) -> "Outcome":
+        branch, facing, mode = np.zeros((3, *state.kind.shape), np.uint8)
+        shots = state.shot_kind.shape
+        return cls(branch, facing, mode, np.zeros((*shots, state.slots), bool), np.zeros(shots, bool))
 
     def take(self, rows: int | slice | np.ndarray) -> "Outcome":
         return Outcome(*(column[rows] for column in self))
@@ -79,6 +80,6 @@ def pairs(state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """World, shot and body of every pair that could be a hit: near, and not struck by this shot before."""
     world, shot = np.nonzero(state.shot_kind >= 0)
     distance = np.abs(to_tiles(state.position[world]) - to_tiles(state.shot_position[world, shot])[:, None])
-    not_struck = (state.shot_struck[world, shot, None] >> np.arange(BODIES)) & 1 == 0
+    not_struck = (state.shot_struck[world, shot, None] >> np.arange(state.slots, dtype=np.uint8)) & 1 == 0
     row, body = np.nonzero((distance < NEAR) & not_struck & state.present[world])
     return world[row], shot[row], body

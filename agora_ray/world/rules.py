@@ -10,7 +10,7 @@ from agora_ray.world.geometry import tile_at, tile_underfoot, walls_near, within
 from agora_ray.world.levels import Level, pick_level
 from agora_ray.world.outcome import NEAR, Outcome, aimed, intended_step
 from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import LONG_AGO, NONE, SEATS, State, to_fixed, to_tiles
+from agora_ray.world.state import LONG_AGO, NONE, State, to_fixed, to_tiles
 from agora_ray.world.tables import tables
 
 OVERLAP = 0.03  # How deep into a wall a body may get before its move is cancelled: under 2 px.
@@ -41,7 +41,7 @@ class Rules:
         if kind not in self.spec.playable:
             raise AgoraError(f"{kind!r} is not a playable kind: choose from {', '.join(self.spec.playable)}")
         self.leave(state, seat)
-        friends = np.flatnonzero(state.present[0, :SEATS])
+        friends = np.flatnonzero(state.present[0, : state.first_agent])
         state.kind[0, seat] = self.spec.index("kinds", kind)
         state.home[0, seat] = state.position[0, friends[0]] if len(friends) else state.start[0]
         self.editor(state).spawn(seat)
@@ -121,7 +121,8 @@ class Rules:
         ended = flying & (outcome.stopped | spent)
         state.shot_position[flying] = to_fixed(ahead[flying])
         state.shot_kind[ended] = NONE
-        state.shot_struck[:] |= (hit << np.arange(hit.shape[-1], dtype=np.uint32)).sum(-1, dtype=np.uint32)
+        bits = state.shot_struck.dtype
+        state.shot_struck[:] |= (hit << np.arange(state.slots, dtype=bits)).sum(-1, dtype=bits)
 
         # Effects may fill the slots just freed, so from here on only the copies above are read.
         for world, slot in np.argwhere(hit.any(-1) | ended):
@@ -196,7 +197,9 @@ class Rules:
 
     def _pull_leash(self, state: State, world: int, slot: int) -> None:
         team, position = self.tables.team[state.kind[world]], to_tiles(state.position[world])
-        leaders = position[:SEATS][state.present[world, :SEATS] & (team[:SEATS] == team[slot])]
+        leaders = position[: state.first_agent][
+            state.present[world, : state.first_agent] & (team[: state.first_agent] == team[slot])
+        ]
         distance = np.abs(leaders - position[slot])
         if len(leaders) and distance.min() > self.tables.leash[state.kind[world, slot]]:
             self.editor(state, world).place(slot, leaders[distance.argmin()])
@@ -206,7 +209,11 @@ class Rules:
         ready = (tables.prop_reach[state.prop_kind] > 0) & (state.prop_age >= tables.prop_delay[state.prop_kind])
         for world, prop in np.argwhere(ready):
             kind = state.prop_kind[world, prop]
-            distance = np.abs(to_tiles(state.position[world, :SEATS]) - to_tiles(state.prop_position[world, prop]))
-            for seat in np.flatnonzero((distance < tables.prop_reach[kind]) & state.present[world, :SEATS])[:1]:
+            distance = np.abs(
+                to_tiles(state.position[world, : state.first_agent]) - to_tiles(state.prop_position[world, prop])
+            )
+            for seat in np.flatnonzero(
+                (distance < tables.prop_reach[kind]) & state.present[world, : state.first_agent]
+            )[:1]:
                 mutator = self.editor(state, world)
                 mutator.fire("touch", kind, mutator.context_of(seat))

@@ -12,7 +12,7 @@ from agora_ray.world.entities.schema import HEALTH
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.entities.state import EntityState
 from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import NONE, SEATS, UNIT, State, to_tiles
+from agora_ray.world.state import NONE, UNIT, State, to_tiles
 from agora_ray.world.tables import tables
 from agora_ray.world.view import CHEST, FORMAT_1_VIEWPORT, Viewport
 from agora_ray.world.worlds import AnySpec, AnyState
@@ -98,7 +98,7 @@ def _rule_scene(spec: WorldSpec, state: State) -> adapter.Scene:
         angle, mode = int(state.facing[0, slot]) * 360 / spec.facings, spec.modes[state.mode[0, slot]]
         kind, health = spec.kinds[state.kind[0, slot]].name, int(state.health[0, slot])
         entities.append(adapter.Entity(key, kind, place.real, place.imag, angle, mode, health))
-        if slot < SEATS and not spec.camera:
+        if slot < state.first_agent and not spec.camera:
             cameras[key] = place.real + lift[0], place.imag + lift[1]
     for slot in np.flatnonzero(state.shot_kind[0] != NONE).tolist():
         if (shot := spec.shots[state.shot_kind[0, slot]]).look:

@@ -15,6 +15,7 @@ from agora_ray.validation import check_fields, plain
 
 PLAYER = "player"
 SEATS, AGENTS = 4, 16
+LARGE_SEATS, LARGE_AGENTS = 16, 48
 MAX_BUTTONS = 8
 MAX_COUNT = 30_000  # The state keeps ticks and health in 16 bits.
 _NOT_ROLES = ("simulation", "codec", "renderer", "stamps", "joint", "levels", "checkpoint")  # Names of files.
@@ -180,6 +181,12 @@ class BaseSpec:
     buttons: tuple[str, ...]
     projection: Any
     credit: str
+    large = False
+
+    @property
+    def first_agent(self) -> int:
+        """The slots below it are seats."""
+        return LARGE_SEATS if self.large else SEATS
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -246,6 +253,7 @@ class WorldSpec(BaseSpec):
     # on every tick and animate in step, and the renderer is not told the number of players.
     traced: bool = False
     credit: Annotated[str, Field(max_length=500)] = ""  # Who made the game, and its licence.
+    large: bool = False  # Whether a world holds LARGE_SEATS and LARGE_AGENTS.
 
     def __post_init__(self) -> None:
         check_fields(self, "spec")
@@ -256,11 +264,11 @@ class WorldSpec(BaseSpec):
 
     @property
     def seats(self) -> int:
-        return SEATS
+        return self.first_agent
 
     @property
     def slots(self) -> int:
-        return SEATS + AGENTS
+        return self.first_agent + (LARGE_AGENTS if self.large else AGENTS)
 
     @property
     def step_rate(self) -> float:

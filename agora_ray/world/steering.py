@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from agora_ray.world.spec import WorldSpec
-from agora_ray.world.state import SEATS
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec, AnyState
 
@@ -16,7 +15,7 @@ def idle(spec: AnySpec, *shape: int) -> np.ndarray:
     """Steering [*shape, slots] in which players stand still, and agents are left alone. What is `held` is steered."""
     buttons = "u1" if isinstance(spec, WorldSpec) else "<u2"
     steering = np.zeros((*shape, spec.slots), [("held", "?"), ("move", "<c8"), ("aim", "<c8"), ("buttons", buttons)])
-    steering["held"][..., :SEATS] = True
+    steering["held"][..., : spec.first_agent] = True
     return steering
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from agora_ray.errors import AgoraError
 from agora_ray.world.spec import MAX_COUNT, WorldSpec
-from agora_ray.world.state import BODIES, EVENT_TYPES, LONG_AGO, NONE, State
+from agora_ray.world.state import EVENT_TYPES, LONG_AGO, NONE, State
 from agora_ray.world.tables import tables
 
 
@@ -18,7 +18,7 @@ def check_states(spec: WorldSpec, states: State) -> None:
         "tiles": (0, len(spec.tiles)),
         "facing": (0, spec.facings),
         "action": (NONE, len(spec.buttons)),
-        "shot_owner": (NONE, BODIES),
+        "shot_owner": (NONE, spec.slots),
         **dict.fromkeys(("mode", "past_modes"), (0, len(spec.modes))),
         **dict.fromkeys(("tick", "event_count"), (0, 2**31)),
         **dict.fromkeys(("mode_age", "hurt_age", "shot_age", "prop_age"), (0, LONG_AGO + 1)),

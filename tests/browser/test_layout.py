@@ -36,6 +36,10 @@ def sweep(tab: Tab, *moments) -> list[str]:
     return faults
 
 
+def faults_of(tab: Tab) -> list[str]:
+    return tab.page.evaluate(FAULTS)
+
+
 def dismiss_banner(tab: Tab) -> None:
     tab.page.evaluate("document.getElementById('banner').getAnimations().forEach((each) => each.finish())")
 
@@ -82,5 +86,5 @@ def test_the_objective_s_arrow_shows_clear_of_the_panels_whichever_way_it_points
             goal = tab.state["goal"] | {"direction": [np.cos(angle), np.sin(angle)]}
             tab.page.evaluate("spy.show", tab.state | {"goal": goal, "rtp": tab.state["rtp"] + 6000})
             assert tab.page.locator("#pointer").is_visible()
-            assert tab.page.evaluate(FAULTS) == []
+            assert faults_of(tab) == []
         stage.show(9)

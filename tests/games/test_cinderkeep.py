@@ -71,7 +71,7 @@ def test_every_level_can_be_walked_from_the_start_to_each_post(name):
     levels = make_levels(load_game(name), Split.EVALUATION, 3, 20)
     assert len({level.tiles.tobytes() for level in levels}) == 60
     for level in levels:
-        assert (level.kinds != NONE).sum() == 16
+        assert (level.kinds != NONE).sum() == (48 if "large" in name else 16)
         steps = steps_to(level.tiles, level.start)
         assert steps[level.posts.imag.astype(int), level.posts.real.astype(int)].max() < UNREACHED
 

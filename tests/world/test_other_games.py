@@ -28,7 +28,7 @@ def world(digger=(), beetle=(), post=1.5 + 1.5j, **changes):
     rules = Rules(replace(SPEC, kinds=kinds, **changes), [level])
 
     def physics(state):
-        outcome = Outcome.blank(1)._replace(facing=state.facing.copy())
+        outcome = Outcome.blank(state)._replace(facing=state.facing.copy())
         _, shot, body = pairs(state)
         outcome.hit[0, shot, body] = state.shot_owner[0, shot] != body
         return outcome

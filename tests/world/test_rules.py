@@ -115,7 +115,7 @@ def test_no_physics_however_wrong_can_break_a_world(seed, environment):
     ways = np.exp(2j * np.pi * rng.random(20))
     for _ in range(120):
         state.move[0], state.aim[0], state.buttons[0] = ways, ways, rng.integers(8, size=20)
-        outcome = Outcome.blank(1)
+        outcome = Outcome.blank(state)
         outcome.branch[:] = rng.integers(14, size=20) * (rng.random(20) < 0.3)
         outcome.mode[:] = rng.integers(6, size=20)
         outcome.hit[pairs(state)], outcome.stopped[:] = rng.random() < 0.3, rng.random(32) < 0.1

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from agora_ray.bundle import Bundle, load_bundle
+from agora_ray.bundle.large import enlarged
 from agora_ray.client.driver import Models
 from agora_ray.errors import AgoraError
 from agora_ray.world.entities.spec import EntitySpec
@@ -86,7 +87,8 @@ def source_models(game: Any, bundle: Bundle | None) -> Models:
     if not hasattr(source, "spec"):
         raise AgoraError(f"game cannot be {game!r}: give a game's name, an adapter's class or an adapter")
     if isinstance(source.spec, RuleSpec):
-        return SourceGame(bundle or load_bundle(), source)
+        bundle = bundle or load_bundle()
+        return SourceGame(enlarged(bundle) if source.spec.large else bundle, source)
     if bundle is None:
         return RealGame(source, None, None)
     if not isinstance(bundle.spec, EntitySpec):

@@ -8,7 +8,6 @@ from agora_ray.client.results import Step, read_step
 from agora_ray.errors import AgoraError
 from agora_ray.world.entities.schema import ATTRIBUTES
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.state import SEATS
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec, AnyState
 
@@ -56,7 +55,7 @@ def ended(spec: AnySpec, before: AnyState, after: AnyState, slot: int) -> np.nda
     if not isinstance(spec, EntitySpec):
         return np.zeros(len(after), bool)
     gone = ~after.present[:, slot] | (after.id[:, slot] != before.id[:, slot])
-    return after.over | (gone & (slot >= SEATS or not spec.players_return))
+    return after.over | (gone & (slot >= spec.first_agent or not spec.players_return))
 
 
 def _number(reward: object) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from agora_ray.bundle import Bundle, load_bundle
+from agora_ray.bundle.large import enlarged
 from agora_ray.client.archive import PathLike
 from agora_ray.client.arguments import plain, read_size
 from agora_ray.client.driver import Models, render_at
@@ -17,9 +18,8 @@ from agora_ray.client.observation import action_sizes, observation_size
 from agora_ray.client.policies import read_action
 from agora_ray.client.recording import Snapshot
 from agora_ray.errors import AgoraError
-from agora_ray.world.directing import check_body, create_world
+from agora_ray.world.directing import check_body, create_world, needs_large_world
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.state import SEATS
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState, join_states
 
@@ -48,7 +48,8 @@ class Task:
         if type(plain(max_cycles)) is not int or max_cycles < 1:
             raise AgoraError(f"max_cycles must be a whole number, 1 or more, not {max_cycles!r}")
         self.max_cycles = max_cycles
-        self.models, loaded = _find_models(bundle, cluster, game, choose("gpu", gpu, (False, True)))
+        large = needs_large_world(plain(players), plain(agents))
+        self.models, loaded = _find_models(bundle, cluster, game, choose("gpu", gpu, (False, True)), large)
         self._cluster = cluster  # Held so that its models stay up.
         self.spec = spec = self.models.rules.spec
         self.rewards = rewards_of(spec, reward)
@@ -57,7 +58,9 @@ class Task:
         wanted = np.flatnonzero(world.seated[0]).tolist() if slots is None else plain(slots)
         if not isinstance(wanted, list) or not wanted:
             raise AgoraError("somebody must learn: give players, or a list of slots")
-        self.slots = {f"{'player' if check_body(world, slot) < SEATS else 'agent'}_{slot}": slot for slot in wanted}
+        self.slots = {
+            f"{'player' if check_body(world, slot) < spec.first_agent else 'agent'}_{slot}": slot for slot in wanted
+        }
 
         self.actions: list[dict[str, Any]] = []
         if isinstance(spec, EntitySpec):
@@ -121,16 +124,18 @@ def choose(what: str, value: Any, valid: Sequence[Any]) -> Any:
 
 
 def _find_models(
-    folder: PathLike | None, cluster: "Cluster | None", game: object, gpu: bool
+    folder: PathLike | None, cluster: "Cluster | None", game: object, gpu: bool, large: bool
 ) -> tuple[Models, Bundle | None]:
     if gpu and (cluster is not None or game is not None):
         raise AgoraError("`gpu` is for networks in this process: leave it out, and for a cluster give it to `connect`")
     if cluster is not None:
         if folder is not None or game is not None:
             raise AgoraError("a cluster has its own bundle: leave out `bundle` and `game`")
-        return cluster._runtime, cluster._runtime.bundle
+        runtime = cluster._runtime_for(large)
+        return runtime, runtime.bundle
     bundle = None if folder is None else load_bundle(str(folder))
     if game is not None:
         return source_models(game, bundle), bundle
     bundle = bundle or load_bundle()
+    bundle = enlarged(bundle) if large and bundle.has_large_levels else bundle
     return Networks.shared(bundle, "cuda" if gpu else "cpu"), bundle

@@ -13,7 +13,7 @@ from agora_ray.world.engine import Engine
 from agora_ray.world.game import Game, Split, schedule, source_engine, stage_episodes
 from agora_ray.world.outcome import Outcome
 from agora_ray.world.rollout import scripted_rollout
-from agora_ray.world.state import NONE, SEATS, State
+from agora_ray.world.state import NONE, State
 from agora_ray.world.view import TICKS_PER_UPDATE, camera_for
 
 TICKS = 320  # In an episode.
@@ -62,7 +62,7 @@ def _choose_clips(game: Game, states: State, rng: np.random.Generator) -> Iterat
     """Each one's first tick and seat. They show as many different poses as they can, or rare ones would be missed."""
     camera, length = camera_for(game.spec, game.viewport), CLIP_UPDATES * TICKS_PER_UPDATE
     starts = np.arange(rng.integers(length), TICKS - length, length)
-    seats = rng.choice(np.flatnonzero(states.kind[0, :SEATS] != NONE), len(starts))
+    seats = rng.choice(np.flatnonzero(states.kind[0, : states.first_agent] != NONE), len(starts))
     shows = np.zeros((len(starts), len(camera.look)), bool)
     for own, tick, seat in zip(shows, starts.tolist(), seats.tolist(), strict=True):
         things = camera.things(states, tick + 1)

@@ -7,7 +7,7 @@ it. No fit can tell which of two such sprites a pixel belongs to.
 import numpy as np
 
 from agora_ray.world.geometry import tile_centres
-from agora_ray.world.state import BODIES, NONE, State, to_fixed
+from agora_ray.world.state import NONE, State, to_fixed
 from agora_ray.world.tables import Timelines
 from agora_ray.world.view import Camera
 
@@ -21,13 +21,13 @@ def stage_stills(camera: Camera, states: State, seat: int, rng: np.random.Genera
     drawn_shots = np.flatnonzero(tables.shot_look != NONE)
     stills.prop_kind[:], stills.shot_kind[:], stills.present[:] = NONE, NONE, True
     for row in range(len(stills)):
-        places = _open_places(camera, stills, row, seat, BODIES + _PROPS + _SHOTS, rng)
+        places = _open_places(camera, stills, row, seat, states.slots + _PROPS + _SHOTS, rng)
         places[seat] = stills.position[row, seat]
-        bodies, props, shots = np.split(places, [BODIES, BODIES + _PROPS])
+        bodies, props, shots = np.split(places, [states.slots, states.slots + _PROPS])
 
-        animation, stills.mode_age[row] = rng.choice(body_frames, BODIES).T
+        animation, stills.mode_age[row] = rng.choice(body_frames, states.slots).T
         stills.kind[row], stills.mode[row] = np.divmod(animation, len(spec.modes))
-        stills.position[row], stills.facing[row] = bodies, rng.integers(spec.facings, size=BODIES)
+        stills.position[row], stills.facing[row] = bodies, rng.integers(spec.facings, size=states.slots)
         if len(prop_frames):
             facings = tables.look_facings[tables.prop_look[prop_frames[:, 0]]]
             picked = rng.choice(len(prop_frames), _PROPS, p=facings / facings.sum())

@@ -89,7 +89,7 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
         (kinds, kinds, SPRING),
         kinds,
     )
-    return Statistics(*measured, neighbours, *(np.zeros(shape, np.uint8) for shape in shapes))
+    return Statistics(*[*measured, neighbours, *(np.zeros(shape, np.uint8) for shape in shapes)])
 
 
 def _has_few_lengths(pixels: np.ndarray) -> bool:

@@ -103,7 +103,8 @@ def _caldera(rng: np.random.Generator, size: int) -> np.ndarray:
     return builder.finish("crag")
 
 
-def make_level(environment: int, rng: np.random.Generator, size: int) -> Level:
+def make_level(environment: int, rng: np.random.Generator, size: int, armies: int = 1) -> Level:
+    """It has `armies` times the usual agents, and one boss."""
     tiles, centres = (_meadow, _crypt, _caldera)[environment](rng, size), centres_of(size)
     start, lair = _START, size * (1 + 1j) - _START
     for _ in range(rng.integers(4)):
@@ -113,10 +114,14 @@ def make_level(environment: int, rng: np.random.Generator, size: int) -> Level:
     from_start, from_lair = steps_to(tiles, start), steps_to(tiles, lair)
     length = from_start[int(lair.imag), int(lair.real)]
     safe = (from_start < UNREACHED) & ~tables(SPEC).tile_acts[tiles] & (np.abs(centres - start) > 4)
-    posts = [start] * len(COMPANIONS)
-    for camp, distance in zip(_CAMPS, np.linspace(6, length - 6, len(_CAMPS)), strict=True):
-        cost = np.abs(from_start - distance) + np.abs(from_lair - (length - distance)) / 2 + 2 * rng.random(tiles.shape)
+    posts, camps = [start] * len(COMPANIONS) * armies, (*_CAMPS * armies, *[1] * (armies - 1))
+    for camp, distance in zip(camps, np.linspace(6 + 2 * (armies - 1), length - 6, len(camps)), strict=True):
+        cost = (
+            np.abs(from_start - distance)
+            + np.abs(from_lair - (length - distance)) / 2
+            + 2 * armies**2 * rng.random(tiles.shape)
+        )
         posts += [centres.flat[np.argmin(np.where(safe, cost, np.inf))]] * camp
     horde = rng.permutation([name for name, count in _HORDES[environment].items() for _ in range(count)])
-    kinds = [SPEC.index("kinds", name) for name in (*COMPANIONS, *horde, BOSS)]
+    kinds = [SPEC.index("kinds", name) for name in (*COMPANIONS * armies, *np.resize(horde, sum(camps)), BOSS)]
     return Level(environment, tiles, start, np.array(kinds), np.array([*posts, lair]))

@@ -25,7 +25,7 @@ _REACH = np.array([_REACHES[shot.name] for shot in SPEC.shots])
 
 
 def resolve(state: State) -> Outcome:
-    outcome, step = Outcome.blank(len(state)), intended_step(TABLES, state)
+    outcome, step = Outcome.blank(state), intended_step(TABLES, state)
     acting = state.action != NONE
     ability = TABLES.ability[state.kind, state.action]
     winding_up = acting & (state.action_age < TABLES.windup[ability])

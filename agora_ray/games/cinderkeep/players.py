@@ -10,7 +10,7 @@ from agora_ray.games.cinderkeep.spec import HORDE, SPEC
 from agora_ray.world.geometry import occlusion
 from agora_ray.world.observation import DECIDE_EVERY
 from agora_ray.world.rng import Purpose, draw
-from agora_ray.world.state import LASTING_PROPS, NONE, SEATS, State, to_tiles
+from agora_ray.world.state import LASTING_PROPS, NONE, State, to_tiles
 from agora_ray.world.tables import tables
 
 TABLES = tables(SPEC)
@@ -23,7 +23,7 @@ _ROAMING = {"combat": 0.25, "abilities": 0.3, "corpses": 0.3, "movement": 1.0, "
 
 
 def play(state: State, segments: Sequence[str]) -> None:
-    for world, seat in np.argwhere(state.present[:, :SEATS] & (state.tick % DECIDE_EVERY == 0)[:, None]):
+    for world, seat in np.argwhere(state.present[:, : state.first_agent] & (state.tick % DECIDE_EVERY == 0)[:, None]):
         body = world, seat
         state.move[body], state.aim[body], state.buttons[body] = _controls(state, world, seat, segments[world])
 

@@ -1,5 +1,7 @@
 """Turns rows of transitions into the inputs of networks and trees. Training and play run the same code for it."""
 
+from typing import Any
+
 import numpy as np
 
 from agora_ray.compiling import jitable, kernel
@@ -28,7 +30,7 @@ class Featurizer:
         self._widths: dict[Phase, Widths] = {}
 
     def inputs(self, phase: Phase, batch: Transitions, queries: Queries) -> Inputs:
-        pairs = np.count_nonzero(batch.neighbours[queries.index] >= 0)
+        pairs = int(np.count_nonzero(batch.neighbours[queries.index] >= 0))
         inputs = self.widths(phase).empty(len(queries.index), pairs)
         self._write(phase, batch, queries, inputs)
         return inputs
@@ -87,7 +89,8 @@ def _write_all(
     game: Game, batch: Batch, contacts: Contacts, phase: int, asked: Asked, sums: np.ndarray, inputs: Inputs
 ) -> tuple[int, int, int]:
     """Returns how many features and tokens a row has, and how many features a pair."""
-    places, pairs, width = (0, 0), np.int64(0), 0
+    places, width = (0, 0), 0
+    pairs: Any = np.int64(0)  # For a literal, Numba would compile what it is passed to twice.
     for row, index in enumerate(asked.rows):
         places = write_world(game, batch, phase, batch.world[index] + 0, sums, inputs.dense[row], inputs.tokens[row])
         places = write_row(game, batch, contacts, phase, asked, row, inputs, row, places)

@@ -4,7 +4,7 @@ Every sum is in a fixed order, so a row's result depends neither on the others i
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -69,7 +69,7 @@ def weights_of(network: PhaseNetwork, widths: Widths) -> Weights:
     if groups and ranges.sizes.tolist() != [widths.probes, widths.layers, widths.vectors]:
         raise ValueError("a network was made for other tiles")
 
-    def linear(layer: nn.Linear) -> Tensor:
+    def linear(layer: Any) -> Tensor:
         return torch.cat([layer.weight.T, layer.bias[None]])
 
     def normed(norm: nn.LayerNorm, layer: nn.Linear) -> Tensor:
@@ -83,6 +83,7 @@ def weights_of(network: PhaseNetwork, widths: Widths) -> Weights:
     last = torch.cat([last[:-1], later[: -1 if network.chained else 0], last[-1:] + later[-1:]])
     logits, mixtures = last.split([heads * outcomes, len(network.mixed) * MIXTURE], 1)
     tiles = network.tiles.weight[:-1]
+    blocks: Any = network.blocks
     tensors = (
         network.tokens.weight,
         tiles.reshape(widths.layers, len(tiles) // max(widths.layers, 1), tiles.shape[1]),
@@ -93,8 +94,8 @@ def weights_of(network: PhaseNetwork, widths: Widths) -> Weights:
         linear(network.pushes)[:, 1:],
         network.group.weight,
         linear(network.first),
-        torch.stack([normed(block[0], block[1]) for block in network.blocks]),
-        torch.stack([linear(block[3]) for block in network.blocks]),
+        torch.stack([normed(block[0], block[1]) for block in blocks]),
+        torch.stack([linear(block[3]) for block in blocks]),
         linear(network.chain[0]),
         logits.reshape(len(last), heads, outcomes).transpose(0, 1),
         mixtures.reshape(len(last), len(network.mixed), MIXTURE).transpose(0, 1),

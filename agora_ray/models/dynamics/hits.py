@@ -80,7 +80,8 @@ class HitTester:
         sides, relations = (kinds, POSES + buttons, SIDES), (kinds, kinds, buttons + 1)
         self._game, self.shapes, self._has_hits = game, shapes, bool(shapes.hits.any())
         self._tests = _Tests(
-            *(each.reshape(sides).astype(float) for each in (shapes.octagons, shapes.swell)),
+            shapes.octagons.reshape(sides).astype(float),
+            shapes.swell.reshape(sides).astype(float),
             shapes.cooldown.reshape(kinds, buttons).astype(np.int64),
             np.sort(shapes.harmless).astype(np.int64),
             shapes.hits.reshape(relations).astype(bool),
@@ -96,8 +97,10 @@ class HitTester:
         if known not in batch.cache:
             rows, tests = len(batch.rows) * self._has_hits, self._tests
             shapes = (rows, batch.neighbours.shape[1], 2), (rows, 2), (rows, 2)
-            distances = (np.empty(shape, np.float32) for shape in shapes)
-            batch.cache[known] = Contacts(*distances, np.empty((rows, 2), np.int32), tests.hits, tests.moved)
+            distances, threats, unopposed = (np.empty(shape, np.float32) for shape in shapes)
+            batch.cache[known] = Contacts(
+                distances, threats, unopposed, np.empty((rows, 2), np.int32), tests.hits, tests.moved
+            )
             self.measure(batch, known, np.arange(len(batch.timers)))
         return batch.cache[known]
 
@@ -201,7 +204,7 @@ def _distance(
         return FAR
     place, x, y = point(their_values) + their_step, game.limits[their.kind, X], game.limits[their.kind, Y]
     is_leaving = max(x.low - place.real, place.real - x.high, y.low - place.imag, place.imag - y.high) > game.pixel / 2
-    was_held = (np.int64(their.last_buttons) << 1) >> part & 1
+    was_held = int((np.int64(their.last_buttons) << 1) >> part & 1)
     modes, code = (int(values[MODE]), int(their_values[MODE])), 0
     for place_value, fact in enumerate((own.kind + 0, their.kind + 0, *modes, part, was_held, int(is_leaving))):
         code = code * CIRCUMSTANCES[place_value] + fact

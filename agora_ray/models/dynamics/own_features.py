@@ -1,6 +1,7 @@
 """What a row knows of itself and of the tiles around it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +85,7 @@ def write_own(
         at = put_vector(dense, at, vector)
     at = put_squashed(dense, put_squashed(dense, at, 4 * move, 1.0), 4 * own.last_move + 0j, 1.0)
     at = put(dense, put_vector(dense, at, complex(abs(move.real), abs(move.imag))), is_steered)
-    held = np.int64(own.buttons) * (kind.is_player or kind.is_world or (is_steered and phase == Phase.EFFECTS))
+    held: Any = np.int64(own.buttons) * (kind.is_player or kind.is_world or (is_steered and phase == Phase.EFFECTS))
     for mask in (held, np.int64(own.last_buttons), held & ~np.int64(own.last_buttons)):
         at = put_bits(dense, at, mask, rows.buttons)
     # Many games take one button at a time.

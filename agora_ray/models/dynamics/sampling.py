@@ -94,7 +94,7 @@ class Sampler:
             group_of,
             heads,
             by_law,
-            ~np.delete(by_law, ONE, 2).any(2),
+            np.all(np.delete(by_law, ONE, 2) == 0, axis=2),
             np.where(laws.prior > 0, np.log(np.maximum(laws.prior, 1e-30)), -np.inf),
             network.thresholds.cpu().numpy().astype(float),
             trees.nodes,
@@ -111,7 +111,7 @@ class Sampler:
             np.zeros(MIXTURE, np.float32),
         )
         scratch = _Scratch(featurizer.sums, np.zeros(all_columns, np.float32), own_columns, *buffers, np.zeros(TERMS))
-        self._rest = (
+        self._rest: Any = (
             self._choices,
             weights,
             widths.empty(1, int(statistics.neighbours[0])),
@@ -128,8 +128,18 @@ class Sampler:
         values, featurizer = np.empty((len(queries.index), len(self.columns)), np.float32), self._featurizer
         if values.size:
             contacts = featurizer.hits.contacts(batch, self._phase > Phase.TURNING)
-            noise = np.zeros(0, np.int64) if keys is None else keys, attempt
-            _sample(featurizer.game, batch.view, contacts, int(self._phase), queries.view, *noise, *self._rest, values)
+            noise = np.zeros(0, np.int64) if keys is None else keys
+            _sample(
+                featurizer.game,
+                batch.view,
+                contacts,
+                int(self._phase),
+                queries.view,
+                noise,
+                attempt,
+                values,
+                *self._rest,
+            )
         return values
 
 
@@ -142,15 +152,16 @@ def _sample(
     asked: Asked,
     keys: np.ndarray,
     attempt: int,
+    out: np.ndarray,
     choices: _Choices,
     weights: Weights,
     inputs: Inputs,
     made: Activations,
     scratch: _Scratch,
-    out: np.ndarray,
 ) -> None:
     by_tree, terms, laws, goes = scratch.by_tree, scratch.terms, choices.laws.shape[1], batch.rows.columns
-    last_world, places, first = -1, (0, 0), np.int64(0)
+    last_world, places = -1, (0, 0)
+    first: Any = np.int64(0)  # For a literal, Numba would compile what it is passed to twice.
     for query, index in enumerate(asked.rows):
         own, world, who = fields_of(batch.rows, index), batch.world[index] + 0, np.int64(0)
         group, who = choices.group_of[own.kind, asked.child[query] if len(asked.child) else 0], own.id + who

@@ -35,7 +35,8 @@ class RuleLayout:
 
     def show(self, states: State, row: int, target: CameraTarget) -> RuleShown:
         view = self.camera.things(states, row), states.tiles[row].tobytes(), self.camera.origin(states, row, target)
-        numbers = states.tick[row], states.seed[row], states.environment[row], (states.kind[row, :SEATS] >= 0).sum()
+        players = min(states.seated[row].sum(), SEATS)  # A larger party counts as a full one of the usual size.
+        numbers = states.tick[row], states.seed[row], states.environment[row], players
         return RuleShown(*view, *map(int, numbers))
 
     def corner(self, shown: RuleShown) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 import ray
 from ray.actor import ActorHandle
 
-from agora_ray.bundle.archive import unpack_bundle
+from agora_ray.bundle.archive import enlarged_archive, unpack_bundle
 from agora_ray.errors import AgoraError, ApiError
 from agora_ray.ray_utils.cluster import restore_home
 from agora_ray.server import uptime
@@ -29,6 +29,7 @@ from agora_ray.server.store.recovery import Recovered, open_store
 from agora_ray.server.store.storage import Store
 from agora_ray.server.store.writer import Unsaved, no_store_error
 from agora_ray.server.world_description import describe_world
+from agora_ray.world.spec import SEATS
 
 RESTARTING = "restarting"
 ORPHAN_SECONDS = 120  # It ends the server once no Serve replica has checked on it for this long.
@@ -81,7 +82,7 @@ class MatchmakerActor:
             self._running = asyncio.create_task(self._run(packed, owner_prefix))
             return
         await self.ready()
-        bundle = await asyncio.to_thread(unpack_bundle, packed)
+        bundle = await asyncio.to_thread(lambda: unpack_bundle(self._sized(packed)))
         controller = self._serving()
         if bundle.id != controller.releases.configured:
             try:
@@ -109,7 +110,9 @@ class MatchmakerActor:
 
     async def world(self, public_url: str | None) -> dict[str, Any]:
         controller = self._serving()
-        return describe_world(controller.spec, controller.first_bundle.viewport, public_url)
+        return describe_world(controller.spec, controller.first_bundle.viewport, public_url) | {
+            "seats": controller.lobby.seats
+        }
 
     async def submit(self, ticket_id: str, body: bytes, address: str) -> dict[str, Any]:
         controller = self._serving()
@@ -197,6 +200,7 @@ class MatchmakerActor:
                 if packed is None:
                     bundle = await asyncio.to_thread(bundle_store.fetch, controller.releases.undo_target())
                 else:
+                    packed = await asyncio.to_thread(self._sized, packed)
                     bundle = await asyncio.to_thread(unpack_bundle, packed)
                     check_compatible(controller.first_bundle, bundle)
                     await asyncio.to_thread(bundle_store.add, bundle.id, packed)
@@ -231,7 +235,7 @@ class MatchmakerActor:
 
     async def _run(self, packed: bytes | None, owner_prefix: str) -> None:
         try:
-            stored = await self._open(packed, owner_prefix)
+            stored = await self._open(packed and await asyncio.to_thread(self._sized, packed), owner_prefix)
             self._controller = controller = Controller(self._options, stored, self._events)
             await controller.run()
             if controller.writer.superseded:
@@ -266,6 +270,9 @@ class MatchmakerActor:
                 self._events.emit("store_failed", cause=str(error))
             await self._release_lease()
             await asyncio.sleep(5)
+
+    def _sized(self, packed: bytes) -> bytes:
+        return enlarged_archive(packed) if self._options.config.matchmaking.session_players > SEATS else packed
 
     async def _release_lease(self) -> None:
         if self._lease:

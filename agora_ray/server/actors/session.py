@@ -24,7 +24,6 @@ from agora_ray.server.session.seats import Seats, Spectators
 from agora_ray.server.session.worker_calls import GatewayPoller, RenderCalls
 from agora_ray.server.worker import Worker
 from agora_ray.world.directing import edited
-from agora_ray.world.state import SEATS
 from agora_ray.world.steering import steering_of
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyRules, join_states, rules_of, state_from_bytes
@@ -152,7 +151,7 @@ class SessionActor(Worker[AnyRules]):
             clients = await self._poll_gateways()
             if not self._assignment.simulation:
                 continue
-            players = {seat: client for seat, (_, client) in clients.items() if seat < SEATS}
+            players = {seat: client for seat, (_, client) in clients.items() if seat < self._rules.spec.first_agent}
             scripted = self._assignment.gateways is None or self._script_inputs.driven(time.monotonic())
             # Nobody can react to a monster that they cannot see, so the world waits until a player has a picture.
             if scripted or any(player.has_picture for player in players.values()):
@@ -176,7 +175,7 @@ class SessionActor(Worker[AnyRules]):
             seat: (name, client)
             for name, gateway in self._gateways.items()
             for seat, client in gateway.clients(time.monotonic()).items()
-            if seat >= SEATS or (seat in roster and roster[seat].id == client.player)
+            if seat >= self._rules.spec.first_agent or (seat in roster and roster[seat].id == client.player)
         }
 
     async def _update(self, number: int, clients: ClientsBySeat, players: dict[int, ClientStatus]) -> None:
@@ -195,7 +194,7 @@ class SessionActor(Worker[AnyRules]):
         self._render(number, ticks, clients)
         states = state_from_bytes(self._rules.spec, (await ticks).states)
         if before is not None:
-            steered = np.isin(np.arange(self._rules.spec.slots), [*range(SEATS), *held])[None]
+            steered = np.isin(np.arange(self._rules.spec.slots), [*range(self._rules.spec.first_agent), *held])[None]
             self._script_inputs.record(
                 Transition(before, steering_of(self._rules.spec, self._state, steered), states.copy())
             )
@@ -213,7 +212,11 @@ class SessionActor(Worker[AnyRules]):
         """A congested connection skips the update, and a view that nobody wants is not rendered."""
         rendered = self._assignment.renderers.keys() & self._assignment.roster
         generations = {seat: self._generations[seat] for seat in rendered}
-        requests = {client.connection: client.controls.watch for seat, (_, client) in clients.items() if seat >= SEATS}
+        requests = {
+            client.connection: client.controls.watch
+            for seat, (_, client) in clients.items()
+            if seat >= self._rules.spec.first_agent
+        }
         following = self._spectators.follow(requests, generations)
         viewers: dict[int, list[Viewer]] = defaultdict(list)  # By the seat whose view they get.
         for seat, (gateway, client) in clients.items():

@@ -13,7 +13,6 @@ from agora_ray.server.control.status import describe_session
 from agora_ray.server.matchmaking.tickets import SessionRecord, Ticket
 from agora_ray.server.protocol import TicketRequest, check_ticket
 from agora_ray.server.session.saves import open_world, save_world
-from agora_ray.world.state import SEATS
 from agora_ray.world.worlds import check_states
 
 _CALLS = ("about", "host", "seat", "leave", "poll_script", "edit")
@@ -49,7 +48,7 @@ class ScriptApi:
             check_states(spec, state)
         except (AgoraError, KeyError, TypeError, ValueError, zlib.error):
             raise ApiError(400, "bad_script", f"that is not a world of {spec.name}") from None
-        seats = [seat for seat in range(SEATS) if state.seated[0, seat]]
+        seats = [seat for seat in range(spec.first_agent) if state.seated[0, seat]]
         requests = {seat: check_ticket(TicketRequest(names[seat]), spec) for seat in seats}
         self._controller.writer.check_store()
         self._lobby.check_capacity(len(seats))
@@ -64,8 +63,8 @@ class ScriptApi:
     async def seat(self, session: str, name: str | None, kind: str | None) -> dict[str, Any]:
         record = self._find(session)
         request = check_ticket(TicketRequest(name, kind=kind), self._spec)
-        if len(record.seats) >= self._spec.seats:
-            raise ApiError(409, "full", f"this session is full: it seats {self._spec.seats}")
+        if len(record.seats) >= self._lobby.seats:
+            raise ApiError(409, "full", f"this session is full: it seats {self._lobby.seats}")
         self._controller.writer.check_store()
         self._lobby.check_capacity(1)
         return await self._commit(record, [self._lobby.seat_script(record, request, record.free_seat(), time.time())])

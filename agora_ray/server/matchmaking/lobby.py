@@ -15,7 +15,7 @@ from agora_ray.server.matchmaking.tickets import Cause, SessionRecord, StoredTic
 from agora_ray.server.matchmaking.tokens import Claim, TokenSigner
 from agora_ray.server.protocol import TicketRequest
 from agora_ray.validation import build, check_fields
-from agora_ray.world.state import SEATS
+from agora_ray.world.spec import LARGE_SEATS, SEATS
 
 MAX_ENDED_TICKETS = 4096  # So many expired or cancelled tickets can still be polled.
 MAX_CHOSEN_ROOMS = 4096  # So many hosts' choices of an environment are remembered.
@@ -26,6 +26,7 @@ _NON_NEGATIVE = Field(ge=0, le=10**9)
 @dataclass(frozen=True)
 class MatchmakingConfig:
     max_players: Annotated[int, _POSITIVE] | None = None  # With None, as many as the renderers can take.
+    session_players: Annotated[int, Field(ge=1, le=LARGE_SEATS)] = SEATS  # With more than SEATS, worlds are large.
     max_queue: Annotated[int, _NON_NEGATIVE] = 1000
     max_spectators: Annotated[int, _NON_NEGATIVE] = 16  # In one session.
     tickets_per_minute: Annotated[int, _POSITIVE] = 1200  # From one address.
@@ -44,7 +45,8 @@ class Lobby:
     ) -> None:
         """`environment` is where a session starts unless its first ticket names another."""
         self.bundle = bundle  # The id of the one that new sessions get.
-        self._seats = seats  # In each session.
+        self.seats = min(seats, config.session_players)  # In each session.
+        self._first_spectator = max(seats, SEATS)
         self.capacity = 0
         self.sessions: dict[str, SessionRecord] = {}
         self.queue: dict[str, Ticket] = {}
@@ -69,6 +71,8 @@ class Lobby:
         ticket.deadline = now + self.config.reserve_seconds
         if request.spectate:
             return self._admit_spectator(ticket, now)
+        if (request.party_size or 1) > self.seats:
+            raise ApiError(400, "bad_ticket", f"a party may have at most {self.seats} players on this server")
         if request.party and any(_party_disagrees(request, other.request) for other in self.queue.values()):
             raise ApiError(400, "bad_ticket", "a party's tickets must agree on party_size, room and environment")
         self.queue[ticket_id] = ticket
@@ -93,7 +97,7 @@ class Lobby:
                 return
             request = party[0].request
             session = self._find_session(request, len(party))
-            if len(party) > self.capacity or (session and len(session.seats) + len(party) > self._seats):
+            if len(party) > self.capacity or (session and len(session.seats) + len(party) > self.seats):
                 continue
             if len(party) > free + len(reclaimable):
                 return
@@ -118,7 +122,7 @@ class Lobby:
             answer |= self._place_in_queue(ticket) | {"room": ticket.request.room}
         elif ticket.state == "matched" and ticket.claim:
             session_id, seat, _ = ticket.claim
-            answer |= {"session": session_id, "seat": seat if seat < SEATS else None, "place": seat}
+            answer |= {"session": session_id, "seat": None if ticket.request.spectate else seat, "place": seat}
             session, token = self.sessions[session_id], self._tokens.issue(ticket.claim, ticket.since)
             answer |= {"token": token, "room": session.room, "private": session.private, "client": ticket.client}
             answer["playing"] = session.playing
@@ -244,7 +248,7 @@ class Lobby:
         count = len(self.seated)
         for party in self._parties():
             room = party[0].request.room
-            if not room or in_room[room] + len(party) <= self._seats:
+            if not room or in_room[room] + len(party) <= self.seats:
                 count += len(party)
                 in_room[room or ""] += len(party)
         return min(count, self.config.max_players or count)
@@ -282,7 +286,7 @@ class Lobby:
         def awaited(request: TicketRequest) -> tuple[str, str | None]:
             if request.party and sizes[request.party] < (request.party_size or 1):
                 return "party", request.party
-            if request.room and taken.get(request.room, 0) + (request.party_size or 1) > self._seats:
+            if request.room and taken.get(request.room, 0) + (request.party_size or 1) > self.seats:
                 return "room", request.room
             return "server", None
 
@@ -307,7 +311,7 @@ class Lobby:
             session
             for session in self.sessions.values()
             if session.is_open_to(request) and session.bundle == self.bundle
-            if len(session.seats) + party_size <= self._seats
+            if len(session.seats) + party_size <= self.seats
         )
         return max(suitable, key=lambda session: len(session.seats), default=None)
 
@@ -328,7 +332,7 @@ class Lobby:
                 raise ApiError(503, "full", f"a game may have {limit} spectators, and this one has them")
             self._end_ticket(reclaimable[0], "unused", now)
         self._record_outcome(ticket, "issued")
-        seat = next(seat for seat in itertools.count(SEATS) if seat not in session.spectators)
+        seat = next(seat for seat in itertools.count(self._first_spectator) if seat not in session.spectators)
         self._give_seat(ticket, session, seat, now)
         return ticket
 

@@ -8,7 +8,6 @@ from typing import Any, Literal
 from agora_ray.server.matchmaking.tokens import Claim
 from agora_ray.server.messages import Player
 from agora_ray.server.protocol import TicketRequest
-from agora_ray.world.state import SEATS
 
 # Why a ticket has expired.
 Cause = Literal["idle", "away", "unused", "queue_full", "game_ended"]
@@ -79,7 +78,7 @@ class StoredSession:
 class SessionRecord(StoredSession):
     id: str
     seats: dict[int, Ticket] = field(default_factory=dict)
-    spectators: dict[int, Ticket] = field(default_factory=dict)  # Numbered from SEATS up.
+    spectators: dict[int, Ticket] = field(default_factory=dict)  # Their numbers follow the seats'.
     empty_since: float = 0.0
     worker: str | None = None  # The session worker that runs its world.
     simulation: str | None = None
@@ -102,7 +101,7 @@ class SessionRecord(StoredSession):
         return not self.private and request.environment in (None, self.environment)
 
     def free_seat(self) -> int:
-        return min(set(range(SEATS)) - self.seats.keys())
+        return min(set(range(len(self.seats) + 1)) - self.seats.keys())
 
     def to_json(self) -> dict[str, Any]:
         return {stored.name: getattr(self, stored.name) for stored in fields(StoredSession)}

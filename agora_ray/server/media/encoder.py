@@ -1,8 +1,8 @@
 """Encodes a view as H.264, VP8 or JPEG, once for all the connections that want the same encoding."""
 
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -24,6 +24,8 @@ _BUFFER_SECONDS = 0.2
 _LOW_KBPS = 1200
 # 30% fewer bits, for a third more time. Fewer bits queue less when a link narrows.
 _BETTER_COMPRESSION = ":subme=2:aq-mode=1"
+_RETRY_SECONDS = 300  # After NVENC has failed. Trying is slow, and holds up every view.
+_retry_times: dict[str, float] = {}
 _NO_KEY_FRAMES = str(2**30)
 _BT601, _BT709, _SRGB = 6, 1, 13  # H.273's numbers for a matrix, primaries and a transfer curve.
 
@@ -108,9 +110,12 @@ def open_encoder(
 ) -> Encoder:
     """Only opening NVENC shows whether it works: some GPUs have none, and others allow a few streams at a time."""
     size = half_size(size) if half else size
-    if on_gpu and (codec, kbps) == ("h264", video.max_kbps):  # At a constant QP it has no ceiling on its bit rate.
-        with suppress(av.FFmpegError, UnknownCodecError):
+    wanted = on_gpu and (codec, kbps) == ("h264", video.max_kbps)  # At a constant QP it has no ceiling on its bit rate.
+    if wanted and time.monotonic() >= _retry_times.get(NVENC, 0):
+        try:
             return Encoder(size, rate, video, NVENC)
+        except (av.FFmpegError, UnknownCodecError):
+            _retry_times[NVENC] = time.monotonic() + _RETRY_SECONDS
     return Encoder(size, rate, video, _SOFTWARE[codec], kbps, local)
 
 

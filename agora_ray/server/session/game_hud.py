@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agora_ray.server.session.hud import RECENT_EVENTS, RECENT_TICKS, describe_events, describe_map
+from agora_ray.server.session.hud import MAX_ENTITIES, RECENT_EVENTS, RECENT_TICKS, describe_events, describe_map
 from agora_ray.world.entities.engine import PAUSE_SECONDS
 from agora_ray.world.entities.scenes import attributes_of, camera_in, map_colours, map_of
 from agora_ray.world.entities.schema import ANGLE, HEALTH
@@ -14,7 +14,6 @@ from agora_ray.world.entities.state import EntityState
 from agora_ray.world.state import NONE, SEATS
 
 _DIRECTIONS = {"four": 4, "eight": 8}
-_MAX_ENTITIES = 24  # In a message. Those with health come first, and then the nearest.
 
 
 def describe_game(spec: EntitySpec) -> dict[str, Any]:
@@ -107,7 +106,7 @@ def describe_game_view(spec: EntitySpec, ticks: EntityState, seat: int, names: M
             status(slot) | {"name": name, "position": places[slot].round(1).tolist()}
             for slot, name in sorted(names.items())
         ],
-        "entities": list(map(entity, sorted(seen[nearest[:_MAX_ENTITIES]].tolist()))),
+        "entities": list(map(entity, sorted(seen[nearest[:MAX_ENTITIES]].tolist()))),
         "agents": int((kind[SEATS:] != NONE).sum()),
         "goal": None,
         "events": describe_events(events[events["tick"] > tick - RECENT_TICKS]),

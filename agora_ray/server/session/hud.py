@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from agora_ray.world.state import EVENT_TYPES, NONE, SEATS, State, to_tiles
+from agora_ray.world.state import EVENT_TYPES, NONE, State, to_tiles
 from agora_ray.world.view import TICKS_PER_UPDATE, Camera
 
 RECENT_TICKS = 20  # An event is repeated for this long, since messages may be lost.
 RECENT_EVENTS = 12
+MAX_ENTITIES = 24  # In a message.
 MAP_SLICE = 53  # Tiles in each message. A prime, so that the slices cover a map even if every nth message is lost.
 LARGE_MAP = 30  # Tiles to a side. From here on even longer slices repeat slowly, so nearby tiles go in every message.
 LARGE_SLICE, NEAR = 211, 12
@@ -57,7 +58,7 @@ def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, s
     spec, tables, viewport = camera.spec, camera.tables, camera.viewport
     last = len(ticks) - 1
     tick = int(ticks.tick[last])
-    kind, alive, points = ticks.kind[last], ticks.present[last], to_tiles(ticks.position[last])  # Each [BODIES].
+    kind, alive, points = ticks.kind[last], ticks.present[last], to_tiles(ticks.position[last])  # Each by slot.
     feet = camera.project(points) - camera.origin(ticks, last, seat)
     height, margin = tables.look_anchor[tables.kind_look[kind], 1] * viewport.zoom, _MARGIN * viewport.zoom
     x, y = feet.T
@@ -68,7 +69,13 @@ def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, s
     screen, heights = feet.tolist(), np.rint(height).astype(int).tolist()
     kinds = [spec.kinds[index] for index in kind.tolist()]
     cooldowns = zip(spec.buttons, kinds[seat].abilities, ticks.cooldown[last, seat].tolist(), strict=False)
-    events = ticks.events_since(int(ticks.event_count[last]) - RECENT_EVENTS, last)
+    shown = np.flatnonzero(seen)
+    shown = np.sort(shown[np.argsort(np.abs(points[shown] - points[seat]), kind="stable")[:MAX_ENTITIES]])
+    events = ticks.events_since(0, last)
+    events = events[events["tick"] > tick - RECENT_TICKS]
+    # In a crowd, the player's own come first, and then those in sight.
+    rank = 2 * ((events["slot"] == seat) | (events["by"] == seat)) + np.isin(events["slot"], (NONE, *shown))
+    events = events[np.sort(np.argsort(rank, kind="stable")[-RECENT_EVENTS:])]
     facing = tables.facing_direction[ticks.facing[last, seat]]
 
     def status(slot: int) -> dict[str, Any]:
@@ -120,9 +127,9 @@ def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, s
                 "screen": screen[slot],
                 "height": heights[slot],
             }
-            for slot in np.flatnonzero(seen).tolist()
+            for slot in shown.tolist()
         ],
-        "agents": int(alive[SEATS:].sum()),
+        "agents": int(alive[spec.seats :].sum()),
         "goal": goal,
-        "events": describe_events(events[events["tick"] > tick - RECENT_TICKS]),
+        "events": describe_events(events),
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from agora_ray.server.messages import ClientStatus, Player
 from agora_ray.server.session.inputs import HeldControls
 from agora_ray.world.entities.state import EntityState
-from agora_ray.world.state import EVENT_TYPES, SEATS
+from agora_ray.world.state import EVENT_TYPES
 from agora_ray.world.worlds import AnyRules, AnyState
 
 TAP_SECONDS = 0.4  # How long a tap waits for a body that is busy or cooling down.
@@ -28,7 +28,7 @@ class Seats:
     def fill(self, state: AnyState, roster: Mapping[int, Player]) -> None:
         """Gives newcomers a body, and takes away those of players who left."""
         arrivals = {seat for seat, player in roster.items() if player != self.players.get(seat)}
-        for seat in range(SEATS):
+        for seat in range(state.first_agent):
             if roster.get(seat) == self.players.get(seat):
                 continue
             self._pending_taps = {key: tick for key, tick in self._pending_taps.items() if key[0] != seat}
@@ -52,7 +52,7 @@ class Seats:
             self._pending_taps = {key: end for key, end in self._pending_taps.items() if end > tick and key not in used}
         self._next_event = int(state.event_count[0])
 
-        controls = dict.fromkeys(range(SEATS), HeldControls())
+        controls = dict.fromkeys(range(state.first_agent), HeldControls())
         for seat, client in clients.items():
             connection, seen = self._seen_taps.get(seat, ("", ()))
             if seat in self._resuming:

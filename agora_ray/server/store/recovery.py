@@ -15,7 +15,6 @@ from agora_ray.server.store.journal import Journal, cure_for
 from agora_ray.server.store.lease import SUPERSEDED, Lease
 from agora_ray.server.store.storage import Store
 from agora_ray.validation import build
-from agora_ray.world.state import SEATS
 from agora_ray.world.worlds import AnySpec
 
 
@@ -111,7 +110,7 @@ def check_records(journal: Journal, spec: AnySpec | None = None) -> None:
         try:
             record = build(_SHAPES[kind], content, kind) if kind in _SHAPES else None
             if isinstance(record, StoredTicket):
-                _check_seat(record, journal.records, taken_seats)
+                _check_seat(record, journal.records, taken_seats, spec.first_agent if spec else 0)
             if spec:
                 _check_game(record, spec)
         except AgoraError as error:
@@ -119,14 +118,18 @@ def check_records(journal: Journal, spec: AnySpec | None = None) -> None:
             raise AgoraError(f"in the store, a record in {entry} is damaged ({error}): {cure_for(entry)}") from None
 
 
-def _check_seat(ticket: StoredTicket, records: dict[str, Any], taken: set[tuple[str, int]]) -> None:
+def _check_seat(ticket: StoredTicket, records: dict[str, Any], taken: set[tuple[str, int]], first_agent: int) -> None:
     if (ticket.state == "matched") != (ticket.claim is not None):
         raise AgoraError("a ticket has a claim if it is matched, and only then")
     if ticket.claim:
         session, seat, _ = ticket.claim
         if f"table/{session}" not in records:
             raise AgoraError("a ticket has a seat in a session that has no record")
-        if seat < 0 or (seat >= SEATS) != bool(ticket.request.spectate) or (session, seat) in taken:
+        if (
+            seat < 0
+            or (first_agent and (seat >= first_agent) != bool(ticket.request.spectate))
+            or (session, seat) in taken
+        ):
             raise AgoraError(f"a ticket has seat {seat}, which is out of range or taken")
         taken.add((session, seat))
 

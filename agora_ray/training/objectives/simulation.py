@@ -17,7 +17,7 @@ from agora_ray.training.objectives.base import TrainingContext
 from agora_ray.world.observation import deciding, sense
 from agora_ray.world.outcome import Outcome
 from agora_ray.world.rules import Rules
-from agora_ray.world.state import BODIES, State
+from agora_ray.world.state import State
 from agora_ray.world.tables import tables
 
 
@@ -69,7 +69,7 @@ class SimulationObjective:
 
         movers, present = features.movers, state.present.copy()
         is_wrong = (logits.branch.argmax(-1).cpu().numpy() != truth.branch).ravel()
-        wrong_rows = movers[is_wrong[movers]] // BODIES
+        wrong_rows = movers[is_wrong[movers]] // state.slots
         for row in np.unique(wrong_rows[wrong_rows < fresh]).tolist():  # A view would keep its whole batch alive.
             self.hard_examples.append((state[row].copy(), Outcome(*(column[row].copy() for column in truth))))
         turn = (truth.facing.astype(int) - state.facing) % self.context.captures.spec.facings

@@ -38,6 +38,8 @@ class EntityState(Records):
         state.last_kinds[:] = spec.schema.is_player.argmax()
         return state
 
+    first_agent = SEATS
+
     @property
     def kind(self) -> np.ndarray:
         return self.rows["kind"][:, :-1]

@@ -31,7 +31,7 @@ def attacks(seats, state, clients, ticks):
     count = 0
     for _ in range(ticks):
         seats.steer(state, clients)
-        RULES.apply(state, Outcome.blank(1))
+        RULES.apply(state, Outcome.blank(state))
         count += state.action[0, 0] == 0 and state.action_age[0, 0] == 0
     return count
 
