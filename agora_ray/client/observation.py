@@ -30,45 +30,42 @@ def observation_size(spec: AnySpec) -> int:
 
 def observe(spec: AnySpec, state: Any, slots: np.ndarray, worlds: np.ndarray | None = None) -> np.ndarray:
     """[slots, features]. Without `worlds`, all are in the first."""
+    worlds = 0 * slots if worlds is None else worlds
     if isinstance(spec, EntitySpec):
-        return observe_game(spec, state, 0 * slots if worlds is None else worlds, slots)
-    if worlds is None:
-        return _observe(tables_of(spec), state, slots)
-    return np.concatenate(
-        [_observe(tables_of(spec), state[world], slot[None]) for world, slot in zip(worlds, slots, strict=True)]
-    )
+        return observe_game(spec, state, worlds, slots)
+    return _observe(tables_of(spec), state, worlds, slots)
 
 
-def _observe(tables: Tables, state: State, slot: np.ndarray) -> np.ndarray:
-    """[slots, features] for a single world. All zeros for a body that is dead or absent."""
-    observation = sense(tables, state, np.zeros_like(slot), slot)
-    position = to_tiles(state.position[0])
-    team, health = tables.team[state.kind[0]], state.health[0] / tables.health[state.kind[0]]
-    others = state.present[0] & (np.arange(state.slots) != slot[:, None])
-    allied = team == team[slot, None]
+def _observe(tables: Tables, state: State, world: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    """[bodies, features]. All zeros for one that is dead or absent."""
+    observation, body = sense(tables, state, world, slot), (world, slot)
+    position, here = to_tiles(state.position[world]), to_tiles(state.position[body])
+    team, health = tables.team[state.kind[world]], (state.health[world] / tables.health[state.kind[world]])[..., None]
+    others, own_team = state.present[world] & (np.arange(state.slots) != slot[:, None]), tables.team[state.kind[body]]
+    allied = team == own_team[:, None]
 
     def on_screen(directions: np.ndarray) -> np.ndarray:
         return tables.spec.to_screen(np.stack([directions.real, directions.imag], -1))
 
     def nearest(points: np.ndarray, among: np.ndarray, count: int, features: np.ndarray) -> np.ndarray:
-        """From `points` [N], the mask `among` [slots, N] and `features` [N, F], gives [slots, count * (3 + F)]."""
-        offset = points - position[slot, None]
-        pick = np.argsort(np.where(among, np.abs(offset), np.inf), 1, kind="stable")[:, :count]
-        offset, found = np.take_along_axis(offset, pick, 1), np.take_along_axis(among, pick, 1)
-        rows = np.concatenate([on_screen(offset), 1 / (1 + np.abs(offset))[..., None], features[pick]], -1)
-        return (rows * found[..., None]).reshape(len(slot), -1)
+        """From `points` and the mask `among` [bodies, N] and `features` [bodies, N, F], [bodies, count * (3 + F)]."""
+        offset = points - here[:, None]
+        order = np.argsort(np.where(among, np.abs(offset), np.inf), 1, kind="stable")
+        pick = np.arange(len(slot))[:, None], order[:, :count]
+        rows = np.concatenate([on_screen(offset[pick]), 1 / (1 + np.abs(offset[pick]))[..., None], features[pick]], -1)
+        return (rows * among[pick][..., None]).reshape(len(slot), -1)
 
-    hostile = (state.shot_kind[0] != NONE) & (state.shot_team[0] != team[slot, None])
-    exits = np.broadcast_to(tables.prop_reach[state.prop_kind[0, :LASTING_PROPS]] > 0, (len(slot), LASTING_PROPS))
+    hostile = (state.shot_kind[world] != NONE) & (state.shot_team[world] != own_team[:, None])
+    exits = tables.prop_reach[state.prop_kind[world, :LASTING_PROPS]] > 0
     parts = [
         np.stack([np.ones(len(slot)), observation.health, observation.busy], 1),
-        on_screen(tables.facing_direction[state.facing[0, slot]]),
+        on_screen(tables.facing_direction[state.facing[body]]),
         observation.ready,
         observation.kind[:, None] == np.arange(len(tables.spec.kinds)),
         observation.walled,
-        nearest(position, others & ~allied, FOES, health[:, None]),
-        nearest(position, others & allied, FRIENDS, health[:, None]),
-        nearest(to_tiles(state.prop_position[0, :LASTING_PROPS]), exits, 1, np.ones((LASTING_PROPS, 1))),
-        nearest(to_tiles(state.shot_position[0]), hostile, SHOTS, on_screen(state.shot_heading[0])),
+        nearest(position, others & ~allied, FOES, health),
+        nearest(position, others & allied, FRIENDS, health),
+        nearest(to_tiles(state.prop_position[world, :LASTING_PROPS]), exits, 1, np.ones((*exits.shape, 1))),
+        nearest(to_tiles(state.shot_position[world]), hostile, SHOTS, on_screen(state.shot_heading[world])),
     ]
-    return (np.concatenate(parts, 1).clip(-1, 1) * state.present[0, slot, None]).astype(np.float32)
+    return (np.concatenate(parts, 1).clip(-1, 1) * state.present[body][:, None]).astype(np.float32)

@@ -8,21 +8,26 @@ from agora_ray.client.results import Step, read_step
 from agora_ray.errors import AgoraError
 from agora_ray.world.entities.schema import ATTRIBUTES
 from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.state import EVENT_TYPES
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec, AnyState
 
 Reward = Callable[[Step, int], float]
 Rewards = Callable[[AnyState, AnyState, int], np.ndarray]  # By world, from the worlds, their ticks and a slot.
+_HIT = EVENT_TYPES.index("hit")
 
 
-def damage(step: Step, slot: int) -> float:
+def _damage(before: AnyState, ticks: AnyState, slot: int) -> np.ndarray:
     """Damage dealt minus damage taken, in hundreds of points."""
-    hits = (event for event in step.events if event.type == "hit")
-    return sum(hit.value * ((hit.by == slot) - (hit.slot == slot)) for hit in hits) / 100
+    events, counts = ticks.events, ticks.event_count.reshape(len(before), TICKS_PER_UPDATE)
+    firsts = np.column_stack([before.event_count, counts[:, :-1]]).reshape(-1, 1)
+    is_hit = (events["number"] >= firsts) & (counts.reshape(-1, 1) > firsts) & (events["type"] == _HIT)
+    sign = (events["by"] == slot).astype(int) - (events["slot"] == slot)
+    return (events["value"] * sign * is_hit).reshape(len(before), -1).sum(1) / 100
 
 
 def rewards_of(spec: AnySpec, reward: Reward | str | None) -> Rewards:
-    """By default the gain in an attribute called `score`, or else in the world's first, or else `damage`."""
+    """By default the gain in an attribute called `score`, or else in the world's first, or else the damage."""
     attributes = spec.schema.attributes if isinstance(spec, EntitySpec) else ()
     if reward is None and isinstance(spec, EntitySpec):
         reward = "score" if "score" in attributes else next(iter(spec.game.attributes), None)
@@ -37,7 +42,9 @@ def rewards_of(spec: AnySpec, reward: Reward | str | None) -> Rewards:
             ).sum(1)
 
         return gain
-    if not callable(function := damage if reward is None else reward):
+    if reward is None:
+        return _damage
+    if not callable(function := reward):
         names = f", or one of the attributes {', '.join(attributes)}" if attributes else ""
         raise AgoraError(f"reward must be a function of a step and a slot{names}")
 

@@ -93,11 +93,12 @@ class BatchedEnv(VectorEnv):
         return tuple(self._frames("/shown")) if self.render_mode else None
 
     def _steer(self, action: Any) -> tuple[Any, ...]:
-        if type(action) is not int:
+        key = tuple(action) if type(action) is list and all(type(each) is int for each in action) else action
+        if type(key) not in (int, tuple):
             return steering_for(self._task.spec, self._task.read_action(action))
-        if action not in self._steering:
-            self._steering[action] = steering_for(self._task.spec, self._task.read_action(action))
-        return self._steering[action]
+        if key not in self._steering:
+            self._steering[key] = steering_for(self._task.spec, self._task.read_action(action))
+        return self._steering[key]
 
     def _observe(self) -> np.ndarray:
         if self._task.pixels:
