@@ -13,7 +13,7 @@ from agora_ray.models.dynamics.network import DynamicsConfig, Ranges
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.senses import AHEAD
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.terms import LAST, TERMS
+from agora_ray.models.dynamics.terms import ABSOLUTE, LAST, ONE, TERMS
 from agora_ray.models.dynamics.tiles import is_solid
 from agora_ray.models.dynamics.trees import Trees
 from agora_ray.training.dynamics.examples import Examples, examples_of
@@ -167,9 +167,11 @@ def _fit_head(
     shares: list[float] = []
     left = np.arange(len(changes))
     while len(left) and len(laws) < _MAX_LAWS:
-        law = search.best(
-            terms[left], changes[left], laws, 1 if is_count or (len(changes) < 50 and not laws) else LEAST_CASES
-        )
+        least = 1 if is_count or (len(changes) < 50 and not laws) else LEAST_CASES
+        if column == MODE:
+            law = _mode_law(terms[left], changes[left], may_stay=not laws and examples.phase != Phase.BIRTHS)
+        else:
+            law = search.best(terms[left], changes[left], laws, least)
         if law is None:
             break
         if not laws and column >= ATTRIBUTES and examples.phase != Phase.BIRTHS:
@@ -187,6 +189,14 @@ def _fit_head(
     shares.append(weight[left].sum() / weight.sum())
     bounds = after.min(), after.max(), sizes.max(initial=0)
     return _Head(laws, shares, tolerance, lattice, offset, max(scale, 2 * tolerance), *bounds)
+
+
+def _mode_law(terms: np.ndarray, changes: np.ndarray, may_stay: bool) -> np.ndarray:
+    """To stay, or else to take the commonest mode. "The next mode" would lead on and on from one wrong step."""
+    law = np.zeros(TERMS)
+    if not may_stay:
+        law[[ONE, ABSOLUTE]] = np.bincount(np.rint(changes - terms[:, ABSOLUTE]).astype(int)).argmax(), 1
+    return law
 
 
 def _lattice(
