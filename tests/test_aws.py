@@ -69,5 +69,5 @@ def test_nodes_get_what_they_install_from_and_not_the_whole_checkout():
     mounted = set(CLUSTER["file_mounts"].values())
     assert "." not in mounted
     assert mounted >= {"pyproject.toml", "agora_ray", "deployments", PROJECT["readme"]}
-    assert mounted >= set(PROJECT.get("license-files", []))
+    assert mounted >= {name.partition("/")[0] for name in PROJECT.get("license-files", [])}
     assert all((ROOT / path).exists() for path in mounted)

@@ -31,7 +31,9 @@ FORMAT = FORMATS[-1]
 
 def spec_entries(spec: AnySpec) -> dict[str, Any]:
     """What a file's manifest says of its world, with the oldest format that can hold it."""
-    return {"format": 2 if isinstance(spec, EntitySpec) else 1, "spec": dataclasses.asdict(spec)}
+    # A bundle's id covers its manifest, so fields that came after format 1 are written only where they are set.
+    entries = {key: value for key, value in dataclasses.asdict(spec).items() if value or key not in ("credit", "large")}
+    return {"format": 2 if isinstance(spec, EntitySpec) else 1, "spec": entries}
 
 
 def read_spec(manifest: Mapping[str, Any]) -> AnySpec:

@@ -41,7 +41,7 @@ def test_a_full_ticket():
         ({"nmae": "Ada"}, "unknown key 'nmae'"),
         ({"name": 7}, "ticket.name"),
         ({"name": "a" * (MAX_NAME + 1)}, "name may have at most"),
-        ({"room": "a" * (MAX_ROOM + 1)}, "room may have at most"),
+        ({"room": "a" * (MAX_ROOM + 1)}, "room's name may have at most"),
         ({"name": "a\x1b[2J"}, "control characters"),
         ({"kind": "imp"}, "choose from knight"),
         ({"environment": "moon"}, "choose from meadow"),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agora_ray.compiling import jitable, kernel
-from agora_ray.models.dynamics.game import Game, game_of
+from agora_ray.models.dynamics.game import GameTables, game_of
 from agora_ray.models.dynamics.hits import Contacts, HitShapes, HitTester
 from agora_ray.models.dynamics.inputs import VECTORS, Inputs, Widths, put_token
 from agora_ray.models.dynamics.own_features import write_own
@@ -14,7 +14,7 @@ from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.senses import PROBES, sense
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import TERMS, write_all_terms
-from agora_ray.models.dynamics.transitions import Asked, Batch, Queries, Transitions
+from agora_ray.models.dynamics.transitions import Asked, Queries, Transitions, TransitionView
 from agora_ray.models.dynamics.world_features import SUMS, write_world
 from agora_ray.world.entities.rows import first_rows
 from agora_ray.world.entities.schema import Schema
@@ -63,8 +63,8 @@ class Featurizer:
 
 @jitable
 def write_row(
-    game: Game,
-    batch: Batch,
+    game: GameTables,
+    batch: TransitionView,
     contacts: Contacts,
     phase: int,
     asked: Asked,
@@ -86,7 +86,13 @@ def write_row(
 
 @kernel
 def _write_all(
-    game: Game, batch: Batch, contacts: Contacts, phase: int, asked: Asked, sums: np.ndarray, inputs: Inputs
+    game: GameTables,
+    batch: TransitionView,
+    contacts: Contacts,
+    phase: int,
+    asked: Asked,
+    sums: np.ndarray,
+    inputs: Inputs,
 ) -> tuple[int, int, int]:
     """Returns how many features and tokens a row has, and how many features a pair."""
     places, width = (0, 0), 0

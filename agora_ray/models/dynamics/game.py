@@ -26,7 +26,7 @@ _KIND = np.dtype(
 _LIMITS = np.dtype([(name, float) for name in ("low", "high", "floor", "ceiling", "middle", "scale")])
 
 
-class Game(NamedTuple):
+class GameTables(NamedTuple):
     kinds: np.ndarray  # Records.
     limits: np.ndarray  # Records [kinds, columns]. `scale` takes a distance from the middle into the range -1 to 1.
     solid: np.ndarray  # As `Statistics.solid`, and then `opaque`.
@@ -41,7 +41,7 @@ class Game(NamedTuple):
     fastest: float
 
 
-def game_of(schema: Schema, statistics: Statistics) -> Game:
+def game_of(schema: Schema, statistics: Statistics) -> GameTables:
     """Raises `ValueError` for statistics of another game."""
     count = schema.world_kind + 1
     kinds, limits = np.zeros(count, _KIND), np.zeros((count, schema.columns), _LIMITS)
@@ -59,7 +59,7 @@ def game_of(schema: Schema, statistics: Statistics) -> Game:
     delays = statistics.delays.reshape(-1, 2).astype(np.int64)
     require_indices(delays[:, 0], schema.timers + 1)
     require_indices(statistics.neighbours - 1, _MOST_NEIGHBOURS)
-    return Game(
+    return GameTables(
         kinds,
         limits,
         solid.reshape(count + 1, solid.shape[1], schema.outside_tile + 1),

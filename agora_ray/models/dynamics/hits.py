@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agora_ray.compiling import inlined, jitable, kernel
-from agora_ray.models.dynamics.game import Game, likely_step
+from agora_ray.models.dynamics.game import GameTables, likely_step
 from agora_ray.models.dynamics.statistics import POSES
-from agora_ray.models.dynamics.transitions import Batch, Transitions
+from agora_ray.models.dynamics.transitions import Transitions, TransitionView
 from agora_ray.models.dynamics.vectors import direction, facing, length, point
 from agora_ray.world.entities.rows import SINCE_CHILD, arrays_of, fields_of
 from agora_ray.world.entities.schema import ANGLE, FRAME, MODE, Schema, X, Y
@@ -74,7 +74,7 @@ class Contacts(NamedTuple):
 
 
 class HitTester:
-    def __init__(self, schema: Schema, game: Game, shapes: HitShapes) -> None:
+    def __init__(self, schema: Schema, game: GameTables, shapes: HitShapes) -> None:
         """Raises `ValueError` for shapes of another game."""
         kinds, buttons = len(game.kinds), len(schema.spec.buttons)
         sides, relations = (kinds, POSES + buttons, SIDES), (kinds, kinds, buttons + 1)
@@ -116,7 +116,7 @@ def pose_of(values: np.ndarray) -> int:
 
 
 @inlined
-def foreseen(kind: Any, batch: Batch, index: int, has_moved: bool, has_turned: bool) -> tuple[complex, float]:
+def foreseen(kind: Any, batch: TransitionView, index: int, has_moved: bool, has_turned: bool) -> tuple[complex, float]:
     """A row's step and its next angle, or a guess at what is not yet known."""
     values, outcome = arrays_of(batch.rows, index).values, batch.outcome[index]
     step = point(outcome) - point(values) if has_moved else likely_step(kind, fields_of(batch.rows, index))
@@ -127,7 +127,7 @@ def foreseen(kind: Any, batch: Batch, index: int, has_moved: bool, has_turned: b
 
 
 @jitable
-def count_victims(game: Game, batch: Batch, contacts: Contacts, index: int, counts: np.ndarray) -> None:
+def count_victims(game: GameTables, batch: TransitionView, contacts: Contacts, index: int, counts: np.ndarray) -> None:
     """Adds to [2, kinds] how many go that a row has hit, itself or with its children, and how many in its reach.
 
     Many kinds share a column. A button that is held does not always strike, so the network must judge the reach.
@@ -150,7 +150,13 @@ def count_victims(game: Game, batch: Batch, contacts: Contacts, index: int, coun
 
 @kernel
 def _measure(
-    game: Game, batch: Batch, tests: _Tests, known: bool, worlds: np.ndarray, found: Contacts, octagons: np.ndarray
+    game: GameTables,
+    batch: TransitionView,
+    tests: _Tests,
+    known: bool,
+    worlds: np.ndarray,
+    found: Contacts,
+    octagons: np.ndarray,
 ) -> None:
     rows, (distances, threats, unopposed, touches, hits, _) = batch.rows, found
     for world in worlds:
@@ -185,7 +191,14 @@ def _measure(
 
 @jitable
 def _distance(
-    game: Game, batch: Batch, tests: _Tests, known: bool, index: int, other: int, part: int, octagons: np.ndarray
+    game: GameTables,
+    batch: TransitionView,
+    tests: _Tests,
+    known: bool,
+    index: int,
+    other: int,
+    part: int,
+    octagons: np.ndarray,
 ) -> float:
     """In pixels, from a row to a part of another that may hit it."""
     rows = batch.rows

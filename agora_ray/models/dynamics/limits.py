@@ -3,10 +3,10 @@
 import numpy as np
 
 from agora_ray.compiling import kernel
-from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.tiles import DIRECTIONS, cell_of, is_blocked, room
-from agora_ray.models.dynamics.transitions import Batch, Transitions
+from agora_ray.models.dynamics.transitions import Transitions, TransitionView
 from agora_ray.models.dynamics.vectors import point
 from agora_ray.models.dynamics.wraps import wrapped_places
 from agora_ray.world.entities.rows import arrays_of, fields_of
@@ -20,7 +20,7 @@ def wrap(schema: Schema, statistics: Statistics, batch: Transitions, index: np.n
 
 
 @kernel
-def keep_in_bounds(game: Game, batch: Batch, rows: np.ndarray) -> None:
+def keep_in_bounds(game: GameTables, batch: TransitionView, rows: np.ndarray) -> None:
     """Holds new places to where their kinds have been seen to stop."""
     for index in rows:
         for axis in range(2):
@@ -50,7 +50,7 @@ def keep_apart(schema: Schema, statistics: Statistics, batch: Transitions, index
 
 
 @kernel
-def keep_out_of_walls(game: Game, batch: Batch, rows: np.ndarray, maps: np.ndarray) -> None:
+def keep_out_of_walls(game: GameTables, batch: TransitionView, rows: np.ndarray, maps: np.ndarray) -> None:
     """What has always gone at a wall goes, if the network missed that. The rest are held back."""
     for index in rows:
         number, outcome, tiles = fields_of(batch.rows, index).kind, batch.outcome[index], maps[batch.world[index]]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agora_ray.compiling import jitable
-from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.hits import Contacts, count_victims, foreseen, pose_of
 from agora_ray.models.dynamics.inputs import put, put_bits, put_log, put_squashed, put_token, put_vector, squash
 from agora_ray.models.dynamics.phases import Phase, is_decided, known_move
@@ -14,7 +14,7 @@ from agora_ray.models.dynamics.senses import ROUTE
 from agora_ray.models.dynamics.statistics import POSE_TICKS, TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.terms import TERMS, UNITS
 from agora_ray.models.dynamics.tiles import DIRECTIONS
-from agora_ray.models.dynamics.transitions import Batch
+from agora_ray.models.dynamics.transitions import TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point
 from agora_ray.world.entities.rows import SINCE_CHANGE, RowView, arrays_of, fields_of, wrapped
 from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE
@@ -33,8 +33,8 @@ def moment_of(rows: RowView, index: int) -> tuple[int, int, int]:
 
 @jitable
 def write_own(
-    game: Game,
-    batch: Batch,
+    game: GameTables,
+    batch: TransitionView,
     contacts: Contacts,
     phase: int,
     index: int,
@@ -110,7 +110,7 @@ def write_own(
 
 @jitable
 def _write_times(
-    game: Game, batch: Batch, index: int, dense: np.ndarray, tokens: np.ndarray, at: int, token: int
+    game: GameTables, batch: TransitionView, index: int, dense: np.ndarray, tokens: np.ndarray, at: int, token: int
 ) -> tuple[int, int]:
     own, timers = fields_of(batch.rows, index), arrays_of(batch.rows, index).timers
     at, token = put_log(dense, at, own.age + 0), put_token(tokens, token, own.age)
@@ -130,7 +130,7 @@ def _write_times(
 
 @jitable
 def _write_relations(
-    game: Game, batch: Batch, contacts: Contacts, phase: int, index: int, dense: np.ndarray, at: int
+    game: GameTables, batch: TransitionView, contacts: Contacts, phase: int, index: int, dense: np.ndarray, at: int
 ) -> int:
     """What hits it, whether it goes, its children and what it has hit."""
     rows, world, children, gone = batch.rows, batch.world[index], 0, 0
@@ -159,7 +159,7 @@ def _write_relations(
 
 @jitable
 def _write_surroundings(
-    game: Game,
+    game: GameTables,
     around: np.ndarray,
     place: complex,
     step: complex,

@@ -3,14 +3,14 @@
 import numpy as np
 
 from agora_ray.compiling import jitable
-from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.hits import FAR, Contacts, foreseen, pose_of
 from agora_ray.models.dynamics.inputs import Inputs, put, put_bits, put_squashed, put_vector, squash
 from agora_ray.models.dynamics.own_features import moment_of
 from agora_ray.models.dynamics.phases import Phase, known_move
 from agora_ray.models.dynamics.statistics import POSES, TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.tiles import cell_of
-from agora_ray.models.dynamics.transitions import Batch
+from agora_ray.models.dynamics.transitions import TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point, unit
 from agora_ray.world.entities.rows import SINCE_CHILD, arrays_of, fields_of
 from agora_ray.world.entities.schema import ANGLE, HEALTH
@@ -20,7 +20,7 @@ _RANGES = 2.0 ** np.arange(-2, 3)  # Bodies. A box that is loose says little of 
 
 @jitable
 def write_pairs(
-    game: Game, batch: Batch, contacts: Contacts, phase: int, index: int, inputs: Inputs, first: int
+    game: GameTables, batch: TransitionView, contacts: Contacts, phase: int, index: int, inputs: Inputs, first: int
 ) -> tuple[int, int]:
     """From the pair `first` on. Returns where it stopped, and how many features a pair has."""
     pair, width = first, 0
@@ -43,7 +43,7 @@ def write_pairs(
 
 
 @jitable
-def _nearest_player(game: Game, batch: Batch, index: int) -> int:
+def _nearest_player(game: GameTables, batch: TransitionView, index: int) -> int:
     """The world sees each of its neighbours from that one's nearest player, of another kind if it can be."""
     for slot, other in enumerate(batch.neighbours[index]):
         kind = fields_of(batch.rows, other if other >= 0 else index).kind
@@ -54,7 +54,14 @@ def _nearest_player(game: Game, batch: Batch, index: int) -> int:
 
 @jitable
 def _write_pair(
-    game: Game, batch: Batch, contacts: Contacts, phase: int, index: int, other: int, inputs: Inputs, pair: int
+    game: GameTables,
+    batch: TransitionView,
+    contacts: Contacts,
+    phase: int,
+    index: int,
+    other: int,
+    inputs: Inputs,
+    pair: int,
 ) -> int:
     rows, dense, at, per_body = batch.rows, inputs.pair_dense[pair], 0, 1 / game.body
     own, their = fields_of(rows, index), fields_of(rows, other)

@@ -17,7 +17,7 @@ from agora_ray.models.dynamics.forward import (
     encode,
     weights_of,
 )
-from agora_ray.models.dynamics.game import Game, require_indices
+from agora_ray.models.dynamics.game import GameTables, require_indices
 from agora_ray.models.dynamics.hits import Contacts
 from agora_ray.models.dynamics.inputs import Inputs
 from agora_ray.models.dynamics.laws import COMPONENTS
@@ -26,7 +26,7 @@ from agora_ray.models.dynamics.pair_features import write_pairs
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import ABSOLUTE, ANCHOR, LAST, ONE, TERMS, UNITS, value_before, write_terms
-from agora_ray.models.dynamics.transitions import Asked, Batch, Queries, Transitions
+from agora_ray.models.dynamics.transitions import Asked, Queries, Transitions, TransitionView
 from agora_ray.models.dynamics.trees import column_counts, walk, write_own_columns, write_pair_columns
 from agora_ray.models.dynamics.world_features import write_world
 from agora_ray.world.entities.rows import fields_of, wrapped
@@ -145,8 +145,8 @@ class Sampler:
 
 @kernel
 def _sample(
-    game: Game,
-    batch: Batch,
+    game: GameTables,
+    batch: TransitionView,
     contacts: Contacts,
     phase: int,
     asked: Asked,

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from agora_ray.compiling import jitable, kernel
-from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.tiles import DIRECTIONS, SEARCHED, cell_of, is_clear, room, tile_at, way_round
-from agora_ray.models.dynamics.transitions import Batch, Transitions
+from agora_ray.models.dynamics.transitions import Transitions, TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point, unit
 from agora_ray.world.entities.rows import RowView, arrays_of, fields_of
 from agora_ray.world.entities.schema import ANGLE, X, Y
@@ -26,7 +26,7 @@ _NEVER = 1e30
 
 
 def sense(
-    game: Game, statistics: Statistics, rows: np.ndarray, world: np.ndarray, timers: np.ndarray, tiles: np.ndarray
+    game: GameTables, statistics: Statistics, rows: np.ndarray, world: np.ndarray, timers: np.ndarray, tiles: np.ndarray
 ) -> Transitions:
     """`tiles` has each world's map. This changes `rows`: the world's stands where its first player does."""
     count, layers = len(rows), game.solid.shape[1]
@@ -52,8 +52,8 @@ def sense(
 
 @kernel
 def _sense(
-    game: Game,
-    batch: Batch,
+    game: GameTables,
+    batch: TransitionView,
     leaders: np.ndarray,
     maps: np.ndarray,
     bodies: np.ndarray,
@@ -102,7 +102,7 @@ def _follow(rows: RowView, index: int, leader: int) -> None:
 
 
 @jitable
-def _find_kin(batch: Batch, bodies: np.ndarray, first: int, index: int) -> None:
+def _find_kin(batch: TransitionView, bodies: np.ndarray, first: int, index: int) -> None:
     own = fields_of(batch.rows, index)
     for slot in range(len(bodies)):
         if own.parent > 0 and bodies[slot, 5] == own.parent:
@@ -113,7 +113,7 @@ def _find_kin(batch: Batch, bodies: np.ndarray, first: int, index: int) -> None:
 
 @jitable
 def _find_neighbours(
-    game: Game, bodies: np.ndarray, first: int, own: int, crowd: np.ndarray, neighbours: np.ndarray
+    game: GameTables, bodies: np.ndarray, first: int, own: int, crowd: np.ndarray, neighbours: np.ndarray
 ) -> None:
     """By the gap between boxes, each grown by its step. A crowd of one kind must not hide a shot."""
     kind, player, to_player, size = game.kinds[int(bodies[own, 4])], -1, _NEVER, 0
@@ -162,7 +162,9 @@ def _insert(crowd: np.ndarray, size: int, gap: float, slot: int) -> int:
 
 
 @jitable
-def _look_at_tiles(game: Game, batch: Batch, tiles: np.ndarray, index: int, body: int, search: np.ndarray) -> None:
+def _look_at_tiles(
+    game: GameTables, batch: TransitionView, tiles: np.ndarray, index: int, body: int, search: np.ndarray
+) -> None:
     own, values, number = (
         fields_of(batch.rows, index),
         arrays_of(batch.rows, index).values,

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from agora_ray.compiling import inlined, jitable, kernel
-from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.phases import Phase, known_move
 from agora_ray.models.dynamics.tiles import cell_of
-from agora_ray.models.dynamics.transitions import Asked, Batch
+from agora_ray.models.dynamics.transitions import Asked, TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point, unit
 from agora_ray.world.entities.rows import arrays_of, fields_of, wrapped
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, X, Y
@@ -21,14 +21,16 @@ ANCHOR, UNITS, TERMS = 9, 10, 18
 
 
 @kernel
-def write_all_terms(game: Game, batch: Batch, phase: int, asked: Asked, columns: np.ndarray, terms: np.ndarray) -> None:
+def write_all_terms(
+    game: GameTables, batch: TransitionView, phase: int, asked: Asked, columns: np.ndarray, terms: np.ndarray
+) -> None:
     for query in range(len(terms)):
         for head, column in enumerate(columns):
             write_terms(game, batch, phase, asked, query, column, terms[query, head])
 
 
 @inlined
-def value_before(batch: Batch, phase: int, index: int, column: int) -> float:
+def value_before(batch: TransitionView, phase: int, index: int, column: int) -> float:
     """What a law's change is added to. For a child, that is its parent's new value."""
     if column >= batch.rows.columns:
         return 0.0
@@ -38,7 +40,9 @@ def value_before(batch: Batch, phase: int, index: int, column: int) -> float:
 
 
 @jitable
-def write_terms(game: Game, batch: Batch, phase: int, asked: Asked, query: int, column: int, terms: np.ndarray) -> None:
+def write_terms(
+    game: GameTables, batch: TransitionView, phase: int, asked: Asked, query: int, column: int, terms: np.ndarray
+) -> None:
     rows, index = batch.rows, asked.rows[query]
     before, is_value = value_before(batch, phase, index, column), column < rows.columns
     terms[:] = 0
@@ -68,7 +72,9 @@ def write_terms(game: Game, batch: Batch, phase: int, asked: Asked, query: int, 
 
 
 @jitable
-def _write_moves(game: Game, batch: Batch, phase: int, index: int, column: int, terms: np.ndarray) -> None:
+def _write_moves(
+    game: GameTables, batch: TransitionView, phase: int, index: int, column: int, terms: np.ndarray
+) -> None:
     rows, player = batch.rows, batch.neighbours[index, 0]
     own, values, is_birth = fields_of(rows, index), arrays_of(rows, index).values, phase == Phase.BIRTHS
     kind, before = game.kinds[own.kind], batch.outcome[index] if is_birth else values
@@ -107,7 +113,7 @@ def _write_moves(game: Game, batch: Batch, phase: int, index: int, column: int, 
 
 
 @jitable
-def _forced_step(game: Game, batch: Batch, index: int) -> complex:
+def _forced_step(game: GameTables, batch: TransitionView, index: int) -> complex:
     """Of a body with drag, thrust and a top speed, which others push as springs would."""
     rows = batch.rows
     own, per_pixel = fields_of(rows, index), 1 / game.pixel
@@ -127,7 +133,7 @@ def _forced_step(game: Game, batch: Batch, index: int) -> complex:
 
 
 @jitable
-def _write_endings(game: Game, batch: Batch, index: int, terms: np.ndarray) -> None:
+def _write_endings(game: GameTables, batch: TransitionView, index: int, terms: np.ndarray) -> None:
     """Whether an attribute reaches an end of its range, and whether the last of a kind goes."""
     rows, gone, stay = batch.rows, 0, 0
     for number, column in enumerate(game.world_attributes[: (UNITS - LENGTHS) // 2]):

@@ -10,7 +10,7 @@ from agora_ray.world.entities.rows import RowView, view_rows
 from agora_ray.world.entities.schema import Schema
 
 
-class Batch(NamedTuple):
+class TransitionView(NamedTuple):
     """`Transitions`, as kernels take them."""
 
     rows: RowView
@@ -54,8 +54,8 @@ class Transitions:
         return self.starts[1:] - 1
 
     @cached_property
-    def view(self) -> Batch:
-        return Batch(view_rows(self.rows), *(getattr(self, name) for name in Batch._fields[1:]))
+    def view(self) -> TransitionView:
+        return TransitionView(view_rows(self.rows), *(getattr(self, name) for name in TransitionView._fields[1:]))
 
 
 class Asked(NamedTuple):

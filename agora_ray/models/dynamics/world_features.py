@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from agora_ray.compiling import jitable
-from agora_ray.models.dynamics.game import Game
+from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.inputs import put, put_log, put_token, put_vector, squash
 from agora_ray.models.dynamics.phases import Phase
-from agora_ray.models.dynamics.transitions import Batch
+from agora_ray.models.dynamics.transitions import TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point
 from agora_ray.world.entities.rows import arrays_of, fields_of
 from agora_ray.world.entities.schema import HEALTH, MODE
@@ -19,7 +19,13 @@ _PRESENT, _GONE, _TELEPORTS, _PLACE, _EDGES, SUMS = 0, 1, 2, 3, 5, 9
 
 @jitable
 def write_world(
-    game: Game, batch: Batch, phase: int, world: int, sums: np.ndarray, dense: np.ndarray, tokens: np.ndarray
+    game: GameTables,
+    batch: TransitionView,
+    phase: int,
+    world: int,
+    sums: np.ndarray,
+    dense: np.ndarray,
+    tokens: np.ndarray,
 ) -> tuple[int, int]:
     """Returns how many of each it wrote. `sums` [kinds, SUMS] is scratch."""
     rows, first, last = batch.rows, batch.starts[world], batch.starts[world + 1] - 1
@@ -70,7 +76,9 @@ def write_world(
 
 
 @jitable
-def _write_consequences(game: Game, batch: Batch, first: int, last: int, dense: np.ndarray, at: int) -> int:
+def _write_consequences(
+    game: GameTables, batch: TransitionView, first: int, last: int, dense: np.ndarray, at: int
+) -> int:
     """What the tick has done to the entities' values, and how many children they have had."""
     rows, goes = batch.rows, batch.rows.columns
     for column in range(MODE, goes):

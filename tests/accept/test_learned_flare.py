@@ -1,0 +1,94 @@
+"""The figures of docs/flare.md. They are skipped unless Flare is installed.
+
+Captures and the bundle stay in runs/games, so a run that was stopped goes on. All of it takes about 90 minutes.
+"""
+
+import asyncio
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from agora_ray.bundle import load_bundle
+from agora_ray.client.loadtest.runner import run_load
+from agora_ray.evaluation.free_running import steer_by
+from agora_ray.games.flare import bots, build
+from agora_ray.games.flare.mod import ENEMIES
+from agora_ray.inference.simulator import game_engine
+from agora_ray.world.directing import create_world
+from agora_ray.world.entities.schema import FRAME, HEALTH
+from tests.commands import answer
+from tests.servers import AGORA, serving
+
+pytestmark = [
+    pytest.mark.accept,
+    pytest.mark.timeout(7200),
+    pytest.mark.skipif(not build.BINARY.exists(), reason=build.NEEDS),
+]
+RUNS = Path(__file__).parents[2] / "runs/games"
+FROZEN_SECONDS = 3  # Longer than any of Flare's frames lasts, or any of its shots.
+
+
+@cache
+def trained():
+    answer("record", "flare", "--out", RUNS / "flare-captures")
+    answer("train", RUNS / "flare-captures", "--out", RUNS / "flare", "--minutes", 30)
+    return RUNS / "flare"
+
+
+def play_for(folder, minutes):
+    """Four bots play game after game in one world. Gives counts, by third of the run."""
+    engine, _ = game_engine(load_bundle(folder))
+    spec, state = engine.rules.spec, create_world(engine.rules, 10**6, None, 4, None)
+    is_body = np.array([*(kind.name in ("hero", *ENEMIES) for kind in spec.kinds), False])
+    is_shot = np.array([*(kind.role == "projectile" for kind in spec.kinds), False])
+    ways = iter([bots.fighter, bots.fighter, bots.explorer, bots.fighter] * 10**4)
+    steer = steer_by(engine, [lambda *_: lambda scene, player, bot=next(ways): bot(scene(), player)], None)  # noqa: B008
+    updates, frozen = (
+        round(minutes * 60 * spec.game.tick_rate / spec.update_ticks),
+        FROZEN_SECONDS * spec.game.tick_rate,
+    )
+    thirds = [Counter() for _ in range(3)]
+    for update in range(updates):
+        counts, before = thirds[3 * update // updates], state.copy()
+        if not state.over[0]:
+            steer(state, update)
+        engine.update(state)
+        if before.over[0]:
+            counts["games"] += not state.over[0]
+            continue
+        rows = state.rows[0, :-1]
+        bodies, (x, y) = is_body[rows["kind"]], rows["values"][:, :2].T.astype(int)
+        counts["updates"] += 1
+        counts["in a wall"] += int((state.tiles[0, -1, y[bodies], x[bodies]] != spec.schema.empty_tile).sum())
+        still = bodies & (rows["since_change"][:, FRAME] > frozen)
+        counts["stuck"] += int((still | is_shot[rows["kind"]] & (rows["age"] > frozen)).sum())
+        same = bodies & (rows["id"] == before.id[0])
+        lost = (before.values[0, :, HEALTH] - rows["values"][:, HEALTH]).clip(min=0) * same
+        counts.update({f"seat {seat}'s wounds": int(lost[seat] > 0) for seat in range(4)})
+        counts["enemies' health lost"] += round(float(lost[4:].sum()))
+    return thirds
+
+
+def test_thirty_minutes_of_training_give_30_db():
+    scores = answer("eval", "--bundle", trained(), "--only", "renderer", "--episodes", 30)["renderer"]
+    assert min(scores["psnr"], scores["psnr_entities"]) > 30
+
+
+def test_four_players_share_a_world_for_thirty_minutes(capsys):
+    thirds = play_for(trained(), 30)
+    with capsys.disabled():
+        print("", *thirds, sep="\n")
+    for counts in thirds:
+        assert (counts["in a wall"], counts["stuck"]) == (0, 0)
+        assert min(counts[f"seat {seat}'s wounds"] for seat in range(4)) > 10
+    first, _, last = (each["enemies' health lost"] / each["updates"] for each in thirds)
+    assert 0.67 < last / first < 1.5
+
+
+def test_two_players_get_29_frames_a_second(tmp_path):
+    with serving(tmp_path, command=(AGORA, "serve", "--bundle", trained())) as server:
+        server.wait_until_serving()
+        assert min(each["fps"] for each in asyncio.run(run_load(server.url, 2, 60))["players"]) >= 29
