@@ -33,7 +33,7 @@ _KINDS = (
         steering="eight",
         aims=True,
         modes=tuple(map(Mode, _MODES["hero"])),
-        attributes=("mana", "gold", "slowed"),
+        attributes=("mana", "gold", "slowed", "power", "wait"),
         **_BODY,
     ),
     *(
@@ -91,6 +91,7 @@ class Flare:
         party, packs = place_bodies(barriers == 0, rng.choice(_PARTIES), rng)
         self._enemies = [*rng.choice([name for name in mod.ENEMIES if name != _BOSS], len(packs) - 1).tolist(), _BOSS]
         self._flare.ask("begin", seed)
+        self._aims: dict[int, float] = {}  # By hero: that of its last power, until it turns or runs.
         for x, y in party:
             self._flare.ask("hero", x + 0.5, y + 0.5)
         for name, (x, y) in zip(self._enemies, packs, strict=True):
@@ -98,6 +99,7 @@ class Flare:
 
     def step(self, controls: Mapping[Hashable, Controls]) -> None:
         words: list[float] = []
+        before = self._state["heroes"]
         for hero in range(len(self._state["heroes"])):
             held = controls.get(hero, Controls())
             move, aim = map(_on_ground, (held.move, held.aim))
@@ -109,6 +111,11 @@ class Flare:
                 aim.imag,
             ]
         self._state = self._flare.ask("step", *words)
+        for number, (old, new) in enumerate(zip(before, self._state["heroes"], strict=True)):
+            if "target" in new and "target" not in old:
+                self._aims[number] = math.degrees(cmath.phase(complex(*new["target"]) - complex(*old["place"])))
+            elif "target" not in new and (new["animation"] == "run" or new["direction"] != old["direction"]):
+                self._aims.pop(number, None)
 
     def scene(self) -> Scene:
         cameras: dict[Hashable, Point] = dict(enumerate(hero["camera"] for hero in self._state["heroes"]))
@@ -122,8 +129,9 @@ class Flare:
     def _entities(self) -> Iterator[Entity]:
         state = self._state
         for number, hero in enumerate(state["heroes"]):
-            attributes = {"mana": hero["mana"], "gold": hero["gold"], "slowed": 0}
-            yield from _body(number, "hero", hero, attributes)
+            power = [*_POWERS.values()].index(hero["power"]) + 1 if "target" in hero else 0
+            attributes = {"mana": hero["mana"], "gold": hero["gold"], "slowed": 0, "power": power, "wait": hero["wait"]}
+            yield from _body(number, "hero", hero, attributes, self._aims.get(number))
         for number, (name, enemy) in enumerate(zip(self._enemies, state["enemies"], strict=True)):
             if not enemy["gone"]:
                 yield from _body(
@@ -155,7 +163,9 @@ def _degrees(direction: int) -> int:
     return (135 + 45 * direction) % 360
 
 
-def _body(key: Hashable, kind: str, body: dict[str, Any], attributes: dict[str, float]) -> Iterator[Entity]:
+def _body(
+    key: Hashable, kind: str, body: dict[str, Any], attributes: dict[str, float], aim: float | None = None
+) -> Iterator[Entity]:
     """A hero or an enemy, or its corpse, and the frost on one that is slowed."""
     (x, y), animation, frame = body["place"], body["animation"], body["frame"]
     angle: float = _degrees(body["direction"])
@@ -167,8 +177,7 @@ def _body(key: Hashable, kind: str, body: dict[str, Any], attributes: dict[str, 
     if animation in _DEATHS:
         yield Entity(f"corpse of {key}", f"dead {kind}", x, y, angle, animation, frame=frame)
         return
-    if "target" in body:  # It keeps the aim that it had as the button was pressed.
-        angle = math.degrees(cmath.phase(complex(*body["target"]) - complex(x, y)))
+    angle = angle if aim is None else round(aim, 2)
     if kind == "hero" and animation == "cast":
         animation = next(name for name, power in _POWERS.items() if power == body["power"])
     # One that has been killed is drawn standing for a tick more.
