@@ -71,6 +71,7 @@ class PhaseNetwork(nn.Module):
     plateaus: Tensor
     trust: Tensor
     scales: Tensor
+    reach: Tensor
 
     def __init__(self, config: DynamicsConfig, schema: Schema, laws: Laws, ranges: Ranges, trees: Trees) -> None:
         super().__init__()
@@ -120,6 +121,9 @@ class PhaseNetwork(nn.Module):
         self.register_buffer("log_prior", torch.tensor(log_prior, dtype=torch.float32), persistent=False)
         scales = np.stack([laws.scale, laws.low, laws.high, laws.tolerance], -1)
         self.register_buffer("scales", torch.tensor(scales, dtype=torch.float32), persistent=False)
+        # A way to turn may be hundreds of times a kind's spin, so the least noise in its share would drown that.
+        reach = np.where(laws.columns == ANGLE, laws.reach, np.inf)
+        self.register_buffer("reach", torch.tensor(reach, dtype=torch.float32), persistent=False)
         # An outcome is drawn only if it is at least this likely, relative to the likeliest. See `calibrate`.
         self.register_buffer("thresholds", torch.zeros(laws.prior.shape))
         # By group and head, the share of the chances that the trees give where they are unsure, and where sure.
@@ -195,7 +199,8 @@ class PhaseNetwork(nn.Module):
         scale, low, high, tolerance = scales[:, mixed, None].unbind(-1)
         weights, pushed, log_spread = (0.3 * mixture[..., :TERMS], mixture[..., TERMS], mixture[..., -1].clamp(-9, 4))
         # The way to 0 and the way to the anchor may be far too long to take a share of.
-        near = [scale, terms[..., LAST, None], 0 * scale, terms[..., LENGTHS:ANCHOR], 0 * scale]
+        reach = self.reach[group][:, mixed, None]
+        near = [scale, terms[..., LAST, None], 0 * scale, terms[..., LENGTHS:ANCHOR].clamp(-reach, reach), 0 * scale]
         lengths = torch.cat([*near, terms[..., UNITS:] * scale], -1)
         change = (weights[:, :, :_HALF] * lengths[:, :, None]).sum(-1)
         change = change + terms[..., LAST, None] * change.new_tensor([1, 0])

@@ -25,7 +25,17 @@ from agora_ray.models.dynamics.network import FAINT, SURE, PhaseNetwork
 from agora_ray.models.dynamics.pair_features import write_pairs
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.terms import ABSOLUTE, ANCHOR, LAST, ONE, TERMS, UNITS, value_before, write_terms
+from agora_ray.models.dynamics.terms import (
+    ABSOLUTE,
+    ANCHOR,
+    LAST,
+    LENGTHS,
+    ONE,
+    TERMS,
+    UNITS,
+    value_before,
+    write_terms,
+)
 from agora_ray.models.dynamics.transitions import Asked, Queries, Transitions, TransitionView
 from agora_ray.models.dynamics.trees import column_counts, walk, write_own_columns, write_pair_columns
 from agora_ray.models.dynamics.world_features import write_world
@@ -300,7 +310,10 @@ def _from_mixture(
         mean, size = terms[LAST] * (component == 0) + push * (1 + own[TERMS]), head.scale / 3
         for term in range(TERMS):
             if term != ABSOLUTE and term != ANCHOR:
-                mean += 0.3 * own[term] * terms[term] * (head.scale if term == ONE or term >= UNITS else 1)
+                value = terms[term]
+                if head.column == ANGLE and LENGTHS <= term < ANCHOR:
+                    value = min(max(value, -head.reach), head.reach)
+                mean += 0.3 * own[term] * value * (head.scale if term == ONE or term >= UNITS else 1)
     else:
         span = head.high - head.low + head.scale
         place = (head.low + head.high) / 2 + span * (0.3 * own[ONE] + (0.25 if component % 2 else -0.25))
