@@ -120,7 +120,8 @@ def _print_status(report: dict[str, Any]) -> None:
     for worker in sorted(report["workers"], key=lambda each: (each["node"] or "~", each["name"])):
         load = f"{worker['load']} of {worker['slots']}" if "slots" in worker else str(worker["load"])
         where = (worker["node"] or "-")[:8], worker["address"] or "-"
-        rows.append([*where, worker["name"], worker["state"], load, str(worker.get("view_ms", ""))])
-    print_table(["node", "address", "worker", "state", "load", "view ms"], rows)
+        cost = worker.get("view_ms") or worker.get("world_ms") or worker.get("connection_ms", "")
+        rows.append([*where, worker["name"], worker["state"], load, str(cost)])
+    print_table(["node", "address", "worker", "state", "load", "ms each"], rows)
     for fault in sorted({worker["fault"] for worker in report["workers"] if "fault" in worker}):
         typer.echo(f"failed: {fault}")

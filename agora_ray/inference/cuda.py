@@ -48,3 +48,8 @@ def to_host(tensor: Tensor) -> np.ndarray:
     if tensor.is_cuda:
         tensor = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
     return tensor.numpy()
+
+
+def bind_context() -> None:
+    """Makes torch's CUDA context the calling thread's current one, as any call to CUDA's runtime does."""
+    torch.cuda.default_stream().synchronize()

@@ -1,8 +1,7 @@
 """Converts between a bundle's parts and torch modules."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from torch import nn
 
 from agora_ray.bundle import Bundle, Part
-from agora_ray.errors import AgoraError
+from agora_ray.inference.faults import faults_of
 from agora_ray.models.autoencoder import Autoencoder, AutoencoderConfig
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import DynamicsConfig
@@ -58,16 +57,6 @@ def load_network(bundle: Bundle, name: str, device: torch.device, frozen: bool =
             network = PolicyNetwork(build(PolicyConfig, part.config, "config"), spec)
         load_weights(network, part.tensors, frozen)
     return network.to(device)
-
-
-@contextmanager
-def faults_of(bundle: Bundle, name: str) -> Iterator[None]:
-    try:
-        yield
-    except (AgoraError, RuntimeError, ValueError, TypeError, LookupError) as error:
-        cause = " ".join(str(error).split())[:300]
-        message = f"cannot load the bundle {bundle.path}: its {name} does not fit its config ({cause})"
-        raise AgoraError(message) from error
 
 
 def weights_of(network: nn.Module) -> dict[str, np.ndarray]:

@@ -2,26 +2,32 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from agora_ray.bundle import Bundle
-from agora_ray.inference.networks import faults_of, load_network
-from agora_ray.models.device import find_device
-from agora_ray.models.dynamics.model import Dynamics
-from agora_ray.models.dynamics.predictor import Predictor
+from agora_ray.inference.faults import faults_of
+from agora_ray.inference.numpy_networks import NumpyPolicy, NumpySimulation
 from agora_ray.world.engine import Engine
 from agora_ray.world.entities.engine import EntityEngine
 from agora_ray.world.entities.rules import EntityRules
 from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.rules import Rules
+from agora_ray.world.spec import WorldSpec
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnyState, join_states, rules_of
 
+if TYPE_CHECKING:
+    from agora_ray.models.dynamics.model import Dynamics
 
-def game_engine(bundle: Bundle) -> tuple[EntityEngine, Dynamics]:
+
+def game_engine(bundle: Bundle) -> "tuple[EntityEngine, Dynamics]":
     """Of a game that is learned whole. It always runs on the processor."""
+    from agora_ray.inference.networks import load_network
+    from agora_ray.models.device import find_device
+    from agora_ray.models.dynamics.predictor import Predictor
+
     rules = rules_of(bundle.spec, bundle.levels)
     assert isinstance(rules, EntityRules)
     dynamics = load_network(bundle, "simulation", find_device("cpu"))
@@ -31,6 +37,19 @@ def game_engine(bundle: Bundle) -> tuple[EntityEngine, Dynamics]:
     return engine, dynamics
 
 
+def _network(bundle: Bundle, name: str, device: str) -> Any:
+    """Cinderkeep's simulation model, or a role's policy. Neither's result depends on the others in a batch."""
+    assert isinstance(bundle.spec, WorldSpec)
+    if device != "cpu":
+        from agora_ray.inference.networks import load_network
+        from agora_ray.models.device import find_device
+
+        if (where := find_device(device)).type != "cpu":
+            return load_network(bundle, name, where).double()
+    with faults_of(bundle, name):
+        return (NumpySimulation if name == "simulation" else NumpyPolicy)(bundle.parts[name], bundle.spec)
+
+
 class Simulator:
     """Holds no world, so any number of sessions can share one."""
 
@@ -38,13 +57,10 @@ class Simulator:
         self.engine: Any
         if isinstance(bundle.spec, EntitySpec):
             self.engine = game_engine(bundle)[0]
-            return
-        where = find_device(device)
-        # Kernels sum in an order that depends on the size of the batch. In float32 that can tip a decision, and a
-        # world's future would depend on its neighbours.
-        physics = load_network(bundle, "simulation", where).double().resolve
-        policies = {role: load_network(bundle, role, where).double().decide for role in bundle.spec.roles}
-        self.engine = Engine(Rules(bundle.spec, bundle.levels), physics, policies)
+        else:
+            policies = {role: _network(bundle, role, device).decide for role in bundle.spec.roles}
+            physics = _network(bundle, "simulation", device).resolve
+            self.engine = Engine(Rules(bundle.spec, bundle.levels), physics, policies)
 
     def advance(self, states: Sequence[AnyState], held: np.ndarray | None = None) -> list[AnyState]:
         """For each state, the next two ticks of each of its worlds in turn. The inputs are left as they are."""

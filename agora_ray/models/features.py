@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agora_ray.world.geometry import clearances, occlusion, tile_underfoot, unit, walls_near
+from agora_ray.world.geometry import Obstacles, bodies_near, occlusion, tile_underfoot, unit, walls_near
 from agora_ray.world.outcome import aimed, intended_step, pairs, steered
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.state import HISTORY, NONE, UNIT, State, to_tiles
@@ -19,6 +19,7 @@ GRID = (np.linspace(-1, 1, SIDE) + 1j * np.linspace(-1, 1, SIDE)[:, None]).ravel
 BODY_NUMBERS = 3 * HISTORY + 3
 PAIR_NUMBERS = 6
 _AGES = 8
+_REACH = 4  # In steps. Beyond this, an obstacle gives all the probes 0 in float32.
 
 
 class Features(NamedTuple):
@@ -55,7 +56,7 @@ def observe(tables: Tables, state: State) -> Features:
         tile_underfoot(state),
         np.where(steering != 0, (tables.facing_of(steering) - state.facing) % spec.facings, spec.facings),
         (tables.facing_of(aimed(tables, state)) - state.facing) % spec.facings,
-        *np.moveaxis(state.past_modes, -1, 0),
+        *state.past_modes.transpose(2, 0, 1),
     ]
     counts = label_counts(spec)
     heading = np.where(step != 0, unit(step), tables.facing_direction[state.facing])
@@ -63,21 +64,39 @@ def observe(tables: Tables, state: State) -> Features:
     place = position[..., None] / spec.map_size
     numbers = [past.real, past.imag, past != 0, (np.abs(step) / speed)[..., None], place.real, place.imag]
 
-    world, slot = np.nonzero(step)
-    room = np.hstack([*clearances(tables, state, world, slot, step[world, slot][:, None] * GRID)])
     return Features(
         state.present.copy(),
         np.stack(labels, -1) + (np.cumsum(counts) - counts),
         np.concatenate(numbers, -1, dtype=np.float32),
         np.flatnonzero(step),
-        # Nearly 0 in the open, so that only obstacles activate the network.
-        1 - np.tanh(room * (4 / np.abs(step[world, slot])[:, None]).astype(np.float32)),
+        _observe_room(tables, state, position, step),
         *_observe_shots(tables, state, position),
     )
 
 
+def _observe_room(tables: Tables, state: State, position: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """0 in the open, so that only obstacles activate the network. Those that are too far to count are skipped."""
+    world, slot = np.nonzero(step)
+    step, radius = step[world, slot], tables.radius[state.kind[world, slot]]
+    room, size = np.zeros((len(step), 2, len(GRID)), np.float32), np.abs(step)
+    near = walls_near(tables, state, world, position[world, slot]), bodies_near(tables, state, world, slot)
+    obstacles = Obstacles(*map(np.hstack, zip(*near, strict=True))).grown(radius)
+    gap = obstacles.gap()
+    mover, which = np.nonzero(gap < _REACH * size[:, None])
+    if len(mover):
+        gaps = Obstacles(*(column[mover, which, None] for column in obstacles)).gaps(step[mover, None] * GRID)[:, 0]
+        gaps -= np.minimum(gap[mover, which, None], 0)  # An overlap that it already has counts as touching.
+        closeness = 1 - np.tanh(gaps * (4 / size[mover, None]).astype(np.float32))
+        row = 2 * mover + (which >= near[0].offset.shape[1])
+        starts = np.flatnonzero(np.diff(row, prepend=-1))
+        room.reshape(-1, len(GRID))[row[starts]] = np.maximum.reduceat(closeness, starts)
+    return room.reshape(len(step), 2 * len(GRID))
+
+
 def _observe_shots(tables: Tables, state: State, position: np.ndarray) -> tuple[np.ndarray, ...]:
     shots, flying = np.flatnonzero(state.shot_kind != NONE), np.nonzero(state.shot_kind != NONE)
+    if not len(shots):
+        return shots, shots, np.zeros((0, len(GRID)), np.float32), shots, shots, np.zeros((0, PAIR_NUMBERS), np.float32)
     kind = state.shot_kind[flying]
     point, heading = to_tiles(state.shot_position[flying]), state.shot_heading[flying]
     ahead = point + heading * tables.shot_speed[kind]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from agora_ray.errors import AgoraError
+from agora_ray.models.decisions import outcome_of
 from agora_ray.models.features import BODY_NUMBERS, GRID, PAIR_NUMBERS, Features, label_counts, observe
 from agora_ray.models.layers import Count, Mlp, Width, normed
 from agora_ray.world.outcome import Outcome
@@ -90,16 +90,4 @@ class Simulation(nn.Module):
     def resolve(self, state: State) -> Outcome:
         """The likeliest outcome: this is the learned world's `Physics`."""
         features = observe(self.tables, state)
-        outcome = Outcome.blank(state)
-        branch, turn, mode, hit, stopped = (logits.cpu().numpy() for logits in self(features))
-        outcome.branch[:], outcome.mode[:] = branch.argmax(-1), mode.argmax(-1)
-        outcome.facing[:] = (state.facing + turn.argmax(-1)) % turn.shape[-1]
-        outcome.hit.flat[hit_index(features)] = hit > 0
-        outcome.stopped.flat[features.shots] = stopped > 0
-        return outcome
-
-
-def hit_index(features: Features) -> np.ndarray:
-    """Where each pair lies in a flattened `Outcome.hit`."""
-    bodies = features.present.shape[1]
-    return features.shots[features.pair_shot] * bodies + features.pair_body % bodies
+        return outcome_of(state, features, [logits.cpu().numpy() for logits in self(features)])

@@ -177,3 +177,10 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
                 os.environ.pop(key, None)
             else:
                 os.environ[key] = value
+
+
+def node_cores() -> float:
+    """Those that this process may use. Ray's own count knows of a container's quota, and ignores affinity."""
+    here = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    (node,) = (each for each in ray.nodes() if each["NodeID"] == ray.get_runtime_context().get_node_id())
+    return min(here, node["Resources"].get("CPU") or here)

@@ -3,12 +3,13 @@
 import asyncio
 import secrets
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from agora_ray.errors import ApiError
+from agora_ray.server.costs import smoothed
 from agora_ray.server.events import Figures
 from agora_ray.server.matchmaking.tokens import Claim
 from agora_ray.server.media.transport import Transport
@@ -20,6 +21,9 @@ from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import AnySpec
 
 EVICTION_SECONDS = 10  # A client that is told to reconnect is cut off after this long.
+_CONNECTION_SECONDS = 0.0025  # For each update, until there are enough connections to measure.
+_MEASURED_CONNECTIONS = 3  # With fewer, most of the process's time would be spent with none at all.
+_SMOOTHING = 0.1  # The weight of each report in that time.
 
 
 @dataclass
@@ -38,8 +42,10 @@ class Gateway:
         self._video = video
         self._addresses = addresses
         self._clients: dict[str, _Client] = {}  # By connection id.
+        self._by_session: dict[str, dict[str, _Client]] = defaultdict(dict)  # The same.
         self._counters: Figures = Counter()
-        self._reported = time.monotonic()
+        self._reported, self._reported_cpu = time.monotonic(), time.process_time()
+        self._connection_seconds = _CONNECTION_SECONDS
         self._negotiating = asyncio.Lock()  # One offer at a time, so that a burst of them cannot crowd out the video.
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -84,8 +90,8 @@ class Gateway:
                 (client.reader.received, now),
                 client.transport.has_picture(now),
             )
-            for connection, client in self._clients.items()
-            if client.claim.session == session and client.transport.connected
+            for connection, client in self._by_session.get(session, {}).items()
+            if client.transport.connected
         }
 
     async def deliver(self, updates: list[Update]) -> None:
@@ -114,7 +120,7 @@ class Gateway:
         """Replaces the player's earlier connection. Returns the new one's id."""
         self._drop([key for key, other in self._clients.items() if other.claim.player == client.claim.player])
         connection = secrets.token_urlsafe(12)
-        self._clients[connection] = client
+        self._clients[connection] = self._by_session[client.claim.session][connection] = client
         return connection
 
     def _count(self, client: _Client, update: Update, stages: dict[str, float]) -> None:
@@ -144,12 +150,20 @@ class Gateway:
             if client.tick is not None:
                 self._counters["player_milliseconds",] += round(1000 * (now - self._reported))
         counters, self._counters = self._counters, Counter()
-        self._reported = now
-        return GatewayReport(present, counters, doomed)
+        cpu, connected = time.process_time(), sum(each.idle is not None for each in present)
+        if connected >= _MEASURED_CONNECTIONS and now > self._reported:
+            updates = connected * (now - self._reported) * self._spec.tick_rate / TICKS_PER_UPDATE
+            measured = (cpu - self._reported_cpu) / updates
+            self._connection_seconds = smoothed(self._connection_seconds, measured, _SMOOTHING)
+        self._reported, self._reported_cpu = now, cpu
+        return GatewayReport(present, counters, doomed, self._connection_seconds)
 
     def _drop(self, connections: list[str]) -> None:
         for connection in connections:
             if client := self._clients.pop(connection, None):
+                del self._by_session[client.claim.session][connection]
+                if not self._by_session[client.claim.session]:
+                    del self._by_session[client.claim.session]
                 self._close(client.transport)
 
     def _close(self, transport: Transport) -> None:

@@ -71,10 +71,10 @@ class RenderRequest(NamedTuple):
 class Report(NamedTuple):
     """Any worker to the matchmaker."""
 
-    place: dict[str, Any]  # Its node, address, process id, GPUs, device and log file.
+    place: dict[str, Any]  # Its node, address, process id, cores, GPUs, device and log file.
     bundles: set[str]
     busy: float  # How many seconds its current batch has taken.
-    news: Any  # A GatewayReport, a RendererReport, or a session's id and saved world.
+    news: Any  # A GatewayReport, a RendererReport, a simulation's seconds a world, or a session's id and saved world.
     failure: str | None = None  # The last error in its work.
 
 
@@ -88,6 +88,7 @@ class GatewayReport(NamedTuple):
     present: list[Presence]
     figures: Figures  # Counts since the last report.
     doomed: bool  # Whether its node has had a spot interruption notice.
+    connection_seconds: float = 0.0  # The measured processor time for one update of one connection.
 
 
 class RendererReport(NamedTuple):

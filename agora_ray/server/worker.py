@@ -9,6 +9,7 @@ import ray
 from ray.actor import ActorHandle
 
 from agora_ray.errors import AgoraError
+from agora_ray.inference.runtime import keep_memory
 from agora_ray.ray_utils.logs import WorkerLogs
 from agora_ray.server import uptime
 from agora_ray.server.messages import Report
@@ -36,6 +37,7 @@ class Worker(Generic[Loaded]):
             "node": ray.get_runtime_context().get_node_id(),
             "address": ray.util.get_node_ip_address(),
             "pid": os.getpid(),
+            "cores": 1,  # Its node's. Only a renderer finds that out.
             "gpus": [str(gpu) for gpu in ray.get_gpu_ids()],
             "log": self._logs.stderr,
         }
@@ -83,14 +85,16 @@ class Worker(Generic[Loaded]):
     def _details(self) -> Any:
         return None
 
-    def _claim_device(self, threads: int) -> str:
-        from agora_ray.inference.runtime import prepare_process
-
-        prepare_process(threads=threads)
+    def _claim_device(self) -> str:
+        """Without a GPU, it does not load torch."""
+        keep_memory()
+        if not self._place["gpus"]:
+            self._place["device"] = "cpu"
+            return "cpu"
         from agora_ray.models.device import find_device
 
         try:
-            self._place["device"] = find_device("cuda" if self._place["gpus"] else "cpu").type
+            self._place["device"] = find_device("cuda").type
         except AgoraError as error:
             raise GpuError(f"on {self._place['address']}, {error}") from None
         return self._place["device"]

@@ -137,13 +137,12 @@ class Mutator:
 
     def _spawn_prop(self, kind: int, context: EventContext) -> None:
         state, tables = self.state, self.tables
-        lasting, transient = np.split(np.arange(state.prop_kind.shape[1]), [LASTING_PROPS])
-        slots = lasting if tables.prop_lasting[kind] else transient
+        slots = slice(0, LASTING_PROPS) if tables.prop_lasting[kind] else slice(LASTING_PROPS, None)
         kinds = state.prop_kind[0, slots]
         # The oldest is replaced, except that a portal outlasts any number of corpses.
         permanent = tables.prop_timelines.loop[kinds] | (tables.prop_becomes[kinds] != NONE)
         age = np.where(permanent, -1, state.prop_age[0, slots])
-        prop = 0, slots[np.argmax(np.where(kinds == NONE, LONG_AGO, age))]
+        prop = 0, slots.start + np.where(kinds == NONE, LONG_AGO, age).argmax()
         state.prop_kind[prop], state.prop_position[prop], state.prop_age[prop] = kind, to_fixed(context.point), 0
         state.prop_facing[prop] = tables.facing_of(context.heading, tables.look_facings[tables.prop_look[kind]])
         if tables.prop_lasting[kind]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from agora_ray.world.observation import Decision, Observation, deciding, sense
 from agora_ray.world.outcome import Outcome
+from agora_ray.world.records import opaque
 from agora_ray.world.rules import Rules
 from agora_ray.world.state import State
 from agora_ray.world.view import TICKS_PER_UPDATE
@@ -54,11 +55,9 @@ class Engine:
 
     def update(self, state: State, held: np.ndarray | None = None) -> State:
         """Advances every world by an update, in place. Returns the ticks, grouped by world."""
-        ticks = []
-        for _ in range(TICKS_PER_UPDATE // self.rules.spec.step_ticks):
-            self.decide(state, held)
-            self.resolve(state)
-            for ticks_before in reversed(range(self.rules.spec.step_ticks)):
-                ticks.append(state.copy())
-                ticks[-1].tick[:] -= ticks_before
-        return State.join([tick[world] for world in range(len(state)) for tick in ticks])
+        ticks, step = np.empty((len(state), TICKS_PER_UPDATE), state.records.dtype), self.rules.spec.step_ticks
+        for first in range(0, TICKS_PER_UPDATE, step):
+            self.tick(state, held)
+            opaque(ticks)[:, first : first + step] = opaque(state.records)[:, None]
+            ticks["tick"][:, first : first + step] -= np.arange(step)[::-1]
+        return State(ticks.ravel())

@@ -39,7 +39,9 @@ class Records:
 
     def __getitem__(self, rows: int | slice | np.ndarray) -> Self:
         """Some of the worlds, still with a leading axis. An int or a slice gives a view."""
-        return type(self)(take(self.records, (rows, None) if isinstance(rows, int | np.integer) else rows))
+        if isinstance(rows, int | np.integer):
+            return type(self)(self.records[rows, None])
+        return type(self)(self.records[rows] if isinstance(rows, slice) else take(self.records, rows))
 
     @classmethod
     def join(cls, states: Sequence[Self]) -> Self:

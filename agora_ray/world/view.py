@@ -54,6 +54,7 @@ class Camera:
         self.size = np.ceil(self.tables.look_size[self.look] * viewport.zoom).astype(int)
         self.anchor = np.floor(self.tables.look_anchor[self.look] * viewport.zoom).astype(int)
         self._tiles_in = lru_cache(256)(self._find_tiles)
+        self._things_in = lru_cache(TICKS_PER_UPDATE)(self._find_things)  # A world's views are drawn in a row.
 
     def project(self, points: np.ndarray | complex) -> np.ndarray:
         """Whole pixels [..., 2] of points on the ground."""
@@ -69,7 +70,10 @@ class Camera:
 
     def things(self, states: State, row: int) -> Poses:
         """The bodies, props and shots of the whole world."""
-        own = self.tables
+        return self._things_in(states[row].to_bytes(), states.records.dtype)
+
+    def _find_things(self, world: bytes, layout: np.dtype) -> Poses:
+        own, states, row = self.tables, State(np.frombuffer(world, layout)), 0
         kind = np.where(states.present[row], states.kind[row], NONE)
         props, shots = states.prop_kind[row], states.shot_kind[row]
         body_look, shot_look = own.kind_look[kind], own.shot_look[shots]

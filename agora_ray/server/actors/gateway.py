@@ -1,4 +1,4 @@
-"""The actor that holds one node's connections to players."""
+"""The actor that holds some of a node's connections to players."""
 
 import asyncio
 import os

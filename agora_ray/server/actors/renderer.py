@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -12,12 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import ray
 
-from agora_ray.inference.runtime import return_memory
-from agora_ray.ray_utils.cluster import NAMESPACE
+from agora_ray.inference.runtime import prepare_process, return_memory
+from agora_ray.ray_utils.cluster import NAMESPACE, node_cores
 from agora_ray.server.batcher import Batcher
+from agora_ray.server.costs import smoothed
 from agora_ray.server.media.downscaling import LinkDownscaler, LoadDownscaler, Size, half_size
 from agora_ray.server.media.resizing import resize_clip
-from agora_ray.server.media.video import Demand, Update, VideoConfig
+from agora_ray.server.media.video import Demand, Frame, Update, VideoConfig
 from agora_ray.server.messages import Audience, RendererReport, RenderRequest, Ticks
 from agora_ray.server.session.game_hud import describe_game_view
 from agora_ray.server.session.hud import describe_view
@@ -77,6 +79,12 @@ def _describe(renderer: "AnyRenderer", ticks: Any, seat: int, names: Mapping[int
     return describe_view(camera_for(renderer.spec, renderer.viewport), ticks, seat, names)
 
 
+def _encode(view: _ViewUpdate, clip: Sequence[np.ndarray], now: float) -> tuple[dict[str, list[Frame]], float]:
+    """The frames for each connection, and the seconds that they took."""
+    began, first = time.monotonic(), view.job.request.number * TICKS_PER_UPDATE
+    return view.stream.broadcast.encode(clip, first, view.demands, view.audience.player, now), time.monotonic() - began
+
+
 def _can_shrink(renderer: "AnyRenderer") -> bool:
     return half_size(renderer.size) != renderer.size
 
@@ -102,6 +110,7 @@ class RendererActor(Worker["AnyRenderer"]):
         self._streams: dict[tuple[str, int, int], _Stream] = {}
         self._peak_streams = 0
         self._batcher = Batcher(self._run_batch, background)
+        self._encoder = ThreadPoolExecutor(1)  # It encodes one view while the next is rendered.
         self._find_gateway = lru_cache(1024)(partial(ray.get_actor, namespace=NAMESPACE))
 
     async def stream(self, ticks: Ticks, request: RenderRequest) -> None:
@@ -125,11 +134,16 @@ class RendererActor(Worker["AnyRenderer"]):
         return ViewCache()
 
     def _prepare(self, bundle: "Bundle") -> "AnyRenderer":
-        device = self._claim_device(self._threads)
+        prepare_process(self._threads)
+        device, self._place["cores"] = self._claim_device(), node_cores()
         from agora_ray.inference.renderers import renderer_of
 
         renderer = renderer_of(bundle, device, self._solver_steps)
         renderer.warm()
+        if device == "cuda":
+            from agora_ray.inference.cuda import bind_context
+
+            self._encoder.submit(bind_context).result()
         if not self._view_seconds:
             rules = rules_of(bundle.spec, bundle.levels)
             seconds = self._time_a_view(renderer, rules, half=False)
@@ -226,23 +240,23 @@ class RendererActor(Worker["AnyRenderer"]):
             raise
 
     def _render_and_send(self, renderer: "AnyRenderer", views: list[_ViewUpdate], began: float) -> None:
-        # All in one thread: a second one for encoding loses more in waits for the GIL than it gains.
-        encoded = []
-        render_seconds = 0.0
-        for start in range(0, len(views), renderer.batch):
-            group = views[start : start + renderer.batch]
-            group_began = time.monotonic()
-            jobs = [(view.stream.view, view.states, view.audience.seat) for view in group]
-            clips = renderer.render_for_encoder(jobs, half=all(view.half for view in group))
-            render_seconds += time.monotonic() - group_began
-            for view, clip in zip(group, clips, strict=True):
-                first = view.job.request.number * TICKS_PER_UPDATE
-                encoded.append(view.stream.broadcast.encode(clip, first, view.demands, view.audience.player, began))
-        batch_stages = {"paint": render_seconds, "encode": time.monotonic() - began - render_seconds}
+        encoding = []
+        try:
+            for start in range(0, len(views), renderer.batch):
+                group = views[start : start + renderer.batch]
+                jobs = [(view.stream.view, view.states, view.audience.seat) for view in group]
+                clips = renderer.render_for_encoder(jobs, half=all(view.half for view in group))
+                encoding += [self._encoder.submit(_encode, *pair, began) for pair in zip(group, clips, strict=True)]
+            rendered = time.monotonic()
+            huds = [_describe(renderer, view.states, view.audience.seat, view.job.request.names) for view in views]
+            work_seconds = time.monotonic() - began
+        finally:
+            wait(encoding)
+        encoded, encode_seconds = zip(*(each.result() for each in encoding), strict=True)
+        batch_stages = {"paint": rendered - began, "encode": time.monotonic() - rendered}
 
         updates: dict[str, list[Update]] = defaultdict(list)  # By gateway.
-        for view, frames_by_connection in zip(views, encoded, strict=True):
-            state = _describe(renderer, view.states, view.audience.seat, view.job.request.names)
+        for view, state, frames_by_connection in zip(views, huds, encoded, strict=True):
             stages = {"simulate": view.job.ticks.seconds} | batch_stages
             for gateway, connection, generation, _, ack, times in view.audience.viewers:
                 if frames := frames_by_connection.get(connection):
@@ -250,12 +264,11 @@ class RendererActor(Worker["AnyRenderer"]):
         for gateway, own in updates.items():
             with suppress(ValueError):  # That gateway has ended.
                 self._find_gateway(gateway).deliver.remote(own)
-        self._record_time(views, began)
+        self._record_time(views, began, work_seconds + sum(encode_seconds))
 
-    def _record_time(self, views: list[_ViewUpdate], began: float) -> None:
-        now = time.monotonic()
-        view_seconds = (now - began) / sum(self._half_cost if view.half else 1 for view in views)
-        # The step is capped, so that one stall, however long, cannot close the server to newcomers.
-        self._view_seconds += _SMOOTHING * min(view_seconds - self._view_seconds, self._view_seconds)
-        full_seconds = view_seconds * sum(self._half_cost if view.narrow else 1 for view in views)
+    def _record_time(self, views: list[_ViewUpdate], began: float, work_seconds: float) -> None:
+        """`work_seconds` adds up both threads. Seats are counted by that, since the two may have to share a core."""
+        now, full_views = time.monotonic(), sum(self._half_cost if view.half else 1 for view in views)
+        self._view_seconds = smoothed(self._view_seconds, work_seconds / full_views, _SMOOTHING)
+        full_seconds = (now - began) / full_views * sum(self._half_cost if view.narrow else 1 for view in views)
         self._load.record(now, now - began, full_seconds, self._batcher.late)

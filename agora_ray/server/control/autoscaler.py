@@ -2,13 +2,13 @@
 
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from agora_ray.server.control.registry import ROLES, Registry, Role, WorkerRecord
 from agora_ray.server.control.routing import Load
 
-SESSIONS_PER_SIMULATION = 12
+_GATEWAY_FILL = 0.75  # A node whose gateways are this full gets another, so that it is ready in time.
 _MAX_SESSIONS_STARTING = 4  # On one node. Each start takes a core for a second or two.
 
 
@@ -40,10 +40,13 @@ class Autoscaler:
 
         unfit = {*plan.stop, *registry.select("renderer", "suspect", "failed")}
         nodes = Counter(renderer.node for renderer in staying["renderer"] if renderer.node and renderer not in unfit)
-        plan.start.extend(("gateway", node) for node in nodes.keys() - {gateway.node for gateway in staying["gateway"]})
+        by_node: dict[tuple[Role, str | None], list[WorkerRecord]] = defaultdict(list)
+        for worker in staying["gateway"] + [each for each in staying["session"] if not each.session_id]:
+            by_node[worker.role, worker.node].append(worker)
         self._scale_simulations(plan, staying["simulation"], nodes, sessions, load)
         for node in nodes:
-            spares = [worker for worker in staying["session"] if worker.node == node and not worker.session_id]
+            self._scale_gateways(plan, node, by_node["gateway", node], load)
+            spares = by_node["session", node]
             target = max(self._pool.spares, 1) + min(math.ceil(unplaced / len(nodes)), _MAX_SESSIONS_STARTING - 1)
             plan.start.extend([("session", node)] * (target - len(spares)))
             plan.stop.extend(spares[target:])
@@ -52,7 +55,7 @@ class Autoscaler:
     def renderers_needed(self, players: int) -> int:
         """Including the spares, and before the pool's limits are applied."""
         renderers = self._registry.select("renderer")
-        measured = [self._registry.slots(renderer) for renderer in renderers if renderer.view_seconds]
+        measured = [self._registry.slots(renderer) for renderer in renderers if renderer.unit_seconds]
         views = statistics.median_low(measured) if measured else self._pool.fixed_views
         return (math.ceil(players / views) if views else 0) + self._pool.spares
 
@@ -85,12 +88,22 @@ class Autoscaler:
                 remaining[renderer.node] -= 1
                 surplus -= 1
 
+    def _scale_gateways(self, plan: ScalingPlan, node: str, gateways: list[WorkerRecord], load: Load) -> None:
+        """One with no connection goes once the others would be half as full as would bring it back."""
+        connections = sum(load[gateway.name] for gateway in gateways)
+        needed = connections / (_GATEWAY_FILL * self._registry.connections_per_gateway(node))
+        if len(gateways) <= needed and len(gateways) < self._registry.most_gateways(node):
+            plan.start.append(("gateway", node))
+        elif len(gateways) - 1 > 2 * needed:
+            plan.stop.extend([gateway for gateway in gateways if not load[gateway.name]][-1:])
+
     def _scale_simulations(
         self, plan: ScalingPlan, simulations: list[WorkerRecord], nodes: Counter[str], sessions: int, load: Load
     ) -> None:
         """Each shares a renderer's GPU, so a node has no more of them than renderers, counting those that failed."""
         spares = self._pool.spares
-        target = min(max(math.ceil(sessions / SESSIONS_PER_SIMULATION), 1) + spares, max(nodes.total(), 1))
+        needed = sessions // self._registry.worlds_per_simulation() + 1  # With room for the next world.
+        target = min(needed + spares, max(nodes.total(), 1))
         running = [worker for worker in simulations if not worker.gpu_error]
         on_node = Counter(worker.node for worker in running)
         unshared_gpus = Counter(renderer.node for renderer in self._registry.select("renderer"))

@@ -112,6 +112,7 @@ class Controller:
     def _reconcile(self, now: float) -> None:
         lobby, registry = self.lobby, self.registry
         registry.update_nodes(now)
+        registry.update_costs(len(lobby.seated), sum(bool(session.seats) for session in lobby.sessions.values()))
         offset = now - uptime.now()
         if abs(offset - self._clock_offset) > _PAUSE_SECONDS:
             lobby.reset_deadlines(now)
@@ -144,7 +145,7 @@ class Controller:
         if working and any(session.worker for session in self.lobby.sessions.values()):  # Players are waiting.
             return True
         started = (renderer for renderer in registry.select("renderer") if renderer.process and not renderer.gpu_error)
-        measured = all(renderer.view_seconds for renderer in started)
+        measured = all(renderer.unit_seconds for renderer in started)
         return registry.can_serve() and measured and not registry.select("renderer", "warming")
 
     def _advance_rollout(self) -> None:
@@ -166,11 +167,14 @@ class Controller:
 
     def _on_report(self, worker: WorkerRecord, news: Any) -> None:
         if worker.role == "renderer":
-            worker.view_seconds = news.view_seconds
+            worker.unit_seconds = news.view_seconds
             worker.half_views, worker.downscaling = news.half_views, news.downscaling
         elif worker.role == "session" and news:
             self.session_manager.on_report(worker, *news)
+        elif worker.role == "simulation":
+            worker.unit_seconds = news
         elif worker.role == "gateway":
+            worker.unit_seconds = news.connection_seconds
             self.connections.on_report(worker.name, news.present)
             self.events.counters.update(news.figures)
             if news.doomed and worker.node:

@@ -1,12 +1,12 @@
 """The resources and nodes that each kind of actor asks Ray's scheduler for."""
 
-import os
 from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 
 import ray
 
+from agora_ray.ray_utils.cluster import node_cores
 from agora_ray.ray_utils.gpus import default_gpu_nodes, free_gpus
 from agora_ray.server.control.registry import Role
 from agora_ray.server.control.sizing import PoolConfig
@@ -52,7 +52,6 @@ def among(nodes: Set[str]) -> dict[str, str]:
 
 
 def _cores() -> int:
-    """Those that this process may use, if the cluster has as many. Ray's own count ignores affinity."""
-    here = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cluster = int(ray.cluster_resources().get("CPU", 1))
-    return cluster if sum(node["Alive"] for node in ray.nodes()) > 1 else min(here, cluster)
+    """The cluster's, or on a single node those that this process may use."""
+    several = sum(node["Alive"] for node in ray.nodes()) > 1
+    return int(ray.cluster_resources().get("CPU", 1) if several else node_cores())

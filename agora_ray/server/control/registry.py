@@ -1,6 +1,7 @@
 """Tracks a server's workers and nodes: the state of each, and how many players they can take."""
 
-from collections import Counter
+import statistics
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -12,7 +13,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 STANDINGS: tuple[WorkerState, ...] = get_args(WorkerState)
 
 SUSPECT_SECONDS = 1.25  # Work is routed around a worker that is this late, if there is another.
-PLAYERS_PER_GATEWAY = 20  # They fill the one core that a node's gateway can use.
+CORES_PER_GATEWAY = 2  # A node has a gateway for so many at most.
 VACANT_SECONDS = 15  # A node with no renderer is kept this long, since a replacement may be starting on it.
 
 
@@ -21,10 +22,11 @@ class WorkerRecord:
     name: str
     role: Role
     node: str | None = None  # A renderer's is known only once Ray has scheduled it.
-    process: dict[str, Any] | None = None  # Its address, pid, GPUs and log file. None until it has reported.
+    process: dict[str, Any] | None = None  # Its address, pid, cores, GPUs and log file. None until it has reported.
     bundles: set[str] = field(default_factory=set)
     late_seconds: float = 0.0  # By how much its report or its work is overdue.
-    view_seconds: float = 0.0  # A renderer's measured time for one update of one view, at full size.
+    # Its measured time in each update: for a view at full size, for a world or for a connection, by its role.
+    unit_seconds: float = 0.0
     half_views: int = 0  # A renderer's views that somebody gets at half size.
     downscaling: bool = False  # Whether a renderer has halved all of its views to keep up.
     session_id: str | None = None  # The session that a session worker runs. A spare has none.
@@ -32,6 +34,13 @@ class WorkerRecord:
     # Why CUDA does not work on its GPU. It is then left to hold that GPU and to count towards the fleet, since a
     # replacement would be given the same GPU, or one new machine after another.
     gpu_error: str | None = None
+
+
+@dataclass
+class _Node:
+    renderers: int = 0  # That work.
+    cores: float = 1
+    connection_seconds: float = 0.0  # On its slowest gateway.
 
 
 class Registry:
@@ -42,14 +51,28 @@ class Registry:
         self.drained: set[str] = set()  # Nodes that the operator wants emptied, as room allows.
         self.terminating: set[str] = set()  # Nodes that are about to end, and are emptied even if there is no room.
         self._active_nodes: dict[str, float] = {}  # When each last had a working renderer.
-        self._renderers_on_node: Counter[str] = Counter()
+        self._nodes: dict[str | None, _Node] = defaultdict(_Node)
+        self._world_seconds = 0.0  # On a typical simulation worker.
+        self._players = self._worlds = 0
+
+    def update_costs(self, players: int, worlds: int) -> None:
+        """Works out what `slots` needs from the workers' reports. So many `players` share so many `worlds`."""
+        self._players, self._worlds = players, worlds
+        measured = [worker.unit_seconds for worker in self.select("simulation") if worker.unit_seconds]
+        self._world_seconds = statistics.median_low(measured) if measured else 0
+        self._nodes.clear()
+        for worker in self.workers.values():
+            node = self._nodes[worker.node]
+            if worker.role == "renderer" and worker.process and not worker.gpu_error:
+                node.renderers, node.cores = node.renderers + 1, worker.process["cores"]
+            elif worker.role == "gateway":
+                node.connection_seconds = max(node.connection_seconds, worker.unit_seconds)
 
     def update_nodes(self, now: float) -> None:
-        working = Counter(worker.node for worker in self.select("renderer") if worker.node and not worker.gpu_error)
-        self._renderers_on_node = working
+        working = {worker.node for worker in self.select("renderer") if worker.node and not worker.gpu_error}
         self._active_nodes |= dict.fromkeys(working, now)
         recent = {node: seen for node, seen in self._active_nodes.items() if now - seen < VACANT_SECONDS}
-        for node in self.faulty - working.keys():
+        for node in self.faulty - working:
             recent.pop(node, None)
         if recent.keys() - self.cordoned:  # Otherwise the old nodes' workers have nowhere better to be.
             self._active_nodes = recent
@@ -100,21 +123,48 @@ class Registry:
         return [worker for worker in workers if self.state(worker) in states] if states else workers
 
     def slots(self, renderer: WorkerRecord) -> int:
-        """How many views it may be given. One at least, or its time could never be measured again."""
-        by_time = int(self.pool.load * self._update_seconds / max(renderer.view_seconds, 1e-6))
-        by_gateway = PLAYERS_PER_GATEWAY // max(self._renderers_on_node[renderer.node or ""], 1)
-        return self.pool.fixed_views or max(min(by_time, by_gateway), 1)
+        """How many views it may be given. One at least, or its time could never be measured again.
+
+        Each takes its own time, and some of a simulation's, of a gateway's and of the node's cores. A node has no
+        more simulations than renderers.
+        """
+        if self.pool.fixed_views:
+            return self.pool.fixed_views
+        node, world = self._nodes[renderer.node], self._world_seconds * max(self._worlds, 1) / max(self._players, 1)
+        view, sharers = renderer.unit_seconds, max(node.renderers, 1)
+        gateways = node.connection_seconds * sharers / self.most_gateways(renderer.node)
+        cores = (self.pool.threads * view + world + node.connection_seconds) * sharers / node.cores
+        return self._fitting(max(view, world, gateways, cores))
+
+    def worlds_per_simulation(self) -> int:
+        return self._fitting(self._world_seconds)
+
+    def connections_per_gateway(self, node: str | None) -> int:
+        return self._fitting(self._nodes[node].connection_seconds)
+
+    def most_gateways(self, node: str | None) -> int:
+        return max(int(self._nodes[node].cores // CORES_PER_GATEWAY), 1)
+
+    def _fitting(self, seconds: float) -> int:
+        return max(int(self.pool.load * self._update_seconds / max(seconds, 1e-6)), 1)
 
     def is_overloaded(self, renderer: WorkerRecord, views: int) -> bool:
         """This threshold lies above `slots`, so that noise in the timing moves no view."""
-        too_slow = renderer.downscaling or views * renderer.view_seconds > self._update_seconds
+        too_slow = renderer.downscaling or views * renderer.unit_seconds > self._update_seconds
         return views > self.slots(renderer) and bool(self.pool.fixed_views or too_slow)
 
     def capacity(self) -> int:
         """In seats. A renderer that is late still counts, or every stall would send newcomers to the queue."""
-        renderers = self.select("renderer", "ready", "suspect")
-        slots = sum(self.slots(renderer) for renderer in renderers if not self.is_leaving(renderer))
-        return max(slots, self.pool.min_players) if slots and not self.pool.fixed_views else slots
+        by_node: Counter[str | None] = Counter()
+        for renderer in self.select("renderer", "ready", "suspect"):
+            by_node[renderer.node] += 0 if self.is_leaving(renderer) else self.slots(renderer)
+        if self.pool.fixed_views or not by_node.total():
+            return by_node.total()
+        gateways = Counter(gateway.node for gateway in self.select("gateway", "ready", "suspect"))
+        carried = (min(by_node[node], max(gateways[node], 1) * self.connections_per_gateway(node)) for node in by_node)
+        simulations = max(len(self.select("simulation", "ready", "suspect")), 1)
+        free_worlds = simulations * self.worlds_per_simulation() - self._worlds  # Each newcomer may want one.
+        return max(min(sum(carried), self._players + free_worlds), self.pool.min_players)
 
     def can_serve(self) -> bool:
         """Whether there is a worker of every role to take a new player."""

@@ -10,6 +10,8 @@ from agora_ray.server.control.registry import Registry, WorkerRecord
 from agora_ray.server.control.routing import count_load
 from agora_ray.server.matchmaking.tickets import SessionRecord
 
+_UNIT_KEYS = {"renderer": "view_ms", "simulation": "world_ms", "gateway": "connection_ms"}
+
 
 def describe_server(controller: Controller) -> dict[str, Any]:
     lobby, registry = controller.lobby, controller.registry
@@ -67,9 +69,10 @@ def _describe_worker(registry: Registry, worker: WorkerRecord, load: int) -> dic
     answer |= {"node": worker.node, "state": registry.state(worker), "load": load}
     if worker.gpu_error:
         answer["fault"] = worker.gpu_error
-    if worker.view_seconds:
-        answer |= {"slots": registry.slots(worker), "view_ms": round(1000 * worker.view_seconds, 1)}
-        answer["half_size_views"] = worker.half_views
+    if worker.unit_seconds:
+        answer[_UNIT_KEYS[worker.role]] = round(1000 * worker.unit_seconds, 1)
+        if worker.role == "renderer":
+            answer |= {"slots": registry.slots(worker), "half_size_views": worker.half_views}
     return answer
 
 
@@ -87,7 +90,7 @@ def collect_metrics(controller: Controller) -> dict[tuple[str, ...], float]:
         ("spectators",): len(lobby.spectating),
         ("queued",): len(lobby.queue),
         ("queue_wait_seconds",): max((time.time() - ticket.since for ticket in lobby.queue.values()), default=0),
-        ("view_seconds",): max((renderer.view_seconds for renderer in registry.select("renderer")), default=0),
+        ("view_seconds",): max((renderer.unit_seconds for renderer in registry.select("renderer")), default=0),
         ("half_size_views",): sum(renderer.half_views for renderer in registry.select("renderer")),
         ("renderers_wanted",): controller.autoscaler.target_renderers,
         ("store_up",): controller.writer.store_up,

@@ -9,6 +9,7 @@ from fractions import Fraction
 import av
 import numpy as np
 from av.codec.codec import UnknownCodecError
+from av.codec.hwaccel import HWAccel
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, VideoReformatter
 
@@ -25,6 +26,8 @@ _LOW_KBPS = 1200
 # 30% fewer bits, for a third more time. Fewer bits queue less when a link narrows.
 _BETTER_COMPRESSION = ":subme=2:aq-mode=1"
 _RETRY_SECONDS = 300  # After NVENC has failed. Trying is slow, and holds up every view.
+# Or each stream would make a CUDA context of its own. FFmpeg refuses `primary_ctx` once torch has begun to use that.
+_TORCHS_CONTEXT = HWAccel("cuda", options={"current_ctx": "1"})
 _retry_times: dict[str, float] = {}
 _NO_KEY_FRAMES = str(2**30)
 _BT601, _BT709, _SRGB = 6, 1, 13  # H.273's numbers for a matrix, primaries and a transfer curve.
@@ -61,7 +64,7 @@ class Encoder:
     def __init__(
         self, size: tuple[int, int], rate: int, video: VideoConfig, name: str = X264, kbps: int = 0, local: bool = False
     ) -> None:
-        codec = av.CodecContext.create(name, "w")
+        codec = av.CodecContext.create(name, "w", _TORCHS_CONTEXT if name == NVENC else None)
         assert isinstance(codec, av.VideoCodecContext)
         codec.width, codec.height = size
         codec.pix_fmt = "yuv420p"
@@ -108,7 +111,10 @@ def open_encoder(
     local: bool = False,
     half: bool = False,
 ) -> Encoder:
-    """Only opening NVENC shows whether it works: some GPUs have none, and others allow a few streams at a time."""
+    """Only opening NVENC shows whether it works: some GPUs have none, and others allow a few streams at a time.
+
+    It uses the calling thread's current CUDA context.
+    """
     size = half_size(size) if half else size
     wanted = on_gpu and (codec, kbps) == ("h264", video.max_kbps)  # At a constant QP it has no ceiling on its bit rate.
     if wanted and time.monotonic() >= _retry_times.get(NVENC, 0):

@@ -29,7 +29,7 @@ def describe_map(tiles: np.ndarray, tick: int, point: complex) -> dict[str, Any]
     """Each update has the next slice of the rows laid end to end, and the last wraps round to the first."""
     length = MAP_SLICE if len(tiles) < LARGE_MAP else LARGE_SLICE
     start = tick // TICKS_PER_UPDATE * length % tiles.size
-    message = {"start": start, "tiles": _base64(tiles.take(range(start, start + length), mode="wrap"))}
+    message = {"start": start, "tiles": _base64(tiles.take(np.arange(start, start + length), mode="wrap"))}
     if len(tiles) >= LARGE_MAP:
         x, y = (min(max(round(along) - NEAR // 2, 0), len(tiles) - NEAR) for along in (point.real, point.imag))
         message["near"] = {"corner": [x, y], "tiles": _base64(tiles[y : y + NEAR, x : x + NEAR])}
@@ -70,12 +70,15 @@ def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, s
     kinds = [spec.kinds[index] for index in kind.tolist()]
     cooldowns = zip(spec.buttons, kinds[seat].abilities, ticks.cooldown[last, seat].tolist(), strict=False)
     shown = np.flatnonzero(seen)
-    shown = np.sort(shown[np.argsort(np.abs(points[shown] - points[seat]), kind="stable")[:MAX_ENTITIES]])
+    if len(shown) > MAX_ENTITIES:
+        shown = np.sort(shown[np.argsort(np.abs(points[shown] - points[seat]), kind="stable")[:MAX_ENTITIES]])
     events = ticks.events_since(0, last)
     events = events[events["tick"] > tick - RECENT_TICKS]
     # In a crowd, the player's own come first, and then those in sight.
-    rank = 2 * ((events["slot"] == seat) | (events["by"] == seat)) + np.isin(events["slot"], (NONE, *shown))
-    events = events[np.sort(np.argsort(rank, kind="stable")[-RECENT_EVENTS:])]
+    if len(events) > RECENT_EVENTS:
+        in_sight = (events["slot"][:, None] == shown).any(1) | (events["slot"] == NONE)
+        rank = 2 * ((events["slot"] == seat) | (events["by"] == seat)) + in_sight
+        events = events[np.sort(np.argsort(rank, kind="stable")[-RECENT_EVENTS:])]
     facing = tables.facing_direction[ticks.facing[last, seat]]
 
     def status(slot: int) -> dict[str, Any]:

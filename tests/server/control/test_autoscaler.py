@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agora_ray.server.control.autoscaler import Autoscaler
-from agora_ray.server.control.registry import Registry, WorkerRecord
+from agora_ray.server.control.registry import ROLES, Registry, WorkerRecord
 from agora_ray.server.control.routing import Router, count_load
 from agora_ray.server.control.sizing import PoolConfig
 from agora_ray.server.matchmaking.lobby import Lobby, MatchmakingConfig
@@ -18,12 +18,13 @@ from agora_ray.server.protocol import TicketRequest
 class Fleet:
     """Nodes of two GPUs. A worker is warm one iteration after it is asked for, and clients reconnect at once."""
 
-    def __init__(self, nodes="abc", view_seconds=0.02, **pool):
+    def __init__(self, nodes="abc", view_seconds=0.02, cores=16, **pool):
         pool = {"min_renderers": 1, "max_renderers": 6, "min_players": 0, "shrink_seconds": 5} | pool
         self.registry = Registry(PoolConfig(**pool), 1 / 15)
         self.autoscaler = Autoscaler(self.registry)
         self.lobby = Lobby(MatchmakingConfig(linger_seconds=0), TokenSigner(b"k" * 32), "", "")
         self.nodes, self.view_seconds = list(nodes), view_seconds
+        self.cores, self.world_seconds, self.connection_seconds = cores, 0.001, 0.0025
         self.now = 0
         self.names = map(str, count())
 
@@ -40,6 +41,7 @@ class Fleet:
             self.now += 1
             self._schedule_workers()
             registry.update_nodes(self.now)
+            registry.update_costs(len(lobby.seated), len(lobby.sessions))
             lobby.reset_deadlines(self.now)
             lobby.update(registry.capacity(), {}, self.now)
             router = Router(registry, lobby.sessions.values())
@@ -63,8 +65,9 @@ class Fleet:
                 free = (node for node in self.nodes if used[node] < 2 and node not in self.registry.cordoned)
                 worker.node = next(free, None)
             if worker.node:
-                worker.process = {}
-                worker.view_seconds = self.view_seconds if worker.role == "renderer" else 0
+                worker.process = {"cores": self.cores}
+                costs = self.view_seconds, self.world_seconds, self.connection_seconds, 0
+                worker.unit_seconds = dict(zip(ROLES, costs, strict=True))[worker.role]
 
     def _connect_players(self, router):
         for ticket in self.lobby.seated.values():
@@ -182,10 +185,36 @@ def test_after_any_failures_the_fleet_converges_with_everyone_served(steps):
     assert max(fleet.count_by_node("gateway").values()) == 1
 
 
-def test_a_node_with_fast_renderers_seats_no_more_than_its_gateway_can_carry():
-    fleet = Fleet(nodes="a", view_seconds=0.001, min_renderers=2, max_renderers=2)
+def test_a_node_gets_more_gateways_as_it_fills_and_seats_nobody_that_they_cannot_carry():
+    fleet = Fleet(nodes="a", view_seconds=0.001, cores=6, min_renderers=2, max_renderers=2)
     fleet.run(3)
-    assert fleet.registry.capacity() == 20
+    assert (fleet.registry.capacity(), fleet.count_by_node("gateway")) == (21, {"a": 1})
+    tickets = fleet.join(70)
+    assert len(fleet.lobby.seated) == 21
+    fleet.run()
+    assert list(Counter(ticket.gateway for ticket in fleet.lobby.seated.values()).values()) == [21] * 3
+    for ticket in tickets[::-1]:
+        fleet.lobby.cancel(ticket, fleet.now)
+    fleet.run()
+    assert fleet.count_by_node("gateway") == {"a": 1}
+
+
+def test_slow_worlds_get_more_simulations_and_limit_the_seats_of_those_who_share_none():
+    for rooms, seated in ((24, 8), (6, 24)):
+        fleet = Fleet(nodes="a", view_seconds=0.001, min_renderers=2, max_renderers=2, spares=0)
+        fleet.world_seconds = 0.013
+        fleet.run(3)
+        for player in range(24):
+            fleet.join(1, room=str(player * rooms // 24))
+        fleet.run()
+        assert (len(fleet.lobby.seated), fleet.count_by_node("simulation")) == (seated, {"a": 2})
+
+
+def test_renderers_that_share_few_cores_with_the_rest_seat_fewer():
+    for cores, seats in ((16, 10), (2, 6)):  # Beside its view's 10 ms, a player takes 3.5.
+        fleet = Fleet(nodes="a", view_seconds=0.01, cores=cores, min_renderers=2, max_renderers=2)
+        fleet.run()
+        assert fleet.registry.capacity() == seats
 
 
 def run_with_broken_gpus(fleet, broken, iterations=40):
