@@ -37,9 +37,9 @@ test-in-spare-time: setup
 test-unhurried: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(UNHURRIED)
 
-# JupyterLab, Ray Train, a stand-in for AWS, and what users would install from the last commit. Only this part of `accept` needs the network.
+# JupyterLab, Ray Train, RLlib, a stand-in for AWS, and what users would install from the last commit. Only this part of `accept` needs the network.
 installs: setup
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[examples,train,s3]' 'moto[server]' cfn-lint
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[examples,train,rllib,s3]' 'moto[server]' cfn-lint
 	rm -rf runs/installs
 	git clone --quiet . runs/installs/source
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir runs/installs runs/installs/source/

@@ -27,6 +27,9 @@ def load(
     seconds: Annotated[
         float, typer.Option(min=0.01, max=1e6, help="How long to measure, once all have joined.")
     ] = 20.0,
+    decode: Annotated[
+        bool, typer.Option(help="Decode the video. Without that, players cost less and find no distinct frames.")
+    ] = True,
     as_json: Json = False,
 ) -> None:
     """Play on a server with real WebRTC players, and report frame rate, delay and failures.
@@ -35,7 +38,7 @@ def load(
     """
     from agora_ray.client.loadtest.runner import run_load
 
-    report = asyncio.run(run_load(url, players, seconds, note))
+    report = asyncio.run(run_load(url, players, seconds, note, decode=decode))
     if as_json:
         show(report, as_json)
     else:

@@ -67,7 +67,7 @@ def test_load_gives_every_player_a_column_and_baselines(run, monkeypatch):
     players = [PLAYER | {"name": f"bot {number}"} for number in range(1, 6)]
     report = {"players": players, "failures": [], "distinct_rule": "A frame is distinct if " + "it differs " * 9}
 
-    async def run_load(*_):
+    async def run_load(*_, **__):
         return report
 
     monkeypatch.setattr("agora_ray.client.loadtest.runner.run_load", run_load)

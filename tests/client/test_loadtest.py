@@ -41,6 +41,13 @@ def test_under_a_proxys_path_and_without_json_it_prints_a_table(server):
     assert "distinct frames a second" in done.stdout
 
 
+def test_a_player_that_does_not_decode_still_counts_frames(server):
+    (player,) = asyncio.run(run_load(server.url, 1, 2, decode=False))["players"]
+    assert (player["failure"], player["distinct_fps"]) == (None, None)
+    assert player["fps"] > 0
+    assert player["input_to_frame_ms"]["median"] > 0
+
+
 def test_a_run_with_no_frame_fails(server):
     renderers = titled(server.family(), "Renderer")
     command = [AGORA, "load", server.url, "--players", "1", "--seconds", "0.5", "--json"]

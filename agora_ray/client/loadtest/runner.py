@@ -6,13 +6,14 @@ import math
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from typing import Any
 
 import numpy as np
 from av import VideoFrame
 
 from agora_ray.client.http import HttpClient, Json
+from agora_ray.client.loadtest.aiortc_internals import without_decoding
 from agora_ray.client.loadtest.player import HeadlessPlayer
 from agora_ray.client.loadtest.stats import DISTINCT_RULE, PlayerStats
 from agora_ray.errors import AgoraError
@@ -28,9 +29,9 @@ SILENCE_SECONDS = 10.0  # This long without a frame, or without state, is a fail
 class Bot:
     """A player that runs in circles, holds its attack on the nearest foe and uses its abilities in turn."""
 
-    def __init__(self, url: str, number: int, room: str, world: Json, timeout: float) -> None:
+    def __init__(self, url: str, number: int, room: str, world: Json, timeout: float, decode: bool = True) -> None:
         self.name = f"bot {number + 1}"
-        self.stats = PlayerStats(world["view"])
+        self.stats = PlayerStats(world["view"], decode)
         self.failure: str | None = None
         self.join_ms: float | None = None
         self._number, self._buttons = number, world["buttons"]
@@ -100,7 +101,12 @@ class Bot:
 
 
 async def run_load(
-    url: str, players: int, seconds: float, progress: Callable[[str], Any] = lambda text: None, timeout: float = 60
+    url: str,
+    players: int,
+    seconds: float,
+    progress: Callable[[str], Any] = lambda text: None,
+    timeout: float = 60,
+    decode: bool = True,
 ) -> Json:
     """Players share one private room, or as few as will hold them. A player's failure is reported, not raised."""
     if players < 1:
@@ -110,14 +116,15 @@ async def run_load(
     world = await _describe(url)
     prefix = f"load-{secrets.token_hex(4)}"
     rooms = [f"{prefix}-{number // world['seats']}" for number in range(players)]
-    bots = [Bot(url, number, room, world, timeout) for number, room in enumerate(rooms)]
+    bots = [Bot(url, number, room, world, timeout, decode) for number, room in enumerate(rooms)]
     try:
         progress(f"Joining {url} with {players} player{'s' * (players > 1)}")
-        await asyncio.gather(*(bot.join() for bot in bots))
-        start = time.monotonic() + WARMUP_SECONDS
-        end = start + seconds
-        progress(f"{sum(bot.failure is None for bot in bots)} joined; playing for {seconds:g} s")
-        await asyncio.gather(*(bot.play(end) for bot in bots))
+        with nullcontext() if decode else without_decoding():
+            await asyncio.gather(*(bot.join() for bot in bots))
+            start = time.monotonic() + WARMUP_SECONDS
+            end = start + seconds
+            progress(f"{sum(bot.failure is None for bot in bots)} joined; playing for {seconds:g} s")
+            await asyncio.gather(*(bot.play(end) for bot in bots))
     finally:
         await asyncio.gather(*(bot.player.leave() for bot in bots))
     reports = [bot.report(start, end) for bot in bots]

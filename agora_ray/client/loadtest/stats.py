@@ -42,10 +42,10 @@ class RepeatDetector:
 class PlayerStats:
     """One player's log, a few numbers per message and frame."""
 
-    def __init__(self, view: Sequence[int]) -> None:
-        """`view` is the width and height of video at full size."""
+    def __init__(self, view: Sequence[int], decodes: bool = True) -> None:
+        """`view` is the width and height of video at full size. Unless it `decodes`, no frame is known as distinct."""
         self._full_shape = view[1], view[0]
-        self._repeats = RepeatDetector()
+        self._repeats = RepeatDetector() if decodes else None
         self._inputs: list[tuple[float, int]] = []
         self._frames: list[tuple[float, int, bool, bool]] = []
         self._states: list[tuple[float, ...]] = []
@@ -61,7 +61,8 @@ class PlayerStats:
         self._inputs.append((now, seq))
 
     def add_frame(self, now: float, rtp: int, luma: np.ndarray) -> None:
-        self._frames.append((now, self._unwrap(rtp), self._repeats.is_new(luma), luma.shape == self._full_shape))
+        is_new = bool(self._repeats and self._repeats.is_new(luma))
+        self._frames.append((now, self._unwrap(rtp), is_new, luma.shape == self._full_shape))
 
     def add_state(self, now: float, state: dict[str, Any]) -> None:
         if state.get("rtp") is None:
@@ -95,7 +96,7 @@ class PlayerStats:
         span = np.ptp(received[states]) if states.any() else 0
         return {
             "fps": round(int(frames.sum()) / seconds, 2),
-            "distinct_fps": round(float(distinct[frames].sum()) / seconds, 2),
+            "distinct_fps": round(float(distinct[frames].sum()) / seconds, 2) if self._repeats else None,
             "full_size": _mean(full_size[frames]),
             "frame_gap_ms": _percentiles(gaps, median=50, p95=95, p99=99, max=100),
             "ticks_per_second": round(float(np.ptp(tick[states]) / span), 2) if span else None,

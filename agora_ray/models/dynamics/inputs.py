@@ -84,7 +84,7 @@ def put_squashed(out: np.ndarray, at: int, vector: complex, limit: float) -> int
 
 
 @jitable
-def put_bits(out: np.ndarray, at: int, mask: int, count: int) -> int:
+def put_bits(out: np.ndarray, at: int, mask: int | np.int64, count: int) -> int:
     for bit in range(count):
         out[at + bit] = mask >> bit & 1
     return at + count

@@ -33,7 +33,7 @@ _NO_KEY_FRAMES = str(2**30)
 _BT601, _BT709, _SRGB = 6, 1, 13  # H.273's numbers for a matrix, primaries and a transfer curve.
 
 
-def _options(name: str, video: VideoConfig, kbps: int, local: bool = False) -> dict[str, str]:
+def _options(name: str, video: VideoConfig, kbps: int) -> dict[str, str]:
     low_rate = kbps < _LOW_KBPS
     rate = str(kbps * 1000)
     buffer = str(int(kbps * 1000 * _BUFFER_SECONDS / (2 if low_rate else 1)))
@@ -47,29 +47,26 @@ def _options(name: str, video: VideoConfig, kbps: int, local: bool = False) -> d
     if name == NVENC:
         quality = {"rc": "constqp", "qp": str(video.crf)}
         return shared | quality | {"preset": "p1", "tune": "ull", "zerolatency": "1", "delay": "0", "g": _NO_KEY_FRAMES}
-    compression = _BETTER_COMPRESSION if low_rate or not local else ""
     return shared | {
         "preset": "superfast" if low_rate else "ultrafast",
         "tune": "zerolatency",
         "crf": str(video.crf),
         "maxrate": rate,
         "bufsize": buffer,
-        "x264-params": "keyint=infinite:scenecut=0" + compression + (":vbv-init=0.6" if low_rate else ""),
+        "x264-params": "keyint=infinite:scenecut=0" + _BETTER_COMPRESSION + (":vbv-init=0.6" if low_rate else ""),
     }
 
 
 class Encoder:
     """It has no delay: each picture in gives its frame out. The first is a key frame."""
 
-    def __init__(
-        self, size: tuple[int, int], rate: int, video: VideoConfig, name: str = X264, kbps: int = 0, local: bool = False
-    ) -> None:
+    def __init__(self, size: tuple[int, int], rate: int, video: VideoConfig, name: str = X264, kbps: int = 0) -> None:
         codec = av.CodecContext.create(name, "w", _TORCHS_CONTEXT if name == NVENC else None)
         assert isinstance(codec, av.VideoCodecContext)
         codec.width, codec.height = size
         codec.pix_fmt = "yuv420p"
         codec.thread_count = 1
-        codec.options = _options(name, video, kbps or video.max_kbps, local)
+        codec.options = _options(name, video, kbps or video.max_kbps)
         codec.framerate, codec.time_base = Fraction(rate), Fraction(1, rate)
         # Untagged, a browser would guess the matrix that the colours were converted with.
         codec.colorspace, codec.color_primaries, codec.color_trc = _BT601, _BT709, _SRGB
@@ -102,14 +99,7 @@ class Encoder:
 
 
 def open_encoder(
-    size: tuple[int, int],
-    rate: int,
-    video: VideoConfig,
-    on_gpu: bool,
-    codec: Codec,
-    kbps: int,
-    local: bool = False,
-    half: bool = False,
+    size: tuple[int, int], rate: int, video: VideoConfig, on_gpu: bool, codec: Codec, kbps: int, half: bool = False
 ) -> Encoder:
     """Only opening NVENC shows whether it works: some GPUs have none, and others allow a few streams at a time.
 
@@ -122,7 +112,7 @@ def open_encoder(
             return Encoder(size, rate, video, NVENC)
         except (av.FFmpegError, UnknownCodecError):
             _retry_times[NVENC] = time.monotonic() + _RETRY_SECONDS
-    return Encoder(size, rate, video, _SOFTWARE[codec], kbps, local)
+    return Encoder(size, rate, video, _SOFTWARE[codec], kbps)
 
 
 @dataclass
@@ -136,9 +126,9 @@ class _SharedEncoder:
 class Broadcast:
     """One view's video, for its player and its spectators. Those who want the same encoding get the same bytes."""
 
-    def __init__(self, open_encoder: Callable[[Codec, int, bool, bool], Encoder]) -> None:
+    def __init__(self, open_encoder: Callable[[Codec, int, bool], Encoder]) -> None:
         self._open = open_encoder
-        self._encoders: dict[tuple[Codec, int, bool, bool], _SharedEncoder] = {}
+        self._encoders: dict[tuple[Codec, int, bool], _SharedEncoder] = {}
 
     def encode(
         self, clip: Sequence[np.ndarray], first: int, demands: Mapping[str, Demand], player: str | None, now: float

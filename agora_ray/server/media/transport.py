@@ -18,7 +18,6 @@ _PICTURE_SECONDS = 0.5  # A client that has confirmed no video for this long has
 
 class Transport(ABC):
     codec: Codec = "h264"
-    _local = False
 
     def __init__(self, rate: int, video: VideoConfig, on_input: Callable[[str | bytes], None]) -> None:
         """`on_input` may raise an ApiError, which is passed on to the client."""
@@ -51,7 +50,7 @@ class Transport(ABC):
         self._probe(now)
         kbps = self.congestion.kbps(now)
         self._discard_if_narrowed()
-        return Demand(self.codec, kbps, self.pacer.key_frames(now), self._local)
+        return Demand(self.codec, kbps, self.pacer.key_frames(now))
 
     def send(self, update: Update) -> dict[str, float]:
         """Returns the seconds of each stage, or nothing if the client could not have decoded the update."""

@@ -48,13 +48,12 @@ class Demand(NamedTuple):
     codec: Codec
     kbps: int  # A ceiling. 0 means that its link is full, so it skips the update.
     key_frames: int = 0  # How many it has asked for. When this changes, it needs one.
-    local: bool = False  # Its client is on the server's machine, where encoding time matters more than bits.
     half: bool = False  # Whether it gets half size. The renderer fills this in.
 
     @property
-    def encoding(self) -> tuple[Codec, int, bool, bool]:
+    def encoding(self) -> tuple[Codec, int, bool]:
         """Connections that want the same can share an encoder."""
-        return self.codec, self.kbps, self.local, self.half
+        return self.codec, self.kbps, self.half
 
 
 class Frame(NamedTuple):

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from ipaddress import ip_address
 from typing import Any
 
 import aiortc
@@ -45,7 +44,6 @@ class WebRtcTransport(Transport):
         """It binds to `addresses`, or with None to all of the machine's."""
         super().__init__(rate, video, on_input)
         self._addresses = addresses
-        self._local = bool(addresses) and all(ip_address(each).is_loopback for each in addresses or ())
         self._datagram_limit = TokenBucket(rate_limits.DATAGRAMS_PER_SECOND)
         self._drop_limit = TokenBucket(rate_limits.DATAGRAMS_PER_SECOND, rate_limits.DROPPED_DATAGRAM_BURST)
         self._cpu_limit = TokenBucket(rate_limits.CHANNEL_CPU_SHARE, rate_limits.CHANNEL_CPU_BURST)

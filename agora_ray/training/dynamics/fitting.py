@@ -168,6 +168,7 @@ def _fit_head(
     left = np.arange(len(changes))
     while len(left) and len(laws) < _MAX_LAWS:
         least = 1 if is_count or (len(changes) < 50 and not laws) else LEAST_CASES
+        law: np.ndarray | None
         if column == MODE:
             law = _mode_law(terms[left], changes[left], may_stay=not laws and examples.phase != Phase.BIRTHS)
         else:

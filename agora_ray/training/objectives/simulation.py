@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from agora_ray.data.captures.episode import Episode, read_episode
-from agora_ray.models.features import observe
 from agora_ray.models.decisions import MOVES, encode, hit_index
+from agora_ray.models.features import observe
 from agora_ray.training.datasets.shuffle_buffer import ShuffleBuffer
 from agora_ray.training.objectives.base import TrainingContext
 from agora_ray.world.observation import deciding, sense

@@ -71,17 +71,6 @@ def test_both_ends_bind_only_the_chosen_address():
     assert asyncio.run(addresses()) == [{"127.0.0.1"}] * 2
 
 
-@pytest.mark.parametrize(("addresses", "local"), [(["127.0.0.1"], True), (["::1", "10.0.0.1"], False), (None, False)])
-def test_only_a_peer_bound_to_loopback_is_taken_to_be_local(addresses, local):
-    async def demand():
-        peer = WebRtcTransport(30, VIDEO, addresses, print)
-        wanted = peer.demand(time.monotonic())
-        await peer.close()
-        return wanted
-
-    assert asyncio.run(demand()).local == local
-
-
 def test_a_closed_peer_is_freed():
     async def visit():
         async with pair() as (peer, client):
