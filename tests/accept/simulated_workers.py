@@ -78,9 +78,9 @@ class Matchmaker(MatchmakerActor):
 
         def spawn(*arguments, name, label_selector=None, **options):
             name = name.rpartition("/")[2]
-            is_renderer = name.startswith("renderer")
-            node = f"node {next(renderers) // RENDERERS_PER_NODE}" if is_renderer else [*label_selector.values()][0]
-            return Handle(workers, name, node)
+            if name.startswith("renderer"):
+                return Handle(workers, name, f"node {next(renderers) // RENDERERS_PER_NODE}")
+            return Handle(workers, name, *label_selector.values())
 
         supervisor.spawn = spawn
         supervisor.ray = SimpleNamespace(kill=lambda handle: None, util=supervisor.ray.util)

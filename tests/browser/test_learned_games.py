@@ -49,7 +49,7 @@ def test_attributes_being_out_the_end_and_the_next_game_are_each_told(tab: Tab, 
 
     stage.state.kind[0, 0] = NONE
     stage.show()
-    expect(shown("#death:visible > *")).to_have_text(["You are out", "Back in the next game"])
+    expect(shown("#death > :visible")).to_have_text(["You are out", "Back in the next game"])
 
     stage.state.kind[0, 1] = NONE
     stage.show()

@@ -56,7 +56,7 @@ def test_a_foreign_page_with_a_token_gets_video_by_whep(stranger, server, room: 
 def test_the_page_plays_under_a_proxys_path(tab: Tab, server, room: str, script: str) -> None:
     tab.page.add_init_script(script)
     with under_prefix(server.url) as url:
-        with tab.page.expect_websocket() if script else tab.page.expect_request("**/whep") as connection:
+        with tab.page.expect_websocket() if script else tab.page.expect_request("**/whep?*") as connection:
             ticket = tab.play(f"{url}/?room={room}")
         assert "/agora/v1/" in connection.value.url
         tab.expect_game()

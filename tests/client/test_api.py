@@ -156,9 +156,9 @@ def test_a_bad_action_is_named_and_changes_nothing(session, actions, message):
     [
         ({"seed": -1}, "not a seed"),
         ({"seed": "7"}, "not a seed"),
-        ({"players": 5}, "0 to 4 players"),
+        ({"players": 17}, "0 to 16 players"),
         ({"players": ["mage", "imp"]}, "choose from knight"),
-        ({"agents": 17}, "0 to 16 agents"),
+        ({"agents": 49}, "0 to 48 agents"),
         ({"agents": ["mage"]}, "choose from hound"),
         ({"environment": "moon"}, "choose from meadow"),
     ],

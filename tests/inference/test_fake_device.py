@@ -59,7 +59,7 @@ def test_the_simulation_and_a_policy_stay_on_their_device():
 def test_the_checks_see_a_stray_tensor_and_a_value_read_back():
     with FakeTensorMode():
         there = torch.ones(2, device=GPU)
-        with pytest.raises(RuntimeError, match="different devices|same device"):
+        with pytest.raises(RuntimeError, match=r"different devices|same device"):
             there + torch.ones(2)
         with pytest.raises(DataDependentOutputException):
             bool(there.any())

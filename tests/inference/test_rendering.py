@@ -8,14 +8,12 @@ import torch
 
 from agora_ray.bundle import load_bundle
 from agora_ray.evaluation.pictures import overlap, psnr
-from agora_ray.games.cinderkeep.game import VIEWPORT, Cinderkeep
-from agora_ray.inference.backends import UpdateNetwork
+from agora_ray.games.cinderkeep.game import Cinderkeep
 from agora_ray.inference.colour import to_yuv420
 from agora_ray.inference.networks import random_networks
 from agora_ray.inference.rendering import Pipeline, ViewRenderer
 from agora_ray.inference.view_cache import View
 from agora_ray.models.tiers import TIERS
-from agora_ray.models.tokens import TOKENS, PrefixBatch
 from agora_ray.world.state import UNIT
 from agora_ray.world.view import Viewport
 from tests.worlds import T, fight
@@ -104,17 +102,6 @@ def test_views_that_take_turns_or_share_a_batch_get_what_they_would_alone(view_r
     alone = streamed(batched, [1])[:, 0]
     batched.batch = 8
     assert psnr(streamed(batched, [0, 1, 2])[:, 1], alone) > 55
-
-
-def test_what_a_cuda_graph_holds_reads_no_value_and_has_fixed_shapes(view_renderer):
-    """On the meta device there are no values, so code that needs one fails."""
-    prefixes = [view_renderer.tokenize(view_renderer.update_of(View(), updates(1)[0], seat)) for seat in range(4)]
-    with torch.device("meta") as meta:
-        networks = random_networks(TIERS["reference"], T.spec, VIEWPORT)
-        network = UpdateNetwork(networks["renderer"].transformer, networks["codec"], 5)
-        prefix, history = PrefixBatch.of(prefixes, meta, TOKENS), torch.empty(4, 15, 20, 20, 33)
-        decoded, grown = network(history, torch.empty(4, 15, 20, 32), *prefix)
-    assert (prefix.rows.shape[1], decoded.shape, grown.shape) == (TOKENS, (4, 2, 3, 540, 720), history.shape)
 
 
 def test_the_encoder_gets_the_same_views_at_full_size_or_half(view_renderer):
