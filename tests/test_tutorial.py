@@ -43,7 +43,7 @@ def bundle(captures):
 
 @pytest.fixture(scope="module")
 def few(captures):
-    later = shutil.ignore_patterns("0-0001*", "0-0000[1-9]*")
+    later = shutil.ignore_patterns("0-0001*", "0-0000[1-9]*", "0-00000[2-9]*")
     return shutil.copytree(captures, captures.with_name("few"), ignore=later)
 
 
@@ -169,7 +169,7 @@ def test_training_leaves_curves_and_a_sample(bundle):
     truth, generated = np.vsplit(np.array(Image.open(bundle / "logs/sample.png")), 2)
     assert psnr(generated, truth) > 30
     written = b"".join(path.read_bytes() for path in bundle.glob("logs/events.out.tfevents.*"))
-    assert all(tag in written for tag in (b"motion/held_out_error", b"sprites/sample"))
+    assert all(tag in written for tag in (b"sprites/held_out_error", b"sprites/sample"))
 
 
 def test_eval_never_imports_a_game_that_only_the_bundle_names(bundle):

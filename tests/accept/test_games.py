@@ -79,7 +79,7 @@ def test_the_verdict_fails_if_half_as_many_aliens_appear():
     assert "new alien per 1,000 ticks" in {each["name"] for each in play["measures"] if not each["holds"]}
 
 
-@pytest.mark.parametrize(("game", "steps"), [("aliens", 100_000), ("tag", 40_000)])
+@pytest.mark.parametrize(("game", "steps"), [("aliens", 100_000), ("tag", 100_000)])
 def test_what_an_agent_learns_holds_in_the_real_game(game, steps, capsys):
     command = [sys.executable, ROOT / "examples/transfer.py", trained(game), game, "--steps", str(steps)]
     said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
