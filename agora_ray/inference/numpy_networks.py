@@ -23,8 +23,8 @@ CLOSE_CALL = 5e-4  # Between logits: over ten times the error that float32 gives
 _BODIES_AT_ONCE = 512  # Their activations stay in the processor's cache.
 
 
-class _Layers:
-    def __init__(self, weights: Mapping[str, np.ndarray], dtype: type) -> None:
+class _NumpyLayers:
+    def __init__(self, weights: Mapping[str, np.ndarray], dtype: type[np.floating]) -> None:
         self.weights = {name: np.ascontiguousarray(each.T, dtype) for name, each in weights.items()}
 
     def linear(self, name: str, x: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ def _require_config(part: Part, **found: int) -> None:
 
 class NumpyPolicy:
     def __init__(self, part: Part, spec: WorldSpec) -> None:
-        self._spec, self._layers = spec, _Layers(part.tensors, np.float64)
+        self._spec, self._layers = spec, _NumpyLayers(part.tensors, np.float64)
         self._depth = sum(name.endswith(".first.bias") for name in part.tensors)
         self._splits = np.cumsum(policy_outputs(spec))
         _require_config(part, width=len(part.tensors["body.0.bias"]), layers=self._depth)
@@ -76,7 +76,9 @@ class NumpyPolicy:
 class NumpySimulation:
     def __init__(self, part: Part, spec: WorldSpec) -> None:
         self._tables, self._heads, weights = tables(spec), part.config["heads"], part.tensors
-        self._layers = {dtype: _Layers(weights, dtype) for dtype in (np.float32, np.float64)}
+        self._layers: dict[type, _NumpyLayers] = {
+            dtype: _NumpyLayers(weights, dtype) for dtype in (np.float32, np.float64)
+        }
         self._depth = sum(name.endswith(".qkv.bias") for name in weights)
         self._splits = np.cumsum([len(spec.branches), spec.facings, len(spec.modes)])
         width, mlp_width, head_width = (len(weights[f"{name}.bias"]) for name in ("numbers", "room.first", "pair"))
@@ -84,6 +86,8 @@ class NumpySimulation:
         sizes = len(weights["labels.weight"]), len(weights["heads.bias"]), len(weights["shot_kind.weight"])
         if sizes != (sum(label_counts(spec)), self._splits[-1] + head_width, len(spec.shots) + 1):
             raise ValueError("it was made for another spec")
+        if type(self._heads) is not int or self._heads < 1 or width % self._heads:
+            raise ValueError(f"a width of {width} cannot be split among {self._heads!r} heads")
 
     def resolve(self, state: State) -> Outcome:
         features = observe(self._tables, state)
@@ -95,7 +99,7 @@ class NumpySimulation:
                 whole[close] = own
         return outcome
 
-    def logits(self, features: Features, dtype: type) -> list[np.ndarray]:
+    def logits(self, features: Features, dtype: type[np.floating]) -> list[np.ndarray]:
         """Those of `Simulation.forward`, but zeros for bodies that are absent."""
         layers, (worlds, bodies) = self._layers[dtype], features.present.shape
         heads = np.zeros((worlds * bodies, len(layers.weights["heads.bias"])), dtype)
@@ -125,7 +129,7 @@ class NumpySimulation:
             hit = layers.mlp("hit.1", _silu(pair + layers.linear("pair", features.pair_numbers.astype(dtype))))[:, 0]
         return [*(each.reshape(worlds, bodies, -1) for each in by_body), hit, stopped]
 
-    def _transform(self, layers: _Layers, x: np.ndarray, present: np.ndarray) -> np.ndarray:
+    def _transform(self, layers: _NumpyLayers, x: np.ndarray, present: np.ndarray) -> np.ndarray:
         """`x` has a row for each body that is `present` [S, BODIES]. Attention needs them padded, by world."""
         counts = present.sum(1)
         filled = np.arange(counts.max()) < counts[:, None]
@@ -155,6 +159,6 @@ def _close_calls(features: Features, logits: list[np.ndarray], shots: int) -> np
         by_class = each.transpose(2, 0, 1).copy()
         is_close |= (by_class > by_class.max(0) - CLOSE_CALL).sum(0) > 1
     worlds = (is_close & features.present).any(1)
-    worlds[features.pair_body[np.abs(hit) < CLOSE_CALL] // is_close.shape[1]] = True
+    worlds[features.pair_body[np.abs(hit) < CLOSE_CALL] // features.present.shape[1]] = True
     worlds[features.shots[np.abs(stopped) < CLOSE_CALL] // shots] = True
     return np.flatnonzero(worlds)

@@ -1,4 +1,4 @@
-"""The figures of docs/flare.md. They are skipped unless Flare is installed.
+"""Checks the learned copy of Flare. They are skipped unless Flare is installed.
 
 Captures and the bundle stay in runs/games, so a run that was stopped goes on. All of it takes about 90 minutes.
 """

@@ -70,9 +70,7 @@ def test_with_a_thousand_workers_tickets_are_matched_within_a_second(capsys):
     with capsys.disabled():
         print(f"\n{Counter(worker['role'] for worker in status['workers'])}, {status['seats_taken']} players")
         print(f"Seconds for a ticket and an offer. While filling, 99th percentile: {filling.round(2)}")
-        print(
-            f"Then median, 99th percentile, most: {np.percentile(waits, (50, 99, 100), 0).T.round(2).tolist()}"
-        )
+        print(f"Then median, 99th percentile, most: {np.percentile(waits, (50, 99, 100), 0).T.round(2).tolist()}")
         print(f"The matchmaker took {cores:.2f} cores")
     assert len(status["workers"]) >= 1000
     assert status["seats_taken"] == PLAYERS

@@ -37,7 +37,7 @@ class WorkerRecord:
 
 
 @dataclass
-class _Node:
+class _NodeCosts:
     renderers: int = 0  # That work.
     cores: float = 1
     connection_seconds: float = 0.0  # On its slowest gateway.
@@ -51,7 +51,7 @@ class Registry:
         self.drained: set[str] = set()  # Nodes that the operator wants emptied, as room allows.
         self.terminating: set[str] = set()  # Nodes that are about to end, and are emptied even if there is no room.
         self._active_nodes: dict[str, float] = {}  # When each last had a working renderer.
-        self._nodes: dict[str | None, _Node] = defaultdict(_Node)
+        self._nodes: dict[str | None, _NodeCosts] = defaultdict(_NodeCosts)
         self._world_seconds = 0.0  # On a typical simulation worker.
         self._players = self._worlds = 0
 

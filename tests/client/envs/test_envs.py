@@ -120,10 +120,10 @@ def test_a_bad_seed_or_reward_is_named():
         env.step({})
 
 
-def test_an_environment_needs_neither_ray_nor_the_source_game():
+def test_an_environment_needs_no_ray_torch_or_source_game():
     script = "import sys, agora_ray; e = agora_ray.gym_env(); e.reset(); e.step([1, 1, 1]); print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
-    assert {"torch", "ray", "agora_ray.games"} & set(modules) == {"torch"}
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"numpy", "torch", "ray", "agora_ray.games"} & set(modules) == {"numpy"}
 
 
 def test_environments_work_in_forked_workers():
