@@ -47,7 +47,8 @@ def test_quick_reloads_and_a_closed_tab_keep_the_character_and_a_second_tab_leav
     tab.join(link, "Ada")
     before = body(tab)
     for moment in ("commit", "load", "commit"):
-        tab.page.reload(wait_until=moment)
+        with tab.page.expect_navigation(wait_until=moment):  # Chromium may refuse `page.reload` just after a commit.
+            tab.page.evaluate("void setTimeout(() => location.reload())")
     assert body(tab) == before
 
     second = tab.beside()

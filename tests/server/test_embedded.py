@@ -97,15 +97,16 @@ def test_no_process_imports_a_source_game(seen):
     assert [name for name in modules if name.startswith("agora_ray.games")] == []
 
 
-def test_only_the_simulation_and_the_renderers_load_torch(seen):
+def test_only_the_renderers_load_torch(seen):
     def ids(*actors):
         return {process.pid for actor in actors for process in seen.actors[actor]}
 
     with_torch = {pid for pid, modules in seen.imports.items() if "torch" in modules}
-    assert ids("SimulationActor", "RendererActor") <= with_torch
+    assert ids("RendererActor") <= with_torch
     assert all("agora_ray.inference.runtime" in seen.imports[pid] for pid in with_torch)
-    assert ids("SessionActor") & seen.imports.keys()
-    assert not ids("SessionActor") & with_torch
+    for actor in ("SessionActor", "SimulationActor"):
+        assert ids(actor) & seen.imports.keys()
+        assert not ids(actor) & with_torch
 
 
 def test_the_cpu_tier_leaves_a_gpu_alone(seen):
