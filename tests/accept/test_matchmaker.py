@@ -20,7 +20,7 @@ from tests.accept.simulated_workers import Matchmaker, Workers
 
 pytestmark = pytest.mark.accept
 
-RENDERERS, PLAYERS, ROOM = 180, 1700, 3  # With their sessions, simulations, gateways and spares, 1,000 workers.
+RENDERERS, PLAYERS, ROOM = 190, 1730, 3  # With their sessions, simulations, gateways and spares, 1,000 workers.
 FILLING, CHURN, SECONDS = 30, 10, 60  # Arrivals a second, and then as many leave. So a visit lasts three minutes.
 
 

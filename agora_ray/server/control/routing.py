@@ -10,12 +10,12 @@ Load = Counter[str | None]  # By worker: how many views, connections or sessions
 
 
 def count_load(sessions: Iterable[SessionRecord]) -> Load:
-    load: Load = Counter()
+    names: list[str | None] = []  # Counting them in one call is several times faster, and each offer pays for this.
     for session in sessions:
-        load.update((session.simulation, session.worker))
-        for ticket in session.tickets.values():
-            load.update((ticket.renderer, ticket.gateway))
-    return load
+        names += session.simulation, session.worker
+        for ticket in (*session.seats.values(), *session.spectators.values()):
+            names += ticket.renderer, ticket.gateway
+    return Counter(names)
 
 
 class Router:

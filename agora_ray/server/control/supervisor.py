@@ -27,6 +27,7 @@ from agora_ray.server.messages import Report
 from agora_ray.server.worker import RETIRE_SECONDS, GpuError
 
 REPORT_SECONDS = 0.75
+_REPORTS_PER_SECOND = 600  # From all workers. Each is a Ray call, so those of a larger fleet report less often.
 START_SECONDS = 300  # To start, or to load a bundle. A renderer may wait for a node as long as it likes.
 _ADOPT_SECONDS = 5
 _MAX_LOAD_TRIES = 3  # A start is given up once this many workers have been lost while loading its bundle.
@@ -187,7 +188,7 @@ class Supervisor:
         """Long-polls the worker for reports, and kills it once it is too late."""
         try:
             while worker.late_seconds <= self._allowed_delay(worker):
-                wait = REPORT_SECONDS if worker.process else 0
+                wait = max(REPORT_SECONDS, len(self.handles) / _REPORTS_PER_SECOND) if worker.process else 0
                 call: asyncio.Future[Report] = asyncio.ensure_future(handle.report.remote(wait))
                 late = -wait
                 try:

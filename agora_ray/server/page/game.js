@@ -49,6 +49,8 @@ export class Game {
    */
   constructor({ world, send, watch, onFirstFrame, figures, signal }) {
     byId("game").classList.toggle("playing", Boolean(send));
+    byId("hud").hidden = false;
+    signal.addEventListener("abort", () => (byId("hud").hidden = true)); // Nothing keeps it true from then on.
     this.#onFirstFrame = onFirstFrame;
     const atlas = (this.#atlas = new Atlas(world));
     const screen = new GameScreen(world, atlas.zoom, (state, before) => this.#draw(state, before), signal);
