@@ -92,7 +92,7 @@ def test_a_script_that_steps_as_fast_as_it_can_costs_a_player_no_frames(tmp_path
 
 
 @pytest.mark.timeout(900)
-def test_four_players_get_29_distinct_frames_a_second_for_ten_minutes(fresh_server, capsys):
+def test_four_players_get_every_frame_in_good_time_for_ten_minutes(fresh_server, capsys):
     report = report_of(load(fresh_server, 4, 600))
     RUNS.mkdir(exist_ok=True)
     (RUNS / "load.json").write_text(json.dumps(report))
@@ -101,10 +101,11 @@ def test_four_players_get_29_distinct_frames_a_second_for_ten_minutes(fresh_serv
         for player in report["players"]:
             print("", *(f"  {key}: {value}" for key, value in player.items() if key != "by_second"), sep="\n")
     for player in report["players"]:
-        assert player["distinct_fps"] >= 29
+        assert player["distinct_fps"] >= 29.5
         assert player["frame_gap_ms"]["p99"] < 100
         assert player["ticks_per_second"] == pytest.approx(30, abs=0.15)
         delay = player["input_to_frame_ms"]
+        assert delay["median"] <= 120
         assert delay["unanswered"] == 0
         assert delay["last_quarter"] < delay["first_quarter"] + DELAY_DRIFT_MS
 
