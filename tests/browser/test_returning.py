@@ -108,7 +108,7 @@ def test_strangers_come_back_to_public_games(new_tab, server, api: httpx.Client)
 
     api.delete(f"/v1/tickets/{answer.value.json()['ticket']}")
     spectator.expect_message("The game has ended")
-    expect(spectator.page.locator("#hud")).to_be_hidden()
+    expect(spectator.page.locator("#hud:visible, #stage > div:visible")).to_have_count(0)
     with player.page.expect_response("**/v1/tickets") as answer:
         player.click("Join again")
     assert not answer.value.json()["private"]

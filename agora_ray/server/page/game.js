@@ -45,7 +45,7 @@ export class Game {
    * @param {(seat: number) => void} options.watch
    * @param {() => void} options.onFirstFrame
    * @param {() => Promise<Figures> | undefined} options.figures
-   * @param {AbortSignal} options.signal Stops everything, and leaves the last picture up.
+   * @param {AbortSignal} options.signal Stops everything.
    */
   constructor({ world, send, watch, onFirstFrame, figures, signal }) {
     byId("game").classList.toggle("playing", Boolean(send));
