@@ -193,3 +193,4 @@ def test_the_models_are_timed(bundle):
     timings = answer("bench", "--bundle", bundle, "--seconds", 0.01)
     assert timings["view_ms"] > 0
     assert list(timings["simulation_ms_by_sessions"]) == ["1", "10", "100"]
+    assert list(timings["simulation_ms_by_entities"]) == ["20", "64", "200"]

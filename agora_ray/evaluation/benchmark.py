@@ -1,5 +1,6 @@
 """`agora bench`: times the networks without Ray or video, and counts their FLOPs for a lower bound."""
 
+import dataclasses
 import platform
 import statistics
 import time
@@ -13,6 +14,7 @@ import torch.nn.functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from agora_ray.bundle import Bundle
+from agora_ray.bundle.large import enlarged
 from agora_ray.data.controllers import RANDOM, ways_to_compare
 from agora_ray.evaluation.free_running import new_games, run_freely, steer_by
 from agora_ray.inference.networks import random_networks
@@ -26,10 +28,12 @@ from agora_ray.models.tiers import tier_named
 from agora_ray.models.tokens import PrefixBatch
 from agora_ray.models.window import COLUMNS, LATENT, ROWS
 from agora_ray.world.entities.spec import EntitySpec
-from agora_ray.world.state import SEATS, State, to_tiles
+from agora_ray.world.entities.state import EntityState
+from agora_ray.world.state import NONE, SEATS, State, to_tiles
 from agora_ray.world.view import TICKS_PER_UPDATE
 
 _UPDATES = 40
+_CROWDS = 20, 64, 200  # Entities in one world.
 
 
 def time_models(
@@ -66,7 +70,7 @@ def time_models(
 
         return median_ms(render) / len(updates)
 
-    def simulation_ms(count: int) -> float:
+    def simulation_ms(count: int, simulator: Simulator = simulator, fight: list[State] = fight) -> float:
         worlds = [fight[index % _UPDATES][-1] for index in range(count)]
         # Two updates, since agents decide on every other one.
         return median_ms(lambda: simulator.advance([ticks[-1] for ticks in simulator.advance(worlds)])) / 2
@@ -89,6 +93,10 @@ def time_models(
         note("a view took less than its floor, so the machine's speed changed meanwhile: time it when idle")
     note("timing the simulation")
     by_sessions = {str(count): simulation_ms(count) for count in (1, 10, 100)}
+    by_entities = {str(spec.slots): by_sessions["1"]}
+    if bundle.has_large_levels:
+        large = Simulator(enlarged(bundle), str(device))
+        by_entities[str(large.engine.rules.spec.slots)] = simulation_ms(1, large, _fight(large))
     return {
         "tier": tier,
         "weights": "trained" if tier == bundle.tier else "random",
@@ -103,6 +111,7 @@ def time_models(
         "update_ms_by_views": by_views,
         "simulation_tier": bundle.tier,
         "simulation_ms_by_sessions": by_sessions,
+        "simulation_ms_by_entities": by_entities,
         "ticks_per_second": 100 * TICKS_PER_UPDATE / by_sessions["100"] * 1e3,
     }
 
@@ -133,8 +142,24 @@ def _time_game(bundle: Bundle, device_name: str, seconds: float, steps: int | No
         "update_ms_by_views": by_views,
         "simulation_tier": bundle.tier,
         "simulation_ms_by_sessions": by_sessions,
+        "simulation_ms_by_entities": {name: median_ms(work) for name, work in _crowds(bundle, state).items()},
         "ticks_per_second": 100 * spec.update_ticks / by_sessions["100"] * 1e3,
     }
+
+
+def _crowds(bundle: Bundle, played: EntityState) -> dict[str, Callable[[], object]]:
+    """An update of one world, for each size of crowd. Its entities are drawn from those of the `played` worlds."""
+    agents = played.rows[:, SEATS:-1]
+    agents = agents[agents["kind"] != NONE]
+    spec = dataclasses.replace(bundle.spec, slots=max(bundle.spec.slots, 2 * max(_CROWDS)))  # type: ignore[type-var]
+    simulator, updates = Simulator(dataclasses.replace(bundle, spec=spec)), {}
+    for count in _CROWDS if len(agents) else ():
+        world = simulator.engine.rules.new_world(0)
+        world.kind[0, SEATS:] = NONE
+        for slot, row in enumerate(np.random.default_rng(0).choice(agents, count - world.present.sum()), SEATS):
+            simulator.engine.rules.add(world, slot, row["kind"], row["values"])
+        updates[str(count)] = partial(simulator.advance, [world])
+    return updates
 
 
 def _fight(simulator: Simulator) -> list[State]:

@@ -75,6 +75,7 @@ _FIGURES = {
     "update_ms_by_views": (_MS, "one update, by the number of views in the batch"),
     "simulation_tier": ("{}", "the size of the simulation network and the policies"),
     "simulation_ms_by_sessions": (_MS, "one update of the world, by the number of sessions in the batch"),
+    "simulation_ms_by_entities": (_MS, "one update of one world, by the number of entities in it"),
     "ticks_per_second": ("{:,.0f}", "simulated, with 100 sessions in the batch"),
 }
 

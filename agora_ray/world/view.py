@@ -73,25 +73,25 @@ class Camera:
         return self._things_in(states[row].to_bytes(), states.records.dtype)
 
     def _find_things(self, world: bytes, layout: np.dtype) -> Poses:
-        own, states, row = self.tables, State(np.frombuffer(world, layout)), 0
-        kind = np.where(states.present[row], states.kind[row], NONE)
-        props, shots = states.prop_kind[row], states.shot_kind[row]
+        own, states = self.tables, State(np.frombuffer(world, layout))
+        kind = np.where(states.present[0], states.kind[0], NONE)
+        props, shots = states.prop_kind[0], states.shot_kind[0]
         body_look, shot_look = own.kind_look[kind], own.shot_look[shots]
         drawn, simulated = own.look_facings[body_look], self.spec.facings
-        animation = np.where(kind == NONE, NONE, kind * len(self.spec.modes) + states.mode[row])
+        animation = np.where(kind == NONE, NONE, kind * len(self.spec.modes) + states.mode[0])
         look = np.concatenate([body_look, own.prop_look[props], shot_look])
         facings = (
-            (states.facing[row] * drawn + simulated // 2) // simulated % drawn,
-            states.prop_facing[row],
-            own.facing_of(states.shot_heading[row], own.look_facings[shot_look]),
+            (states.facing[0] * drawn + simulated // 2) // simulated % drawn,
+            states.prop_facing[0],
+            own.facing_of(states.shot_heading[0], own.look_facings[shot_look]),
         )
         frames = (
-            own.body_timelines.frame(animation, states.mode_age[row]),
-            own.prop_timelines.frame(props, states.prop_age[row]),
-            states.shot_age[row] // own.shot_period[shots] % own.look_frames[shot_look],
+            own.body_timelines.frame(animation, states.mode_age[0]),
+            own.prop_timelines.frame(props, states.prop_age[0]),
+            states.shot_age[0] // own.shot_period[shots] % own.look_frames[shot_look],
         )
         slots = np.flatnonzero(look != NONE)
-        position = np.concatenate([states.position[row], states.prop_position[row], states.shot_position[row]])
+        position = np.concatenate([states.position[0], states.prop_position[0], states.shot_position[0]])
         pose = self._pose(look[slots], np.concatenate(facings)[slots], np.concatenate(frames)[slots])
         return Poses(pose, self.project(to_tiles(position[slots])), slots)
 

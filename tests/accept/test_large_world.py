@@ -10,7 +10,8 @@ import agora_ray
 from agora_ray.client.loadtest.runner import run_load
 from tests.browser.conftest import browser, new_tab, tab  # noqa: F401
 from tests.browser.test_layout import dismiss_banner, faults_of
-from tests.servers import PATIENT, eventually, serving
+from tests.clusters import nodes
+from tests.servers import AGORA, PATIENT, eventually, serving
 
 pytestmark = pytest.mark.accept
 
@@ -55,3 +56,33 @@ def test_the_page_shows_all_sixteen(large, tab):  # noqa: F811
             tab.look()
             assert faults_of(tab) == []
         tab.walk("KeyD", 0.1)
+
+
+@pytest.mark.timeout(900)
+def test_all_sixteen_get_video_from_renderers_on_several_nodes(tmp_path, capsys):
+    """The GPUs are only declared, and every node shares this machine's cores, so the frame rate says little."""
+    config = PATIENT.replace("views = 64", "gpu = true, views = 4, min_renderers = 4, max_renderers = 4, spares = 0")
+    with nodes() as cluster, ThreadPoolExecutor() as pool:
+        cluster.start_head()
+        for _ in range(2):
+            cluster.add(gpus=2)
+        command = [AGORA, "serve", "--address", cluster.address]
+        with serving(tmp_path, config + "session_players = 16", command, cluster.environment) as server:
+            server.wait_until_serving()
+            eventually(lambda: server.status()["seats"] == 16, "four renderers", 300)
+            load = pool.submit(asyncio.run, run_load(server.url, 16, 30))
+
+            def full():
+                status = server.status()
+                players = [player for session in status["sessions"] for player in session["players"]]
+                return status if sum(bool(each["renderer"]) for each in players) == 16 else None
+
+            status, report = eventually(full, "sixteen views"), load.result()
+    (session,) = status["sessions"]
+    node_of = {each["name"]: each["node"] for each in status["workers"]}
+    assert len({node_of[each["renderer"]] for each in session["players"]}) == 2
+    rates = [each["distinct_fps"] for each in report["players"]]
+    with capsys.disabled():
+        print(f"\ndistinct frames a second: {rates}")
+    assert (report["failures"], len(rates)) == ([], 16)
+    assert min(rates) > 1

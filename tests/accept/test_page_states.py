@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import agora_ray
+from agora_ray.bundle.folder import SHIPPED
 from tests.browser.conftest import browser, new_tab  # noqa: F401
 from tests.browser.test_layout import faults_of
 from tests.browser.test_problems import NO_WEBRTC, VALVE
@@ -146,12 +147,12 @@ class Tour:
 
 @pytest.mark.parametrize("world", SEATS)
 def test_each_state_is_named_and_offers_a_way_on(world, new_tab, tmp_path, monkeypatch):  # noqa: F811
-    command = [AGORA, "serve"]
+    bundle = SHIPPED
     if world == "volley":
         pytest.importorskip("agora_ray.games.volley")
         answer("record", "volley", "--out", RUNS / "volley-captures")
-        answer("train", RUNS / "volley-captures", "--out", RUNS / "volley-bundle", "--minutes", 4)
-        command += ["--bundle", RUNS / "volley-bundle"]
+        answer("train", RUNS / "volley-captures", "--out", bundle := RUNS / "volley-bundle", "--minutes", 4)
+    command = [AGORA, "serve", "--bundle", bundle]
     config = f"{PATIENT}session_players = {SEATS[world]}\nmax_players = {SEATS[world]}"
     host, guest = new_tab(), new_tab()
     host.page.add_init_script(VALVE)
@@ -161,7 +162,7 @@ def test_each_state_is_named_and_offers_a_way_on(world, new_tab, tmp_path, monke
         tour = Tour(world, server, new_tab)
         ticket = tour.get_in(host)["ticket"]
         tour.queue(guest)
-        with agora_ray.connect(server=server.url) as cluster:
+        with agora_ray.connect(server=server.url, bundle=bundle) as cluster:
             tour.play(host, cluster)
         tour.lose_the_video(host, guest, ticket)
         guest.join(tour.link)

@@ -27,6 +27,7 @@ def test_bench_reports_each_figure():
     assert timed["weights"] == "trained"
     assert min(timed[key] for key in ("view_ms", "view_ms_plain", "view_ms_floor")) > 0
     assert 0.05 < timed["view_gflop"] < 2
+    assert list(timed["simulation_ms_by_entities"]) == ["20", "64"]
 
 
 def test_training_and_evaluation_import_nothing_that_serves():
