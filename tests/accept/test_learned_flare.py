@@ -4,6 +4,7 @@ Captures and the bundle stay in runs/games, so a run that was stopped goes on. A
 """
 
 import asyncio
+import re
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -13,12 +14,20 @@ import pytest
 
 from agora_ray.bundle import load_bundle
 from agora_ray.client.loadtest.runner import run_load
-from agora_ray.evaluation.free_running import steer_by
+from agora_ray.data.adapters import AdapterGame, episode_ticks
+from agora_ray.data.controllers import ways_to_compare
+from agora_ray.data.transitions.statistics import pick_starts
+from agora_ray.evaluation.free_running import run_freely, steer_by
+from agora_ray.evaluation.play import compare, tally
 from agora_ray.games.flare import bots, build
+from agora_ray.games.flare.game import Flare
 from agora_ray.games.flare.mod import ENEMIES
 from agora_ray.inference.simulator import game_engine
 from agora_ray.world.directing import create_world
+from agora_ray.world.entities.rules import EntityRules
 from agora_ray.world.entities.schema import FRAME, HEALTH
+from agora_ray.world.entities.state import EntityState
+from agora_ray.world.game import Split
 from tests.commands import answer
 from tests.servers import AGORA, serving
 
@@ -29,6 +38,11 @@ pytestmark = [
 ]
 RUNS = Path(__file__).parents[2] / "runs/games"
 FROZEN_SECONDS = 3  # Longer than any of Flare's frames lasts, or any of its shots.
+EPISODES = 60  # For each way of playing.
+FIGHT = (
+    f"ticks from ({'|'.join(ENEMIES)})'s first wound to its end|ticks that hero lives"
+    "|(hero health lost|hero gold gained|new (fireball|mage's fireball|spear|arrow)) per 1,000 ticks"
+)
 
 
 @cache
@@ -70,6 +84,43 @@ def play_for(folder, minutes):
         counts.update({f"seat {seat}'s wounds": int(lost[seat] > 0) for seat in range(4)})
         counts["enemies' health lost"] += round(float(lost[4:].sum()))
     return thirds
+
+
+def real_fights():
+    """By way of playing, episodes of Flare on seeds that training cannot draw."""
+    game = AdapterGame(flare := Flare())
+    ways = ways_to_compare(flare.spec, game.bots)
+    return {
+        name: [game.play(Split.EVALUATION, (1, index, number), ways[name], None)[0] for number in range(EPISODES)]
+        for index, name in enumerate(("bot fighter", "bot runner", "idle"))
+    }
+
+
+def compare_fights(folder, fights):
+    """The learned game begins as each real episode did, so that party and map add no noise."""
+    engine, dynamics = game_engine(load_bundle(folder))
+    spec, rng = engine.rules.spec, np.random.default_rng(0)
+    ways, learned = ways_to_compare(spec.game, Flare.bots), {}
+    for name, episodes in fights.items():
+        state = EntityState.empty(spec, len(episodes))
+        state.seed[:] = rng.integers(2**63, size=len(state))
+        for world, episode in enumerate(episodes):
+            EntityRules(spec, pick_starts(spec, [episode])).begin(state[world], everyone=True)
+        steer = steer_by(engine, [ways[name]] * len(state), rng)
+        learned[name] = run_freely(engine, state, steer, episode_ticks(spec.game))[0]
+    tallies = (
+        {name: [tally(spec, dynamics.statistics, each) for each in own] for name, own in side.items()}
+        for side in (fights, learned)
+    )
+    return compare(*tallies)["measures"]
+
+
+def test_fights_go_as_they_do_in_flare(capsys):
+    measures = [each for each in compare_fights(trained(), real_fights()) if re.fullmatch(FIGHT, each["name"])]
+    with capsys.disabled():
+        print("", *measures, sep="\n")
+    assert len(measures) > 20
+    assert [each for each in measures if not 0.8 * each["real"] <= each["learned"] <= 1.25 * each["real"]] == []
 
 
 def test_thirty_minutes_of_training_give_30_db():

@@ -7,8 +7,10 @@ import pytest
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.evaluation.recorded import score_ticks
+from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.world.entities.rows import points
+from agora_ray.world.entities.schema import ANGLE
 from tests.data.orchard import fit, play
 
 
@@ -140,3 +142,59 @@ def test_bodies_that_never_overlap_do_not_take_the_same_place():
     )
     assert (before != after).mean() > 0.3
     assert all(len({*places}) == 4 for places in after.tolist())
+
+
+class Watch(Game):
+    """A guard stands still, and faces the player as nearly as its eight facings allow."""
+
+    spec = Spec(
+        "Watch",
+        (200, 100),
+        (Kind("me", (10, 10), "player"), Kind("guard", (10, 10), facings=8)),
+        tick_rate=10,
+        camera=(0, 0),
+    )
+
+    def start(self):
+        self.me, self.angle = 15 * np.exp(1j * self.rng.uniform(0, 7)), 0
+
+    def advance(self, move):
+        self.angle = round(np.angle(self.me, deg=True) / 45) % 8 * 45
+        self.me += 3 * move - 0.1 * self.me
+
+    def scene(self):
+        entities = [Entity("me", "me", self.me.real, self.me.imag), Entity("guard", "guard", 0, 0, self.angle)]
+        return Scene(entities, over=self.tick == self.ticks)
+
+
+def test_one_with_eight_facings_takes_the_one_that_is_nearest_to_the_player():
+    dynamics, dataset = fit(Watch(), play(Watch(), 30))
+    shown = dataset.transitions
+    guard = shown.rows["kind"] == 1
+    made, true = predicted(dynamics, dataset).values[guard, ANGLE], shown.outcome[guard, ANGLE]
+    turns = true != shown.rows["values"][guard, ANGLE]
+    assert {*made % 45} == {0}
+    assert (made == true)[turns].mean() > 0.95
+
+
+class Corridor(Watch):
+    """The guard turns every few ticks, and runs the way that it faces. At either wall it slides."""
+
+    def start(self):
+        self.me, self.guard, self.angle = 0j, 0j, 0
+
+    def advance(self, move):
+        self.angle = 45 * int(self.rng.choice([0, 1, 3, 4, 5, 7])) if self.tick % 4 == 0 else self.angle
+        ahead = self.guard + 2 * 1j ** (self.angle / 90)
+        self.guard = ahead if abs(ahead.imag) < 4 else complex(ahead.real, self.guard.imag)
+
+    def scene(self):
+        guard = Entity("guard", "guard", self.guard.real, self.guard.imag, self.angle)
+        return Scene([Entity("me", "me", 0, 0), guard], over=self.tick == self.ticks)
+
+
+def test_one_that_slides_along_a_wall_can_keep_its_facing(monkeypatch):
+    monkeypatch.setattr("agora_ray.training.dynamics.fitting._STRATUM", 200)  # As in long captures, turns are favoured.
+    laws = fit(Corridor(), play(Corridor(), 30))[0].phases[Phase.TURNING].laws
+    own = laws.coefficients[0][:, laws.prior[1, 0, : laws.count] > 0]
+    assert not own.any(0).all()

@@ -13,7 +13,7 @@ from agora_ray.models.dynamics.senses import PROBES, SURROUNDINGS, sense
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.transitions import Transitions
 from agora_ray.world.entities.rows import points
-from agora_ray.world.entities.schema import HEALTH, MODE, Schema
+from agora_ray.world.entities.schema import ANGLE, HEALTH, MODE, Schema
 from agora_ray.world.entities.trajectory import Trajectory
 from agora_ray.world.records import concatenate, take
 
@@ -106,7 +106,7 @@ def _events(schema: Schema, statistics: Statistics, trajectory: Trajectory) -> t
     changed = np.column_stack(
         [
             statistics.teleports(trajectory.kind, points(changes)),
-            changes[:, [MODE, *range(HEALTH, schema.columns)]] != 0,
+            changes[:, [ANGLE, MODE, *range(HEALTH, schema.columns)]] != 0,
         ]
     )
     happens = np.column_stack(

@@ -29,6 +29,7 @@ _MAX_LAWS = 20  # Of one group and head.
 _FEW_CHANGES = 12
 _STRATUM = 8000  # Examples of each sort: no change, the last change again, and the rest.
 _DEGREE_TOLERANCE = 0.05
+_EIGHTH = 45  # Degrees. For a kind that has eight facings, "towards the player" is a law once it is rounded to one.
 _RANGE_SAMPLE = 4000  # Of each group's ordinary examples, and as many of its unusual ones.
 _SPACING_SAMPLE, _LEAST_TOUCHES = 1_000_000, 100
 
@@ -145,7 +146,8 @@ def _fit_head(
     tolerance = PIXEL_TOLERANCE * schema.pixel if is_length else _DEGREE_TOLERANCE
     if not is_length and column != ANGLE:
         tolerance = 1e-3 * float(np.median(np.abs(changes[changes != 0]))) + 2e-7 * np.abs(after).max()
-    lattice, offset = _lattice(after, changes, (1, schema.pixel) if is_length else (1,), tolerance)
+    steps = (1, schema.pixel) if is_length else (_EIGHTH, 1) if column == ANGLE else (1,)
+    lattice, offset = _lattice(after, changes, steps, tolerance)
     tolerance = 0.49 * lattice or tolerance
 
     last = 0 if is_count else examples.dataset.transitions.rows["changes"][examples.queries.index, column]
@@ -171,6 +173,9 @@ def _fit_head(
         law: np.ndarray | None
         if column == MODE:
             law = _mode_law(terms[left], changes[left], may_stay=not laws and examples.phase != Phase.BIRTHS)
+        elif examples.phase == Phase.TURNING and len(laws) == 1 and (changes[left] == 0).sum() >= LEAST_CASES:
+            # One that slides along a wall keeps its facing. Choosing it anew from each step would make it flicker.
+            law = np.zeros(TERMS)
         else:
             law = search.best(terms[left], changes[left], laws, least)
         if law is None:
