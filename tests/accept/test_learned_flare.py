@@ -77,7 +77,8 @@ def play_for(folder, minutes):
         bodies, (x, y) = is_body[rows["kind"]], rows["values"][:, :2].T.astype(int)
         counts["updates"] += 1
         counts["in a wall"] += int((state.tiles[0, -1, y[bodies], x[bodies]] != spec.schema.empty_tile).sum())
-        still = bodies & (rows["since_change"][:, FRAME] > frozen)
+        # Flare itself does not animate an enemy that no hero has come near.
+        still = bodies & (rows["since_change"][:, FRAME] > frozen) & (rows["since_change"][:, FRAME] < rows["age"])
         counts["stuck"] += int((still | is_shot[rows["kind"]] & (rows["age"] > frozen)).sum())
         same = bodies & (rows["id"] == before.id[0])
         lost = (before.values[0, :, HEALTH] - rows["values"][:, HEALTH]).clip(min=0) * same

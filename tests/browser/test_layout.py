@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from agora_ray.world.state import NONE, SEATS
 from tests.browser.rehearsal import Rehearsal
@@ -76,6 +77,13 @@ def test_a_game_with_attributes(tab: Tab, server, spec) -> None:
         stage.show()
 
     assert sweep(tab, stage.show, end) == []
+
+
+def test_a_long_card_of_controls_leaves_the_attributes_in_view(tab: Tab, server) -> None:
+    tab.page.set_viewport_size({"width": 900, "height": 560})
+    GameRehearsal(tab, server.url, cave(attributes=ATTRIBUTES, buttons=tuple(f"make a tool {n}" for n in range(16))))
+    expect(tab.page.locator("#hint")).to_be_visible()
+    expect(tab.page.locator("#attributes dd").last).to_be_in_viewport(ratio=1)
 
 
 def test_the_objective_s_arrow_shows_clear_of_the_panels_whichever_way_it_points(tab: Tab, server) -> None:

@@ -1,4 +1,4 @@
-"""Wraps, respawns, leaps, springs and spacing, which are fitted apart from the networks."""
+"""Wraps, respawns, leaps, springs, spacing, facings and endings, which are fitted apart from the networks."""
 
 import itertools
 
@@ -198,3 +198,33 @@ def test_one_that_slides_along_a_wall_can_keep_its_facing(monkeypatch):
     laws = fit(Corridor(), play(Corridor(), 30))[0].phases[Phase.TURNING].laws
     own = laws.coefficients[0][:, laws.prior[1, 0, : laws.count] > 0]
     assert not own.any(0).all()
+
+
+class Siege(Game):
+    """Foes of several kinds wear away, and it ends as the last of them goes."""
+
+    spec = Spec(
+        "Siege",
+        (200, 100),
+        (Kind("me", (10, 10), "player"), *(Kind(name, (10, 10)) for name in "abcdef"), Kind("tree", (10, 10))),
+        tick_rate=10,
+        camera=(0, 0),
+    )
+
+    def start(self):
+        self.health = {f"{self.rng.choice([*'abcdef'])} {index}": int(self.rng.integers(2, 40)) for index in range(9)}
+
+    def advance(self, move):
+        self.health = {key: health - 1 for key, health in self.health.items() if health > 1}
+
+    def scene(self):
+        foes = [Entity(key, key[0], 20 * int(key[2]), 30, health=health) for key, health in self.health.items()]
+        return Scene([Entity("me", "me", 0, 0), Entity("tree", "tree", 9, 9), *foes], over=not foes)
+
+
+def test_a_game_ends_with_its_last_foe_though_each_kind_was_seldom_that():
+    dynamics = fit(Siege(), play(Siege(), 10))[0]
+    events = score_ticks(dynamics, play(Siege(), 20, seed=1))["events"]
+    (ending,) = (each for each in events if each["name"] == "the game ends")
+    assert (ending["count"], ending["precision"], ending["recall"]) == (20, 1, 1)
+    assert not dynamics.phases[Phase.ENDING].laws.chosen.any(), "one law should leave nothing to chance"

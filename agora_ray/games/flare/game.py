@@ -119,8 +119,8 @@ class Flare:
 
     def scene(self) -> Scene:
         cameras: dict[Hashable, Point] = dict(enumerate(hero["camera"] for hero in self._state["heroes"]))
-        is_won = all(each["health"] <= 0 for each in self._state["enemies"])
-        return Scene(list(self._entities()), self._tiles, cameras, over=is_won)
+        entities = list(self._entities())
+        return Scene(entities, self._tiles, cameras, over=not any(each.kind in mod.ENEMIES for each in entities))
 
     def frame(self, player: Hashable) -> np.ndarray:
         assert isinstance(player, int)

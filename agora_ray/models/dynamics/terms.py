@@ -11,12 +11,13 @@ from agora_ray.models.dynamics.tiles import cell_of
 from agora_ray.models.dynamics.transitions import Asked, TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point, unit
 from agora_ray.world.entities.rows import arrays_of, fields_of, wrapped
-from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, X, Y
+from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, HEALTH, X, Y
 
 # Those before LENGTHS are special, and those from UNITS on have no unit.
 ONE, LAST, ABSOLUTE, LENGTHS = range(4)
 # The anchor is the way to the nearest player, or for a child to the one before it. For a player's attribute, it is what
-# was carried by those who go nearest to that player, such as the amount in a heap of gold.
+# was carried by those who go nearest to that player, such as the amount in a heap of gold. For an ending, it is
+# whether the last foe goes, of whatever kind: any but a player that has been seen to lose health.
 ANCHOR, UNITS, TERMS = 9, 10, 18
 
 
@@ -134,14 +135,18 @@ def _forced_step(game: GameTables, batch: TransitionView, index: int) -> complex
 
 @jitable
 def _write_endings(game: GameTables, batch: TransitionView, index: int, terms: np.ndarray) -> None:
-    """Whether an attribute reaches an end of its range, and whether the last of a kind goes."""
-    rows, gone, stay = batch.rows, 0, 0
+    """Whether an attribute reaches an end of its range, and whether the last of a kind goes, or of the foes."""
+    rows, gone, stay, foes, beaten = batch.rows, 0, 0, 0, 0
     for number, column in enumerate(game.world_attributes[: (UNITS - LENGTHS) // 2]):
         after, limit = batch.outcome[index, column], game.limits[-1, column]
         if after != arrays_of(rows, index).values[column]:
             terms[LENGTHS + 2 * number], terms[LENGTHS + 2 * number + 1] = after <= limit.low, after >= limit.high
     for other in range(batch.starts[batch.world[index]], index):
-        bit = 1 << fields_of(rows, other).kind % (TERMS - UNITS)
-        gone, stay = (gone | bit, stay) if batch.outcome[other, rows.columns] else (gone, stay | bit)
+        kind, goes = fields_of(rows, other).kind, batch.outcome[other, rows.columns] > 0
+        bit, health = 1 << kind % (TERMS - UNITS), game.limits[kind, HEALTH]
+        gone, stay = (gone | bit, stay) if goes else (gone, stay | bit)
+        if health.low < health.high and not game.kinds[kind].is_player:
+            foes, beaten = foes + 1, beaten + goes
+    terms[ANCHOR] = 0 < foes == beaten
     for term in range(TERMS - UNITS):
         terms[UNITS + term] = (gone & ~stay) >> term & 1
