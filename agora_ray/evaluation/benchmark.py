@@ -4,7 +4,7 @@ import dataclasses
 import platform
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -147,11 +147,12 @@ def _time_game(bundle: Bundle, device_name: str, seconds: float, steps: int | No
     }
 
 
-def _crowds(bundle: Bundle, played: EntityState) -> dict[str, Callable[[], object]]:
+def _crowds(bundle: Bundle, played: EntityState) -> Mapping[str, Callable[[], object]]:
     """An update of one world, for each size of crowd. Its entities are drawn from those of the `played` worlds."""
     agents = played.rows[:, SEATS:-1]
     agents = agents[agents["kind"] != NONE]
-    spec = dataclasses.replace(bundle.spec, slots=max(bundle.spec.slots, 2 * max(_CROWDS)))  # type: ignore[type-var]
+    assert isinstance(bundle.spec, EntitySpec)
+    spec = dataclasses.replace(bundle.spec, slots=max(bundle.spec.slots, 2 * max(_CROWDS)))
     simulator, updates = Simulator(dataclasses.replace(bundle, spec=spec)), {}
     for count in _CROWDS if len(agents) else ():
         world = simulator.engine.rules.new_world(0)

@@ -151,6 +151,10 @@ def test_frozen_video_then_a_lost_connection(tab: Tab, link: str, api: httpx.Cli
     ticket = tab.join(link, "Ada")
     tab.page.evaluate("window.valveShut = true")
     tab.expect_message("frozen")
+    questions = []
+    tab.page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
+    tab.page.locator("#status button", has_text="Leave").dispatch_event("click")
+    assert [each.partition("?")[0] for each in questions] == ["Leave the game"]
     tab.page.evaluate("window.valveShut = false")
     tab.expect_game()
 

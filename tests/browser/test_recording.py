@@ -42,6 +42,8 @@ def test_what_people_play_is_recorded_and_trains_beside_random_play(tab: Tab, tm
         tab.page.wait_for_timeout(1000)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0, log.read_text()
+        tab.expect_message("your play is saved")
+        expect(tab.page.locator("#recording")).to_be_hidden()
     finally:
         stop(process)
 

@@ -7,6 +7,7 @@ import { isCovered } from "./layout.js";
 /** @import { Atlas } from "./atlas.js" */
 /** @import { Entity, Goal, Point, State, World, WorldEvent } from "./wire.js" */
 
+const MOST_LIFT = 3.5; // Lines. Any higher, a name would not say whose it is.
 const POINTER_REACH = [0.39, 0.3]; // Shares of the view, from its centre.
 // Where the pointer goes to keep clear of the panels, best first: a share of that reach, and a turn in radians.
 const POINTER_PLACES = [0, 0.3, -0.3, 0.7, -0.7, 1.2, -1.2, 2, -2, 3].flatMap((turn) =>
@@ -115,7 +116,9 @@ export class Overlay {
       const beside = boxes.slice(0, index).filter(({ x, width }) => Math.abs(x - box.x) < (width + box.width) / 2);
       const y = Math.min(box.y, ...beside.map(({ y, tall }) => y - tall));
       box.name.style.translate = `0 ${y - box.y}px`;
-      box.y = y;
+      const isLost = box.y - y > MOST_LIFT * box.tall && !box.name.closest(".own");
+      box.name.style.visibility = isLost ? "hidden" : "";
+      if (!isLost) box.y = y;
     }
   }
 

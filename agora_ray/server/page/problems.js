@@ -11,7 +11,7 @@ const PROBLEMS = {
   refused: { title: "You cannot join", detail: "", retry: null },
   unknown: {
     title: "The server has restarted",
-    detail: "Or your ticket is very old. Either way it has kept neither your place nor your game.",
+    detail: "Your place and your game were not kept. This also happens after a long time away.",
     retry: null,
   },
   idle: {

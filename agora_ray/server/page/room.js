@@ -29,7 +29,7 @@ export function showRoom(world) {
   const about = byId("room-about");
   if (!room) about.replaceChildren(`Up to ${world.seats} players. Anyone on this server may join you.`);
   else if (room !== made) about.replaceChildren("You are invited to the room ", typed(room.replace(/^(.{64}).+/su, "$1…")));
-  else about.replaceChildren(...(link ? ["Only those with this link can join you."] : whyNoLink()));
+  else about.replaceChildren(...(link ? ["Only those with this link can join you."] : ["This room is private. ", ...whyNoLink()]));
 
   drawCompany(world, undefined);
   follow(world);

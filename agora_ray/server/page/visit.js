@@ -72,6 +72,12 @@ export class Visit {
     this.#close();
   };
 
+  /** A card comes up under a player's fingers, so its button must not end a run by itself. */
+  #leaveIfSure = () => {
+    const inGame = this.#seat && this.#seat.seat !== null && this.#best !== Infinity;
+    if (!inGame || confirm(byId("leaving-text").textContent ?? "")) this.leave();
+  };
+
   #close = () => {
     dropNote();
     this.#startAfresh();
@@ -231,12 +237,15 @@ export class Visit {
   }
 
   #showReconnecting() {
-    showWaiting("Reconnecting", "The server or your network is not answering. This page keeps trying.", { Leave: this.leave });
+    const detail = this.#world.recording
+      ? "The recorder is not answering. If you stopped it with Ctrl-C, your play is saved and you can close this tab."
+      : "The server or your network is not answering. This page keeps trying.";
+    showWaiting("Reconnecting", detail, { Leave: this.#leaveIfSure });
   }
 
   /** @param {Problem} problem */
   #show(problem) {
-    if (problem.code !== "replaced") return showProblem(problem, this.join, { [this.#seat ? "Leave" : "Back"]: this.leave });
+    if (problem.code !== "replaced") return showProblem(problem, this.join, { [this.#seat ? "Leave" : "Back"]: this.#leaveIfSure });
     yieldNote();
     showProblem(problem, this.join, { Back: this.#close });
   }
