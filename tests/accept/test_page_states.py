@@ -11,7 +11,7 @@ import agora_ray
 from agora_ray.bundle.folder import SHIPPED
 from tests.browser.conftest import browser, new_tab  # noqa: F401
 from tests.browser.test_layout import faults_of
-from tests.browser.test_problems import NO_WEBRTC, VALVE
+from tests.browser.test_problems import NO_WAY_THROUGH, VALVE
 from tests.browser.test_returning import LOW_POWER
 from tests.commands import answer
 from tests.servers import AGORA, PATIENT, serving
@@ -137,9 +137,7 @@ class Tour:
         self.cancel(ticket)
         self.look(guest, "ended", "The game has ended")
 
-        phone.page.add_init_script(
-            NO_WEBRTC + "const Real = WebSocket; WebSocket = function () { return new Real('/no') }"
-        )
+        phone.page.add_init_script(NO_WAY_THROUGH)
         phone.play(self.link)
         self.look(phone, "no-way-through", "could not connect")
         phone.click("Leave")

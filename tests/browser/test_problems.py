@@ -26,6 +26,7 @@ RTCPeerConnection.prototype.createDataChannel = function (label, options) {
 
 
 NO_WEBRTC = "delete window.RTCPeerConnection;"
+NO_WAY_THROUGH = NO_WEBRTC + "window.Real = WebSocket; WebSocket = function () { return new Real('/no') }"
 ONLY_VP8 = """
 const add = RTCPeerConnection.prototype.addTransceiver;
 RTCPeerConnection.prototype.addTransceiver = function (...options) {
@@ -121,7 +122,7 @@ def test_with_udp_blocked_the_page_takes_a_websocket_by_itself(tab: Tab, link: s
 
 
 def test_with_no_way_through_the_page_says_so_and_keeps_the_seat(tab: Tab, link: str) -> None:
-    tab.page.add_init_script(NO_WEBRTC + "window.Real = WebSocket; WebSocket = function () { return new Real('/no') }")
+    tab.page.add_init_script(NO_WAY_THROUGH)
     tab.play(link)
     tab.expect_message("could not connect")
     tab.page.evaluate("() => { WebSocket = Real }")
