@@ -109,6 +109,7 @@ class Spec:
     attributes: tuple[str, ...] = ()  # The names of the numbers that the world carries.
     seats: Annotated[int, Field(ge=1, le=4)] | None = None  # By default, as many as ever played together.
     credit: _Credit = ""  # Who made the game, and its licence. A bundle carries it, and the lobby shows it.
+    hidden: tuple[str, ...] = ()  # Attributes that are learned, and that players are not shown.
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Crafter:
             Kind("arrow", _SIZE, facings=4),
         ),
         tiles=tuple(map(Tile, _TILES)),
+        hidden=(*_COUNTERS["player"],),
     )
     bots: ClassVar[dict[str, Bot]] = {"gatherer": gatherer}
 

@@ -44,6 +44,7 @@ class KnightsArchersZombies:
             Kind("arrow", (72, 72), facings=36),  # The game does not turn its picture about its middle.
             Kind("mace", (28, 28)),
         ),
+        hidden=("wait",),
     )
     bots: ClassVar[dict[str, Bot]] = {"fighter": fighter}
 

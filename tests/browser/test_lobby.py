@@ -37,8 +37,9 @@ def test_the_keyboard_alone_makes_a_private_room_and_every_choice(tab: Tab, serv
 def test_the_lobby_shows_the_credit_of_a_game_as_text(tab: Tab, server) -> None:
     credit = {"credit": "© <b>Ada</b>, CC BY-SA"}
     tab.page.route("**/v1/world", lambda route: route.fulfill(json=route.fetch().json() | credit))
+    tab.page.set_viewport_size({"width": 900, "height": 560})
     tab.page.goto(server.url)
-    expect(tab.page.get_by_text(credit["credit"], exact=True)).to_be_visible()
+    expect(tab.page.get_by_text(credit["credit"], exact=True)).to_be_in_viewport(ratio=1)
 
 
 def test_an_invited_guest_may_watch_and_gets_no_link_that_only_the_host_can_open(tab: Tab, server) -> None:

@@ -80,6 +80,7 @@ def test_evaluation_never_gives_a_game_a_seed_of_training():
         ({"frame": (140, 50)}, "frames are 140x100, which is another shape"),
         ({"tiles": (Tile("floor"),), "tile": 32}, "the spec has tiles, and there is no map"),
         ({"attributes": ("score",)}, r"attributes that the spec gives it \(score\)"),
+        ({"hidden": ("score",)}, "'score' is not among the spec's attributes"),
         ({"tick_rate": "fast"}, "tick_rate"),
     ],
 )

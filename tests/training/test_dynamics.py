@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.data.transitions.dataset import build_dataset
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.statistics import UNBOUNDED, measure
@@ -138,6 +139,47 @@ def test_a_wall_bounds_a_place_and_nothing_bounds_a_score(recorded):
     statistics = recorded[0]
     assert (statistics.floor[GARDENER, X], statistics.ceiling[GARDENER, X]) == (6, 194)
     assert statistics.ceiling[WORLD, ATTRIBUTES] == UNBOUNDED
+
+
+class Meadow:
+    """A walker, and sheep that take a step now and then if they are within `sight` of it."""
+
+    spec = Spec("Meadow", (400, 40), (Kind("walker", (8, 8), "player"), Kind("sheep", (8, 8))), 5, camera=(200, 20))
+
+    def __init__(self, sight):
+        self.sight = sight
+
+    def reset(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.x, self.sheep, self.tick = 200.0, self.rng.uniform(0, 400, 8).round(), 0
+
+    def step(self, controls):
+        self.sheep += (np.abs(self.sheep - self.x) < self.sight) & (self.rng.random(8) < 0.1)
+        self.x, self.tick = self.x + np.sign(controls["me"].move[0]), self.tick + 1
+
+    def scene(self):
+        sheep = [Entity(number, "sheep", x, 20) for number, x in enumerate(self.sheep)]
+        return Scene([Entity("me", "walker", self.x, 20), *sheep], over=self.tick == 150)
+
+    def frame(self, player):
+        return np.zeros((40, 400, 3), np.uint8)
+
+
+def test_what_never_stirs_far_from_a_player_is_left_alone_there():
+    dynamics, dataset = fit(Meadow(60), play(Meadow(60), 12))
+    assert dynamics.statistics.activation_range.tolist() == [UNBOUNDED, pytest.approx(64, abs=2), UNBOUNDED]
+    shown, worlds = dataset.transitions, len(dataset.episode)
+    made = Predictor(dynamics)(
+        shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds)
+    )
+    steps, distance = (made.values != shown.rows["values"])[:, X], shown.idle_distance * ~shown.rows["steered"]
+    assert (distance > 70).sum() > 5000
+    assert not steps[distance > 70].any()
+    assert steps[(distance > 0) & (distance < 50)].mean() == pytest.approx(0.1, abs=0.05)
+
+
+def test_what_stirs_anywhere_has_no_activation_range():
+    assert (fit(Meadow(1000), play(Meadow(1000), 12))[0].statistics.activation_range == UNBOUNDED).all()
 
 
 def test_the_worst_stage_gets_most_turns_until_none_improves():

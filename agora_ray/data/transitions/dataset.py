@@ -175,5 +175,7 @@ def _joined(batches: Sequence[Transitions]) -> Transitions:
     for each in batches:
         del each.view
     indices = {name: joined(name, rows) for name in ("neighbours", "parent", "leader")}
-    others = {name: joined(name) for name in ("rows", "timers", "rank", "tiles", "surroundings", "outcome")}
+    others = {
+        name: joined(name) for name in ("rows", "timers", "rank", "idle_distance", "tiles", "surroundings", "outcome")
+    }
     return Transitions(world=joined("world", worlds), **indices, **others, cache={})

@@ -89,7 +89,8 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
         (kinds, kinds, SPRING),
         kinds,
     )
-    return Statistics(*[*measured, neighbours, *(np.zeros(shape, np.uint8) for shape in shapes)])
+    unfitted = (np.zeros(shape, np.uint8) for shape in shapes)
+    return Statistics(*[*measured, neighbours, *unfitted, np.full(kinds, UNBOUNDED)])
 
 
 def _has_few_lengths(pixels: np.ndarray) -> bool:

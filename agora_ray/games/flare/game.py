@@ -76,6 +76,7 @@ class Flare:
             projection=((32, 16), (-32, 16)),
             seats=4,
             credit=_CREDIT,
+            hidden=("power", "wait", "slowed"),
         )
 
     def reset(self, seed: int) -> None:

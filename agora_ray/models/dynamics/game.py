@@ -15,7 +15,7 @@ SPRING = 4  # Its stiffness by this tick's gap and by the last's, its length, an
 _MOST_NEIGHBOURS = 32
 _KIND = np.dtype(
     [
-        *((name, float) for name in ("speed", "teleport", "top_speed")),
+        *((name, float) for name in ("speed", "teleport", "top_speed", "activation_range")),
         *((name, float, (count,)) for name, count in (("half_size", 2), ("wrap", 2), ("clearance", 4))),
         ("gains", float, (DRIVES,)),
         ("shown", np.int64, (SHOWN,)),
@@ -38,6 +38,7 @@ class GameTables(NamedTuple):
     body: float
     tile: float
     day: int
+    tick_rate: float
     fastest: float
 
 
@@ -45,7 +46,7 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
     """Raises `ValueError` for statistics of another game."""
     count = schema.world_kind + 1
     kinds, limits = np.zeros(count, _KIND), np.zeros((count, schema.columns), _LIMITS)
-    for name in ("speed", "teleport", "top_speed", "wrap", "clearance", "gains", "brittle"):
+    for name in ("speed", "teleport", "top_speed", "activation_range", "wrap", "clearance", "gains", "brittle"):
         kinds[name] = getattr(statistics, name)
     kinds["half_size"], kinds["is_player"], kinds["rotates"] = schema.half_size, schema.is_player, schema.rotates
     kinds["shown"] = [[*own.values(), *[HEALTH] * SHOWN][:SHOWN] for own in schema.carried]
@@ -71,6 +72,7 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
         schema.body,
         float(schema.spec.tile),
         schema.spec.day,
+        float(schema.spec.tick_rate),
         float(statistics.speed.max()),
     )
 

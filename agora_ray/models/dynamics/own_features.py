@@ -17,7 +17,7 @@ from agora_ray.models.dynamics.tiles import DIRECTIONS
 from agora_ray.models.dynamics.transitions import TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point
 from agora_ray.world.entities.rows import SINCE_CHANGE, RowView, arrays_of, fields_of, wrapped
-from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE
+from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE, X, Y
 
 _SIGHTS = 1.5 ** np.arange(1, 9)  # Bodies.
 _VICTIMS = 2 * (TERMS - UNITS)
@@ -91,11 +91,15 @@ def write_own(
     # Many games take one button at a time.
     token = put_token(tokens, token, math.log2(held & -held) + 1 if held else 0.0)
 
-    player, apart = batch.neighbours[index, 0], 0j
+    player, apart, still = batch.neighbours[index, 0], 0j, 0
     if player >= 0 and phase == Phase.MOTION:
         apart = (point(arrays_of(rows, player).values) - point(before)) * (1 / game.body)
     elif player >= 0:
         apart = (point(batch.outcome[player]) - place) * (1 / game.body)
+    if player >= 0:  # What follows from where the two stand would have happened when they came there.
+        still = min(_ticks_still(batch, phase, index), _ticks_still(batch, phase, player))
+    at, token = put(dense, put_log(dense, at, still), squash(still / 2)), put_token(tokens, token, still)
+    at, token = put(dense, at, squash(length(apart) / 8)), put_token(tokens, token, 8 * length(apart))
     blocks = abs(apart.real) + abs(apart.imag)  # Games wake and steer things by that.
     for sight in _SIGHTS:
         at = put(dense, at, squash(5 * (blocks / sight - 1)))
@@ -106,6 +110,14 @@ def write_own(
     if batch.surroundings.shape[1]:
         at = _write_surroundings(game, batch.surroundings[index], point(before), step, ahead, per_speed, dense, at)
     return at, token
+
+
+@jitable
+def _ticks_still(batch: TransitionView, phase: int, index: int) -> int:
+    values, _, timers = arrays_of(batch.rows, index)
+    if phase > Phase.MOTION and point(batch.outcome[index]) != point(values):
+        return 0
+    return min(timers[SINCE_CHANGE + X], timers[SINCE_CHANGE + Y]) + 1
 
 
 @jitable

@@ -34,7 +34,9 @@ class Predictor:
         schema, statistics, tiles = self._schema, self._statistics, np.ascontiguousarray(tiles, np.uint16)
         batch = sense(self._game, statistics, rows, world, timers, tiles)
         outcome, worlds = batch.outcome, batch.world_rows
-        entities = np.flatnonzero(rows["kind"] != schema.world_kind)
+        entities = np.flatnonzero(
+            (rows["kind"] != schema.world_kind) & ~statistics.is_asleep(rows, batch.idle_distance)
+        )
         self.move(batch, entities, keys)
         asked = outcome[:, :2].copy()
         keep_in_bounds(self._game, batch.view, entities)

@@ -1,5 +1,6 @@
 """Finds what each row senses before a tick: its neighbours, its parent, the tiles around it and the way to a player."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,17 @@ import numpy as np
 from agora_ray.compiling import jitable, kernel
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.tiles import DIRECTIONS, SEARCHED, cell_of, is_clear, room, tile_at, way_round
+from agora_ray.models.dynamics.tiles import DIRECTIONS, SEARCHED, blocked_length, cell_of, room, tile_at, way_round
 from agora_ray.models.dynamics.transitions import Transitions, TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point, unit
-from agora_ray.world.entities.rows import RowView, arrays_of, fields_of
+from agora_ray.world.entities.rows import SINCE_CHANGE, RowView, arrays_of, fields_of
 from agora_ray.world.entities.schema import ANGLE, X, Y
 
 PATCH = 9  # The first probes: the tile that it is on, and those around.
 AHEAD = PATCH + 2  # The probe that lies one more step on.
 PROBES = AHEAD + 9
 # Of a row's surroundings. First comes its `room` each way. The rest are towards the nearest player: whether it can go
-# straight there, whether it can see that far, the first step of the shortest way, and how much longer that is.
+# straight there, how much blocks the sight of it, the first step of the shortest way, and how much longer that is.
 ROUTE, SURROUNDINGS = 8, 13
 _SIGHT = 1.5  # Typical bodies. Past the nearest player and one other, what is further away is not seen.
 _CROWD = 24  # The nearest, from which neighbours are picked.
@@ -40,6 +41,7 @@ def sense(
         np.full(count, -1, np.int32),
         np.zeros(len(timers), np.int32),
         np.ones((count, 2), bool),
+        np.zeros(count, np.float32),
         np.zeros((count, PROBES, layers), np.uint16),
         np.zeros((count, SURROUNDINGS * bool(layers)), np.float32),
         np.zeros((count, game.limits.shape[1] + 1 + statistics.child_kinds), np.float32),
@@ -77,9 +79,11 @@ def _sense(
             body[0], body[1] = outcome[X], outcome[Y]
             body[2], body[3] = size[0] + abs(step.real), size[1] + abs(step.imag)
             body[4], body[5] = own.kind, own.id
+        _measure_idleness(game, batch, first, last)
         for index in range(first, last):
             _find_kin(batch, bodies[: last - first + 1], first, index)
-            _find_neighbours(game, bodies[: last - first], first, index - first, crowd, batch.neighbours[index])
+            neighbours, is_asleep = batch.neighbours[index], _is_asleep(game, batch, index)
+            _find_neighbours(game, bodies[: last - first], first, index - first, is_asleep, crowd, neighbours)
         size = 0
         for slot in range(last - first):
             size = _insert(crowd, size, bodies[slot, 6], slot)
@@ -87,7 +91,31 @@ def _sense(
             if crowd[place, 0] < (_NEVER if place < 2 else _SIGHT):
                 batch.neighbours[last, place] = first + int(crowd[place, 1])
         for index in range(first, last + 1 if maps.shape[1] else first):
-            _look_at_tiles(game, batch, maps[world], index, leader if index == last else index, search)
+            if not _is_asleep(game, batch, index):
+                _look_at_tiles(game, batch, maps[world], index, leader if index == last else index, search)
+
+
+@jitable
+def _measure_idleness(game: GameTables, batch: TransitionView, first: int, last: int) -> None:
+    rows, distances = batch.rows, batch.idle_distance
+    for player in range(first, last):
+        if not game.kinds[fields_of(rows, player).kind].is_player:
+            continue
+        place = point(arrays_of(rows, player).values)
+        for index in range(first, last):
+            values, _, timers = arrays_of(rows, index)
+            is_idle = not game.kinds[fields_of(rows, index).kind].is_player
+            for column in range(rows.columns):
+                is_idle &= timers[SINCE_CHANGE + column] >= game.tick_rate
+            if is_idle:
+                distances[index] = min(distances[index] or _NEVER, max(length(point(values) - place), game.pixel))
+
+
+@jitable
+def _is_asleep(game: GameTables, batch: TransitionView, index: int) -> bool:
+    """As `Statistics.is_asleep`."""
+    own = fields_of(batch.rows, index)
+    return bool(batch.idle_distance[index] > game.kinds[own.kind].activation_range and not own.steered)
 
 
 @jitable
@@ -113,14 +141,20 @@ def _find_kin(batch: TransitionView, bodies: np.ndarray, first: int, index: int)
 
 @jitable
 def _find_neighbours(
-    game: GameTables, bodies: np.ndarray, first: int, own: int, crowd: np.ndarray, neighbours: np.ndarray
+    game: GameTables,
+    bodies: np.ndarray,
+    first: int,
+    own: int,
+    is_asleep: bool,
+    crowd: np.ndarray,
+    neighbours: np.ndarray,
 ) -> None:
     """By the gap between boxes, each grown by its step. A crowd of one kind must not hide a shot."""
     kind, player, to_player, size = game.kinds[int(bodies[own, 4])], -1, _NEVER, 0
     for slot in range(len(bodies)):
-        if slot == own:
-            continue
         other = game.kinds[int(bodies[slot, 4])]
+        if slot == own or (is_asleep and not other.is_player):
+            continue
         gap = max(_gap(bodies, own, slot, kind, other, 0), _gap(bodies, own, slot, kind, other, 1)) / game.body
         gap += (bodies[own, 4] == bodies[slot, 4]) + other.is_corpse  # These seldom matter.
         passed_over = slot
@@ -199,12 +233,10 @@ def _look_at_tiles(
         around[2 * way], around[2 * way + 1] = room(kind, solid, tiles, side, game.pixel, place, way)
     goal = point(arrays_of(batch.rows, player).values) if player >= 0 and not kind.is_player else place
     if 0 < length(goal - place) < (SEARCHED // 2 - 1) * side:
-        ahead, is_straight = goal - place, is_clear(solid, tiles, side, place, goal)
-        around[ROUTE], around[ROUTE + 1] = (
-            is_straight,
-            is_straight or is_clear(game.solid[-1], tiles, side, place, goal),
-        )
+        ahead, is_straight = goal - place, not blocked_length(solid, tiles, side, place, goal)
+        around[ROUTE] = is_straight
         if not is_straight:
+            around[ROUTE + 1] = math.sqrt(min(blocked_length(game.solid[-1], tiles, side, place, goal), 4))
             start = cell_of(place, side)
             x, y, steps = way_round(solid, tiles, start, cell_of(goal, side), search)
             around[ROUTE + 4] = steps - (abs(ahead.real) + abs(ahead.imag)) / side if steps else SEARCHED

@@ -45,10 +45,15 @@ class Statistics:
     gains: np.ndarray  # [kinds, DRIVES]: see forces.py.
     springs: np.ndarray  # [kinds, kinds, SPRING]
     top_speed: np.ndarray  # [kinds], in pixels. 0 for a kind that forces do not explain.
+    # [kinds]: further than this from every player, one that has been still for a second stays so. Games save time thus.
+    activation_range: np.ndarray
 
     @property
     def child_kinds(self) -> int:
         return len(self.speed) + len(self.new_tiles)
+
+    def is_asleep(self, rows: np.ndarray, idle_distance: np.ndarray) -> np.ndarray:
+        return (idle_distance > self.activation_range[rows["kind"]]) & ~rows["steered"]
 
     def teleports(self, kind: np.ndarray, step: np.ndarray) -> np.ndarray:
         return np.abs(step) > self.teleport[kind]

@@ -7,6 +7,7 @@ import numpy as np
 from agora_ray.compiling import inlined, jitable, kernel
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.phases import Phase, known_move
+from agora_ray.models.dynamics.senses import ROUTE
 from agora_ray.models.dynamics.tiles import cell_of
 from agora_ray.models.dynamics.transitions import Asked, TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point, unit
@@ -18,7 +19,7 @@ ONE, LAST, ABSOLUTE, LENGTHS = range(4)
 # The anchor is the way to the nearest player, or for a child to the one before it. For a player's attribute, it is what
 # was carried by those who go nearest to that player, such as the amount in a heap of gold. For an ending, it is
 # whether the last foe goes, of whatever kind: any but a player that has been seen to lose health.
-ANCHOR, UNITS, TERMS = 9, 10, 18
+ANCHOR, UNITS, TERMS = 9, 10, 19
 
 
 @kernel
@@ -90,10 +91,12 @@ def _write_moves(
         return
     last, ahead = step if is_birth else own.steps[0] + 0j, facing(before[ANGLE])
     forward = backward = grid = 0j
+    route = to_player
     if batch.surroundings.shape[1]:
         around, (x, y) = batch.surroundings[index], cell_of(place + last, game.tile)
         forward, backward = complex(around[1], around[5]) + 0j, -complex(around[3], around[7]) + 0j
         grid = complex(x, y) * game.tile - place
+        route = point(around[ROUTE + 2 :]) or to_player
     forced = _forced_step(game, batch, index) if phase == Phase.MOTION and kind.top_speed else 0j
     # What a player carries moves by that player's controls.
     led = own.last_move + 0j if kind.is_player else fields_of(rows, player).move + 0j if player >= 0 else 0j
@@ -107,7 +110,8 @@ def _write_moves(
         to_player,
     )
     signs = complex(np.sign(last.real), np.sign(last.imag))
-    units = ahead, move, led, own.heading + 0j, own.aim + 0j, 1j * ahead, signs, unit(to_player)
+    eighth = facing(45 * np.rint(math.atan2(route.imag, route.real) * (4 / math.pi))) * (route != 0)
+    units = ahead, move, led, own.heading + 0j, own.aim + 0j, 1j * ahead, signs, unit(to_player), eighth
     terms[LAST] = last.real if column == X else last.imag
     for term, vector in enumerate(lengths + units):
         terms[LENGTHS + term] = vector.imag if column == Y else vector.real

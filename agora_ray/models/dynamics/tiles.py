@@ -79,15 +79,15 @@ def room(
 
 
 @jitable
-def is_clear(solid: np.ndarray, tiles: np.ndarray, side: float, start: complex, end: complex) -> bool:
-    """Whether no solid tile lies on the line."""
-    count, last = int(4 * length(end - start) / side) + 1, cell_of(start, side)
+def blocked_length(solid: np.ndarray, tiles: np.ndarray, side: float, start: complex, end: complex) -> float:
+    """About how much of the line, in tiles, lies in solid ones. Many games see through a thin corner."""
+    count, last, is_inside, blocked = int(4 * length(end - start) / side) + 1, cell_of(start, side), False, 0
     for step in range(1, count):
         cell = cell_of(start + (end - start) * (step / count), side)
-        if cell != last and is_blocked(solid, tiles, cell):
-            return False
-        last = cell
-    return True
+        if cell != last:
+            is_inside, last = is_blocked(solid, tiles, cell), cell
+        blocked += is_inside
+    return blocked / 4
 
 
 @jitable

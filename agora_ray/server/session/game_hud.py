@@ -68,8 +68,12 @@ def describe_game_view(spec: EntitySpec, ticks: EntityState, seat: int, names: M
         """A seat whose body has gone keeps that body's kind."""
         return int(ticks.last_kinds[last, slot]) if kind[slot] == NONE else int(kind[slot])
 
+    def shown(carrier: int, own: np.ndarray) -> dict[str, float]:
+        attributes = attributes_of(schema.carried[carrier], own.tolist())
+        return {name: value for name, value in attributes.items() if name not in spec.game.hidden}
+
     def status(slot: int) -> dict[str, Any]:
-        attributes = attributes_of(schema.carried[kind_of(slot)], values[slot].tolist())
+        attributes = shown(kind_of(slot), values[slot])
         alive, name = bool(kind[slot] != NONE), spec.kinds[kind_of(slot)].name
         return {"seat": slot, "kind": name, "alive": alive, "health": health[slot], "attributes": attributes}
 
@@ -110,6 +114,6 @@ def describe_game_view(spec: EntitySpec, ticks: EntityState, seat: int, names: M
         "agents": int((kind[SEATS:] != NONE).sum()),
         "goal": None,
         "events": describe_events(events[events["tick"] > tick - RECENT_TICKS]),
-        "attributes": attributes_of(schema.carried[-1], ticks.rows["values"][last, -1].tolist()),
+        "attributes": shown(-1, ticks.rows["values"][last, -1]),
         "next_game": round(max(PAUSE_SECONDS - waited, 0), 1) if ticks.over[last] else None,
     }

@@ -81,7 +81,8 @@ class Examples:
 
 def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDataset, phase: Phase) -> Examples:
     transitions, goes = dataset.transitions, schema.columns
-    entity, counts = transitions.rows["kind"] != schema.world_kind, range(goes + 1, transitions.outcome.shape[1])
+    world, counts = transitions.rows["kind"] == schema.world_kind, range(goes + 1, transitions.outcome.shape[1])
+    entity = ~world & ~statistics.is_asleep(transitions.rows, transitions.idle_distance)
     stays = entity & (transitions.outcome[:, goes] == 0)
     seen = entity & ~is_unseen(schema, transitions.outcome)
     if phase == Phase.MOTION and statistics.wrap.any():
@@ -94,8 +95,8 @@ def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDatas
         Phase.HEALTH: (stays, [HEALTH]),
         Phase.MODE: (stays, [MODE]),
         Phase.EFFECTS: (entity, [*range(FRAME, HEALTH), *range(ATTRIBUTES, goes), *counts]),
-        Phase.WORLD: (~entity, [*range(ATTRIBUTES, goes), *counts]),
-        Phase.ENDING: (~entity, [goes]),
+        Phase.WORLD: (world, [*range(ATTRIBUTES, goes), *counts]),
+        Phase.ENDING: (world, [goes]),
         Phase.BIRTHS: (entity, list(range(goes))),
     }[phase]
     if phase == Phase.BIRTHS:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agora_ray.data.transitions.dataset import TransitionDataset
+from agora_ray.data.transitions.statistics import UNBOUNDED
 from agora_ray.models.dynamics.features import Featurizer
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
 from agora_ray.models.dynamics.model import Dynamics
@@ -32,6 +33,7 @@ _DEGREE_TOLERANCE = 0.05
 _EIGHTH = 45  # Degrees. For a kind that has eight facings, "towards the player" is a law once it is rounded to one.
 _RANGE_SAMPLE = 4000  # Of each group's ordinary examples, and as many of its unusual ones.
 _SPACING_SAMPLE, _LEAST_TOUCHES = 1_000_000, 100
+_LEAST_STIRS = 20
 
 
 class _Head(NamedTuple):
@@ -61,6 +63,7 @@ def fit_dynamics(
         gains=gains,
         springs=springs,
         top_speed=top_speed,
+        activation_range=_activation_range(schema, dataset),
     )
     shapes, rng = first_shapes(schema), np.random.default_rng(0)
     fitted: list[tuple[Laws, Ranges, Trees]] = []
@@ -87,6 +90,23 @@ def _brittle(schema: Schema, statistics: Statistics, dataset: TransitionDataset)
     weight, goes = dataset.weight[transitions.world[strikes]], transitions.outcome[strikes, schema.columns]
     cases, gone = (np.bincount(kind[strikes], each, schema.world_kind + 1) for each in (weight, weight * goes))
     return gone > 0.9 * cases + LEAST_CASES
+
+
+def _activation_range(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
+    """A kind has one only if, at the rate within it, many would have stirred beyond it."""
+    transitions, ranges = dataset.transitions, np.full(schema.world_kind + 1, UNBOUNDED)
+    idle = np.flatnonzero(transitions.idle_distance)
+    kind, distance, outcome = transitions.rows["kind"][idle], transitions.idle_distance[idle], transitions.outcome[idle]
+    stirs = (outcome[:, : schema.columns] != transitions.rows["values"][idle]).any(1)
+    stirs |= outcome[:, schema.columns :].any(1)
+    weight = dataset.weight[transitions.world[idle]]
+    for each in np.unique(kind[stirs]).tolist():
+        own = kind == each
+        reach = 1.1 * float(distance[own & stirs].max())
+        near, far = (weight[own & side].sum() for side in (distance <= reach, distance > reach))
+        if (own & stirs).sum() * min(far / near, 1) >= _LEAST_STIRS:
+            ranges[each] = reach
+    return ranges
 
 
 def _spacing(schema: Schema, dataset: TransitionDataset) -> np.ndarray:

@@ -128,6 +128,7 @@ def described(data: object) -> adapter.Spec:
         _check_distinct(f"attributes of {kind.name!r}", kind.attributes, _MAX_ATTRIBUTES)
     attributes = {*spec.attributes, *(name for kind in spec.kinds for name in kind.attributes)}
     _check_distinct("attributes", attributes, _MAX_ATTRIBUTES)
+    _check_among("attributes", spec.hidden, sorted(attributes))
     faults = {
         f"no kind has the role {PLAYER!r}": all(kind.role != PLAYER for kind in spec.kinds),
         "the projection flattens the ground to a line": not np.linalg.det(np.array(spec.projection, float)),

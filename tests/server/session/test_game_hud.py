@@ -23,6 +23,11 @@ def test_the_world_has_the_games_own_view_seats_and_buttons():
     assert [(kind["name"], kind["has_health"], kind["abilities"]) for kind in world["kinds"]] == [("frog", False, [])]
 
 
+def test_hidden_attributes_stay_out_of_the_state():
+    state = message(StagedGame(cave(attributes=("time_left", "wave"), hidden=("stone", "wave"))))
+    assert (state["attributes"], state["party"][0]["attributes"]) == ({"time_left": 0}, {"wood": 0})
+
+
 def test_attributes_go_to_their_owners_and_bodies_to_their_pixels():
     game = StagedGame(court(), players=2)
     game.set(-1, time_left=1.5)
