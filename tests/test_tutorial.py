@@ -16,8 +16,10 @@ from agora_ray.bundle import load_bundle
 from agora_ray.client.envs.local_models import Networks
 from agora_ray.client.rollouts import rerun_recording
 from agora_ray.client.stepping import SteppedDriver
+from agora_ray.data.captures.folder import open_captures
 from agora_ray.evaluation.pictures import psnr
 from agora_ray.games import find_game
+from agora_ray.training.game_trainer import GameTrainer
 from agora_ray.world.directing import create_world
 from tests.commands import COIN_HOP, agora, answer, complaint
 
@@ -177,6 +179,17 @@ def test_eval_never_imports_a_game_that_only_the_bundle_names(bundle):
 
 
 @pytest.mark.accept
+def test_a_thinned_dataset_is_drawn_anew_and_the_trees_stay(few, tmp_path, monkeypatch):
+    monkeypatch.setattr("agora_ray.data.transitions.dataset._MAX_BYTES", 2 << 20)
+    monkeypatch.setattr("agora_ray.training.game_trainer._SAMPLE_STEPS", 10)
+    trainer = GameTrainer(open_captures(few), tmp_path, print)
+    first, trees = trainer._dataset, trainer.best["simulation"].phases[0].trees
+    trainer.train(30, ["simulation"], in_steps=True)
+    assert sum(trainer.progress.updates.values()) == 30
+    assert trainer._dataset.episode.tolist() != first.episode.tolist()
+    assert trainer.best["simulation"].phases[0].trees is trees
+
+
 def test_training_resumes_and_changes_only_what_it_is_asked_to(few, tmp_path):
     command = "train", few, "--out", tmp_path / "out", "--steps"
     answer(*command, 6)

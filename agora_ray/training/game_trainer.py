@@ -1,5 +1,6 @@
 """Trains a game that has an adapter or files. Its stages take turns, and the one that scores worst gets the most."""
 
+import gc
 import math
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -14,7 +15,7 @@ import torch
 from agora_ray.bundle import Bundle, load_bundle
 from agora_ray.data.captures.folder import SceneCaptures, is_held_out
 from agora_ray.data.captures.footage import scene_footage
-from agora_ray.data.transitions.dataset import TransitionDataset, build_dataset
+from agora_ray.data.transitions.dataset import TickSampler, TransitionDataset
 from agora_ray.data.transitions.statistics import fit_spec, measure, pick_starts
 from agora_ray.errors import AgoraError
 from agora_ray.folders import locked
@@ -46,6 +47,7 @@ SPRITES, JOINT = "sprites", "joint"
 _PARTS = {phase.name.lower(): {"simulation"} for phase in Phase} | {SPRITES: {"renderer"}, JOINT: {"renderer", "codec"}}
 _JOINT_SHARE = 0.4  # Of a run, in a game that has light.
 _FIRST_STEPS, _TURN_STEPS = 50, 200
+_SAMPLE_STEPS = 3000  # That the dynamics take on one sample of a thinned dataset. More would learn its events by heart.
 _SAVE_SECONDS, _SAVING_SHARE = 120, 0.1  # Saving calibrates, which in a game of many kinds takes a minute.
 
 
@@ -90,6 +92,7 @@ class GameTrainer:
         self.episodes = captures.load(note)
         self.held_out = is_held_out(len(self.episodes))
         self._schema, self._trajectories = captures.schema, [each.trajectory for each in self.episodes]
+        self._sampled = 0  # The dynamics' steps when the dataset was drawn.
         earlier = earlier_game(out, start, captures.spec)
         self._statistics: Statistics = measure(self._schema, self._trajectories)
         self.spec = earlier or fit_spec(self._schema, self._trajectories, self._statistics)
@@ -109,6 +112,7 @@ class GameTrainer:
         state = load_state(out, start, self.spec, tier, untrained, ())
         state.networks.to(self.device)
         self.progress = state.progress
+        self._sampled = self._dynamics_steps()
         self.live = cast(Any, state.networks["live"])
         self.best: Any = state.networks["average"].requires_grad_(False)
         self._statistics = self.live.simulation.statistics
@@ -151,10 +155,16 @@ class GameTrainer:
         turn = int(np.clip(total() / (4 * len(stages) + 1) * (1 if in_steps else 60), 1, _TURN_STEPS))
         for entered, stage in stages.items():
             schedule.enter(entered, stage.error(stage.best), progress.updates[entered])
-        changed = {name for name in names if "simulation" in _PARTS[name]}  # Their trees may be new.
+        phases = [name for name in names if "simulation" in _PARTS[name]]
+        changed = set(phases)  # Their trees may be new.
         next_save = time.monotonic() + _SAVE_SECONDS
         while used() < total() and (name := schedule.choose()):
-            began, stage = time.monotonic(), stages[name]
+            began = time.monotonic()
+            if name in phases and self._dynamics_steps() >= self._sampled + _SAMPLE_STEPS and self._dataset.is_thinned:
+                self._resample(stages, phases, schedule)
+                if name not in stages:
+                    continue
+            stage = stages[name]
             steps = min(turn, max(progress.updates[name] // 3, _FIRST_STEPS))  # What is random is overfitted soon.
             steps = int(min(steps, math.ceil(total() - used()))) if in_steps else steps
             stage.take_turn(
@@ -174,6 +184,7 @@ class GameTrainer:
             progress.spent[name] = progress.spent.get(name, 0) + self.group.broadcast(
                 time.monotonic() - began, self.device
             )
+            del stage  # It holds the dataset, and two may not fit in memory.
             if self.logger:
                 self.logger.write(name, progress.updates[name], {"held_out_error": error}, None)
             if self.group.broadcast(time.monotonic() > next_save, self.device):
@@ -202,9 +213,30 @@ class GameTrainer:
             self._note(f"{done:.0%}; held-out errors, where 1 is a trivial guess's, and steps: {errors}")
         changed.clear()
 
+    def _resample(self, stages: dict[str, GameStage], phases: list[str], schedule: Schedule) -> None:
+        """Gives the phases other ticks of the same episodes."""
+        for name in phases:
+            stages.pop(name, None)
+        del self._dataset
+        gc.collect()
+        self._sampled = self._dynamics_steps()
+        for name in phases:
+            if stage := self._stage(name):
+                stages[name], error = stage, self.group.broadcast(stage.error(stage.best), self.device)
+                schedule.enter(name, error, self.progress.updates[name])
+            else:
+                schedule.standings.pop(name, None)
+
+    def _dynamics_steps(self) -> int:
+        return sum(self.progress.updates[phase.name.lower()] for phase in Phase)
+
+    @cached_property
+    def _ticks(self) -> TickSampler:
+        return TickSampler(self._schema, self._statistics, self._trajectories)
+
     @cached_property
     def _dataset(self) -> TransitionDataset:
-        return build_dataset(self._schema, self._statistics, self._trajectories)
+        return self._ticks.sample(self._statistics, self._sampled)
 
     def _impute(self) -> None:
         impute_last_steps(self.best["simulation"], self._dataset)
@@ -226,7 +258,7 @@ class GameTrainer:
             self._impute()
         examples = examples_of(self._schema, self._statistics, self._dataset, phase)
         live, best = (each["simulation"].phases[phase] for each in (self.live, self.best))
-        if live.trees.grown_from[0] != len(examples):  # The captures have changed, and no step would change a tree.
+        if live.trees.grown_from[0] != self._dataset.recorded:  # The captures have changed. No step changes a tree.
             trees = fit_trees(self._schema, self.best["simulation"].featurizer, live.laws, examples, self.held_out)
             for network in (live, best):
                 network.use(trees)

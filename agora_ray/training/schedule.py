@@ -21,7 +21,9 @@ class Schedule:
     standings: dict[str, Standing] = field(default_factory=dict)
 
     def enter(self, stage: str, error: float, steps: int) -> None:
-        self.standings[stage] = Standing(error, error, steps)
+        """A stage that enters again is scored on other examples from then on, and keeps its place."""
+        standing = self.standings.setdefault(stage, Standing(error, error, steps))
+        standing.error, standing.mark = error, error * standing.mark / standing.error if standing.error else error
 
     def choose(self) -> str | None:
         """A stage's claim falls with the steps that it has had, or what is random in a game would take them all."""

@@ -58,6 +58,7 @@ def play_for(folder, minutes):
     spec, state = engine.rules.spec, create_world(engine.rules, 10**6, None, 4, None)
     is_body = np.array([*(kind.name in ("hero", *ENEMIES) for kind in spec.kinds), False])
     is_shot = np.array([*(kind.role == "projectile" for kind in spec.kinds), False])
+    hero, alert = spec.index("kinds", "hero"), spec.schema.carried[spec.index("kinds", "Krolan")]["alert"]
     ways = iter([bots.fighter, bots.fighter, bots.explorer, bots.fighter] * 10**4)
     steer = steer_by(engine, [lambda *_: lambda scene, player, bot=next(ways): bot(scene(), player)], None)  # noqa: B008
     updates, frozen = (
@@ -78,7 +79,10 @@ def play_for(folder, minutes):
         counts["updates"] += 1
         counts["in a wall"] += int((state.tiles[0, -1, y[bodies], x[bodies]] != spec.schema.empty_tile).sum())
         # Flare itself does not animate an enemy that no hero has come near.
-        still = bodies & (rows["since_change"][:, FRAME] > frozen) & (rows["since_change"][:, FRAME] < rows["age"])
+        waits = (
+            (rows["kind"] != hero) & (rows["values"][:, alert] == 0) & (rows["since_change"][:, FRAME] >= rows["age"])
+        )
+        still = bodies & (rows["since_change"][:, FRAME] > frozen) & ~waits
         counts["stuck"] += int((still | is_shot[rows["kind"]] & (rows["age"] > frozen)).sum())
         same = bodies & (rows["id"] == before.id[0])
         lost = (before.values[0, :, HEALTH] - rows["values"][:, HEALTH]).clip(min=0) * same

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec
-from agora_ray.data.transitions.dataset import build_dataset
+from agora_ray.data.transitions.dataset import TickSampler, build_dataset
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.statistics import UNBOUNDED, measure
 from agora_ray.models.dynamics.births import birth_queries, with_elders
@@ -16,9 +16,9 @@ from agora_ray.models.dynamics.terms import ANCHOR, LAST, ONE, TERMS, UNITS
 from agora_ray.training.dynamics.calibration import calibrate
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.training.dynamics.law_search import LawSearch
-from agora_ray.training.dynamics.objective import PhaseData, predict
+from agora_ray.training.dynamics.objective import PhaseData, brier, predict
 from agora_ray.training.schedule import Schedule
-from agora_ray.world.entities.schema import ATTRIBUTES, X, Y, schema_of
+from agora_ray.world.entities.schema import ATTRIBUTES, HEALTH, X, Y, schema_of
 from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, fit, play
 
 SCHEMA = schema_of(Orchard.spec)
@@ -180,6 +180,64 @@ def test_what_never_stirs_far_from_a_player_is_left_alone_there():
 
 def test_what_stirs_anywhere_has_no_activation_range():
     assert (fit(Meadow(1000), play(Meadow(1000), 12))[0].statistics.activation_range == UNBOUNDED).all()
+
+
+class Sprint(Meadow):
+    """Each sheep keeps a speed of its own, from 1 to 2."""
+
+    def step(self, controls):
+        self.tick += 1
+        self.speeds = self.rng.uniform(1, 2, 8) if self.tick == 1 else self.speeds
+        self.sheep += self.speeds
+
+
+@pytest.mark.parametrize(("last", "then"), [(0.125, 0), (1.25, 1.25), (50, 3)])
+def test_a_body_neither_creeps_on_nor_takes_a_far_longer_step_than_was_seen(last, then):
+    dynamics, dataset = fit(Sprint(0), play(Sprint(0), 6))
+    shown, worlds = dataset.transitions, len(dataset.episode)
+    running = np.flatnonzero((shown.rows["kind"] == 1) & (shown.rows["age"] > 10) & ~shown.rows["steered"])
+    shown.rows["steps"][running] = shown.rows["changes"][running, X] = last
+    made = Predictor(dynamics)(
+        shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds)
+    )
+    assert np.median((made.values - shown.rows["values"])[running, X]) == pytest.approx(then, rel=0.05)
+
+
+def test_the_true_chances_have_the_least_brier_score():
+    true = np.array([0.2, *[0.1] * 8])
+    fits = np.eye(9, dtype=bool)
+    guesses = np.random.default_rng(0).dirichlet(true * 50, 200)
+    assert min(true @ brier(each, fits) for each in guesses) > true @ brier(true, fits)
+
+
+class Rest(Meadow):
+    """The walker regains a little health on every tick, and is wounded on a few."""
+
+    def scene(self):
+        health = 100 + 0.1 * self.tick - 3 * (self.tick // 50)
+        return Scene([Entity("me", "walker", self.x, 20, health=health)], over=self.tick == 150)
+
+
+def test_thinning_keeps_the_wounds_of_what_regenerates_and_each_sample_differs(monkeypatch):
+    monkeypatch.setattr("agora_ray.data.transitions.dataset._MAX_BYTES", 400_000)
+    schema, episodes = schema_of(Rest.spec), play(Rest(0), 20)
+    statistics = measure(schema, episodes)
+    one, other = (TickSampler(schema, statistics, episodes).sample(statistics, seed) for seed in (0, 1))
+    for dataset in (one, other):
+        shown = dataset.transitions
+        assert len(dataset.weight) < 1000
+        assert dataset.weight.sum() == pytest.approx(3000, rel=0.15)
+        assert (shown.outcome[:, HEALTH] < shown.rows["values"][:, HEALTH]).sum() >= 55
+    assert one.episode.tolist() != other.episode.tolist()
+
+
+def test_a_stage_that_is_scored_on_harder_examples_can_still_improve():
+    schedule = Schedule()
+    schedule.enter("health", 0.2, 0)
+    schedule.report("health", 0.3, 600)
+    schedule.enter("health", 0.4, 600)
+    assert schedule.report("health", 0.35, 100)
+    assert schedule.rate("health") == 0.4
 
 
 def test_the_worst_stage_gets_most_turns_until_none_improves():

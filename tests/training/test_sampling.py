@@ -103,6 +103,8 @@ def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase):
         drawn = (wrapped(drawn) if ANGLE in laws.columns else drawn).clip(
             -laws.reach[group, :, None], laws.reach[group, :, None]
         )
+        if phase == Phase.HEALTH:
+            drawn = drawn.clip(-laws.fall[group, :, None], laws.rise[group, :, None])
         change = np.take_along_axis(np.concatenate([laws.changes(terms), drawn], -1), chosen, -1)[..., 0]
     bounds = (each[group[:, None], laws.columns] for each in (dynamics.statistics.floor, dynamics.statistics.ceiling))
     expected = change - terms[..., ABSOLUTE]
@@ -111,8 +113,9 @@ def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase):
 
 
 def test_a_wall_is_solid_and_what_lies_under_it_is_not(cellar):
-    statistics = cellar[0].statistics
-    assert np.argwhere(statistics.solid[MOTH]).tolist() == np.argwhere(statistics.opaque).tolist() == [[1, WALL]]
+    statistics, outside = cellar[0].statistics, cellar[0].schema.outside_tile
+    walls = [[0, outside], [1, WALL], [1, outside]]
+    assert np.argwhere(statistics.solid[MOTH]).tolist() == np.argwhere(statistics.opaque).tolist() == walls
 
 
 def test_a_moth_behind_the_wall_senses_the_way_round(cellar):

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec
+from agora_ray.data.transitions.dataset import build_dataset
 from agora_ray.evaluation.recorded import score_ticks
 from agora_ray.models.dynamics.phases import Phase
+from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.training.dynamics.splits import best_intervals
 from tests.data.orchard import fit, play
 
@@ -70,6 +72,28 @@ def test_what_is_random_is_left_to_the_network(dynamics):
         "blades": True,
         "gems": False,
     }
+
+
+class Lode(Forge):
+    """Each blade comes with 1 to 8 gems."""
+
+    def step(self, controls):
+        gems, blades = self.has["gems"], self.has["blades"]
+        super().step(controls)
+        self.has["gems"] = gems + int(self.rng.integers(1, 9)) * (self.has["blades"] - blades)
+
+
+def test_the_cause_of_a_change_of_random_size_is_learned_from_all_its_sizes():
+    dynamics = fit(Lode(), play(Lode(), 60))[0]
+    column, episodes = dynamics.schema.carried[0]["gems"], play(Lode(), 30, seed=1)
+    shown = build_dataset(dynamics.schema, dynamics.statistics, episodes).transitions
+    worlds, before = len(shown.timers), shown.rows["values"][:, column]
+    made = Predictor(dynamics)(
+        shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds)
+    )
+    true, foretold = shown.outcome[:, column] > before, made.values[:, column] > before
+    assert true.sum() > 30
+    assert (true != foretold).sum() < 0.1 * true.sum()
 
 
 @pytest.mark.parametrize("seed", range(10))

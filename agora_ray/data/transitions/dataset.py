@@ -17,6 +17,7 @@ from agora_ray.world.entities.schema import ANGLE, HEALTH, MODE, Schema
 from agora_ray.world.entities.trajectory import Trajectory
 from agora_ray.world.records import concatenate, take
 
+STEADY = 0.05  # A change that is within this share of the last one repeats it.
 _MAX_BYTES = 1300 << 20
 _NEIGHBOUR_BYTES, _CONTACT_BYTES = 20, 60
 _GROUP_ROWS = 2_000_000  # Of trajectories that are walked side by side.
@@ -32,6 +33,11 @@ class TransitionDataset:
     children: np.ndarray  # [births, columns]
     episode: np.ndarray  # By world.
     weight: np.ndarray
+    recorded: int  # How many rows the episodes have.
+
+    @property
+    def is_thinned(self) -> bool:
+        return bool((self.weight > 1).any())
 
     @cached_property
     def previous(self) -> np.ndarray:
@@ -44,31 +50,46 @@ class TransitionDataset:
 
 
 def build_dataset(schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> TransitionDataset:
-    rng, lineages = np.random.default_rng(0), find_parents(schema, statistics, trajectories)
-    chances = _chances(schema, statistics, trajectories)
-    parts: list[tuple[Transitions, np.ndarray, np.ndarray]] = []
-    weights = []
-    for group in groups_of(trajectories):
-        pending: list[RecordedTick] = []
-        size = 0
-        table = np.zeros((len(trajectories[group]), max(map(len, trajectories[group]))))
-        for own, each in zip(table, chances[group], strict=True):
-            own[: len(each)] = each
-        for recorded in replay(schema, statistics, trajectories[group], lineages[group]):
-            chance = table[recorded.episodes, recorded.tick]
-            if (kept := rng.random(len(chance)) < chance).any():
-                pending.append(_select(schema, recorded, kept))
-                weights.append(1 / chance[kept])
-                size += pending[-1].tiles.nbytes + pending[-1].rows.nbytes
-            if size > _SENSE_BYTES:
+    return TickSampler(schema, statistics, trajectories).sample(statistics, 0)
+
+
+class TickSampler:
+    """Draws datasets from the same episodes. Unless they are thinned, each has every tick."""
+
+    def __init__(self, schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> None:
+        self._schema, self._trajectories = schema, trajectories
+        self._lineages = find_parents(schema, statistics, trajectories)
+        self._chances = _chances(schema, statistics, trajectories)
+
+    def sample(self, statistics: Statistics, seed: int) -> TransitionDataset:
+        schema, trajectories, rng = self._schema, self._trajectories, np.random.default_rng(seed)
+        parts: list[tuple[Transitions, np.ndarray, np.ndarray]] = []
+        weights = []
+        for group in groups_of(trajectories):
+            pending: list[RecordedTick] = []
+            size = 0
+            table = np.zeros((len(trajectories[group]), max(map(len, trajectories[group]))))
+            for own, each in zip(table, self._chances[group], strict=True):
+                own[: len(each)] = each
+            for recorded in replay(schema, statistics, trajectories[group], self._lineages[group]):
+                chance = table[recorded.episodes, recorded.tick]
+                if (kept := rng.random(len(chance)) < chance).any():
+                    pending.append(_select(schema, recorded, kept))
+                    weights.append(1 / chance[kept])
+                    size += pending[-1].tiles.nbytes + pending[-1].rows.nbytes
+                if size > _SENSE_BYTES:
+                    parts.append(_sense(schema, statistics, pending, group.start, rng))
+                    pending, size = [], 0
+            if pending:
                 parts.append(_sense(schema, statistics, pending, group.start, rng))
-                pending, size = [], 0
-        if pending:
-            parts.append(_sense(schema, statistics, pending, group.start, rng))
-    batches, children, episodes = zip(*parts, strict=True)
-    return TransitionDataset(
-        _joined(batches), np.concatenate(children), np.concatenate(episodes), np.concatenate(weights)
-    )
+        batches, children, episodes = zip(*parts, strict=True)
+        return TransitionDataset(
+            _joined(batches),
+            np.concatenate(children),
+            np.concatenate(episodes),
+            np.concatenate(weights),
+            sum(len(each.id) for each in trajectories),
+        )
 
 
 def groups_of(trajectories: Sequence[Trajectory]) -> Iterator[slice]:
@@ -101,12 +122,19 @@ def _chances(schema: Schema, statistics: Statistics, trajectories: Sequence[Traj
 
 
 def _events(schema: Schema, statistics: Statistics, trajectory: Trajectory) -> tuple[np.ndarray, np.ndarray]:
-    """Their ticks and sorts. One of a kind appears, goes, teleports or changes a value; a tile changes; or it ends."""
+    """Their ticks and sorts. One of a kind appears, goes, teleports, turns, or changes its mode; its health or an
+    attribute rises or falls; a tile changes; or it ends. A steady change, such as regeneration, is no event.
+    """
     changes, gone = np.nan_to_num(trajectory.values[trajectory.following] - trajectory.values), trajectory.following < 0
+    last = np.zeros_like(changes)
+    last[trajectory.following[~gone]] = changes[~gone]
+    sudden = changes * ~np.isclose(changes, last, STEADY, 0)
     changed = np.column_stack(
         [
             statistics.teleports(trajectory.kind, points(changes)),
-            changes[:, [ANGLE, MODE, *range(HEALTH, schema.columns)]] != 0,
+            sudden[:, [ANGLE, MODE]] != 0,
+            sudden[:, HEALTH:] > 0,
+            sudden[:, HEALTH:] < 0,
         ]
     )
     happens = np.column_stack(

@@ -88,6 +88,7 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
         (kinds, DRIVES),
         (kinds, kinds, SPRING),
         kinds,
+        kinds,
     )
     unfitted = (np.zeros(shape, np.uint8) for shape in shapes)
     return Statistics(*[*measured, neighbours, *unfitted, np.full(kinds, UNBOUNDED)])

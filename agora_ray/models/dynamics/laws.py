@@ -31,6 +31,8 @@ class Laws:
     low: np.ndarray  # [groups, heads]: the range of new values.
     high: np.ndarray
     reach: np.ndarray  # [groups, heads]: the largest change that no law fits.
+    fall: np.ndarray  # [groups, heads]: the largest change downwards, of all, or 0.
+    rise: np.ndarray
 
     @property
     def count(self) -> int:

@@ -4,10 +4,10 @@ import numpy as np
 
 from agora_ray.compiling import kernel
 from agora_ray.models.dynamics.game import GameTables
-from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.statistics import SAME_STEP, Statistics
 from agora_ray.models.dynamics.tiles import DIRECTIONS, cell_of, is_blocked, room
 from agora_ray.models.dynamics.transitions import Transitions, TransitionView
-from agora_ray.models.dynamics.vectors import point
+from agora_ray.models.dynamics.vectors import length, point
 from agora_ray.models.dynamics.wraps import wrapped_places
 from agora_ray.world.entities.rows import arrays_of, fields_of
 from agora_ray.world.entities.schema import Schema, X, Y
@@ -21,10 +21,14 @@ def wrap(schema: Schema, statistics: Statistics, batch: Transitions, index: np.n
 
 @kernel
 def keep_in_bounds(game: GameTables, batch: TransitionView, rows: np.ndarray) -> None:
-    """Holds new places to where their kinds have been seen to stop."""
+    """Holds new places to where their kinds have been seen to stop, and stops what would creep on for ever."""
     for index in rows:
+        own, start = fields_of(batch.rows, index), point(arrays_of(batch.rows, index).values)
+        step = point(batch.outcome[index]) - start
+        if length(step) < game.kinds[own.kind].slowest and length(step - own.steps[0]) < SAME_STEP * game.pixel:
+            batch.outcome[index, X], batch.outcome[index, Y] = start.real, start.imag
         for axis in range(2):
-            limit = game.limits[fields_of(batch.rows, index).kind, axis]
+            limit = game.limits[own.kind, axis]
             batch.outcome[index, axis] = min(max(batch.outcome[index, axis], limit.floor), limit.ceiling)
 
 

@@ -144,7 +144,7 @@ def _write_times(
 def _write_relations(
     game: GameTables, batch: TransitionView, contacts: Contacts, phase: int, index: int, dense: np.ndarray, at: int
 ) -> int:
-    """What hits it, whether it goes, its children and what it has hit."""
+    """What hits it, whether it goes, its children, what has just risen in its neighbours, and what it has hit."""
     rows, world, children, gone = batch.rows, batch.world[index], 0, 0
     if Phase.REMOVAL <= phase <= Phase.EFFECTS and len(contacts.threats):
         for part in range(2):
@@ -158,6 +158,12 @@ def _write_relations(
             children += 1
             gone += phase > Phase.REMOVAL and batch.outcome[other, rows.columns] > 0
     at = put(dense, put(dense, at, min(children, 4) / 2), min(gone, 4) / 2)
+    for column in game.kinds[fields_of(rows, index).kind].shown:  # An alarm, or a fire, spreads from one to the next.
+        nearest, place = math.inf, point(arrays_of(rows, index).values)
+        for other in batch.neighbours[index]:
+            if other >= 0 and arrays_of(rows, other).changes[column] > 0:
+                nearest = min(nearest, length(point(arrays_of(rows, other).values) - place))
+        at = put(dense, at, 2 - 2 * squash(nearest / (2 * game.body)))
     if phase > Phase.REMOVAL:
         at = put(dense, at, batch.outcome[index, rows.columns] > 0 and index < batch.starts[world + 1] - 1)
     if Phase.REMOVAL < phase <= Phase.EFFECTS:

@@ -45,10 +45,14 @@ from agora_ray.world.rng import Purpose, mix, uniform
 
 ATTEMPTS = 8  # Each has draws of its own.
 _TAIL = 0.01  # Of each component, which is never drawn.
+_LONGER = 1.5  # Than the longest step that was recorded, at most.
 _PHASES, _PURPOSE = len(Phase), int(Purpose.DYNAMICS)
 _HEAD = np.dtype(
     [
-        *((name, float) for name in ("lattice", "offset", "scale", "low", "high", "tolerance", "reach")),
+        *(
+            (name, float)
+            for name in ("lattice", "offset", "scale", "low", "high", "tolerance", "reach", "fall", "rise")
+        ),
         ("trust", float, (2,)),
         ("plateau", float, (3,)),
         *((name, np.int64) for name in ("column", "usual", "mixture")),
@@ -94,7 +98,7 @@ class Sampler:
         group_of = np.full((kinds, statistics.child_kinds if phase == Phase.BIRTHS else 1), -1)
         group_of.flat[laws.groups] = np.arange(groups)
         heads = np.zeros((groups, count), _HEAD)
-        for name in ("lattice", "offset", "scale", "low", "high", "tolerance", "reach"):
+        for name in ("lattice", "offset", "scale", "low", "high", "tolerance", "reach", "fall", "rise"):
             heads[name] = getattr(laws, name)
         heads["trust"], heads["plateau"] = network.trust.cpu().numpy(), network.plateaus.cpu().numpy()
         heads["column"], heads["usual"], heads["is_open"] = laws.columns, laws.prior.argmax(-1), network.open
@@ -231,6 +235,9 @@ def _sample(
                 apply_linear(made.hidden, weights.mixtures[head.mixture], scratch.mixture)
                 noise = _noise(keys, world, who, what + _PHASES * ATTEMPTS)
                 change = _from_mixture(head, scratch.mixture, chosen - laws, terms, made.push[min(column, Y)], noise)
+            if phase == Phase.MOTION:  # A law such as "twice the last step" must not carry a body through a wall.
+                longest = _LONGER * max(head.fall, head.rise)
+                change = min(max(change, -longest), longest)
             x_change, value = x_change if number else change, before + change
             if head.lattice > 0:
                 value = np.rint((value - head.offset) / head.lattice) * head.lattice + head.offset
@@ -323,5 +330,7 @@ def _from_mixture(
         min(max(noise, _TAIL), 1 - _TAIL),
     )
     change = mean + spread * math.log(noise / (1 - noise))
+    if head.column >= HEALTH:  # A wound must not heal.
+        change = min(max(change, -head.fall), head.rise)
     # One wild draw of a speed or a spin would be kept up for ever.
     return min(max(wrapped(change) if head.column == ANGLE else change, -head.reach), head.reach)

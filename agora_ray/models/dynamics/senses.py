@@ -106,7 +106,7 @@ def _measure_idleness(game: GameTables, batch: TransitionView, first: int, last:
             values, _, timers = arrays_of(rows, index)
             is_idle = not game.kinds[fields_of(rows, index).kind].is_player
             for column in range(rows.columns):
-                is_idle &= timers[SINCE_CHANGE + column] >= game.tick_rate
+                is_idle &= timers[SINCE_CHANGE + column] >= min(game.tick_rate, fields_of(rows, last).age)
             if is_idle:
                 distances[index] = min(distances[index] or _NEVER, max(length(point(values) - place), game.pixel))
 

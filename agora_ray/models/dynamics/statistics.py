@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 JOLT = 0.2  # Of a fast step.
+SAME_STEP = 0.003  # Pixels.
 WRAP_SHARE = 0.8  # Of the way across.
 POSES = 64  # Modes and frames share this many shapes and embeddings.
 POSE_TICKS = 32  # An entity that has held its pose for longer counts as having held it for so long.
@@ -45,6 +46,7 @@ class Statistics:
     gains: np.ndarray  # [kinds, DRIVES]: see forces.py.
     springs: np.ndarray  # [kinds, kinds, SPRING]
     top_speed: np.ndarray  # [kinds], in pixels. 0 for a kind that forces do not explain.
+    slowest: np.ndarray  # [kinds]: a shorter step than this is not taken twice in a row.
     # [kinds]: further than this from every player, one that has been still for a second stays so. Games save time thus.
     activation_range: np.ndarray
 

@@ -38,7 +38,7 @@ class Transitions:
     parent: np.ndarray  # The row of what made it, or -1.
     leader: np.ndarray  # [worlds]: the row of its first player.
     rank: np.ndarray  # bool [rows, 2]: whether it is the newest of its kind, and whether the oldest.
-    idle_distance: np.ndarray  # To the nearest player, if the row has been still for a second. Otherwise 0.
+    idle_distance: np.ndarray  # To the nearest player, if it has been still for a second, or since the start. Or 0.
     tiles: np.ndarray  # [rows, PROBES, layers]
     surroundings: np.ndarray  # [rows, SURROUNDINGS], or no columns in a game without tiles.
     # float32 [rows, columns + 1 + child kinds]: the next values, whether it goes, and how many children of each kind

@@ -28,11 +28,11 @@ class Trees:
     A node sends a row to its first child if one column lies in an interval, and else to the node after that.
     """
 
-    # [groups, heads, laws + 1]: the rarest outcome first. The mixture counts as the last law.
+    # [groups, heads, laws + 1]: from the rarest outcome on, or the commonest and then so. The mixture is the last law.
     outcomes: np.ndarray
     roots: np.ndarray  # Like `outcomes`. Node 0 is a leaf of chance 0.
     settled: np.ndarray  # bool [groups, heads]: those that held-out episodes showed to need no network.
-    grown_from: np.ndarray  # [1]: how many examples there were.
+    grown_from: np.ndarray  # [1]: how many rows the captures had.
     column: np.ndarray  # [nodes]: of `tree_columns`, or -1 for a leaf.
     interval: np.ndarray  # [nodes, 2]
     child: np.ndarray

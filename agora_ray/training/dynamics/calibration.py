@@ -10,7 +10,7 @@ from torch import Tensor
 from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.network import FAINT, PhaseNetwork, is_sure
 from agora_ray.models.dynamics.trees import tree_columns
-from agora_ray.training.dynamics.objective import PhaseData, predict
+from agora_ray.training.dynamics.objective import PhaseData, brier, predict
 
 _CALIBRATED = 30_000  # Examples of each sort: ordinary, and not.
 _THRESHOLDS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 0)
@@ -71,9 +71,9 @@ def _fit_trust(
     sure, scores = F.one_hot(is_sure(by_tree).long(), 2), []
     for share in _TRUST:
         chances = network.chances(group, logits, by_tree, logits.new_full(logits.shape[:2], share))
-        errors = (1 - (chances * fits).sum(-1)).square() * fits.any(-1) * weight[:, None]
+        errors = brier(chances, fits) * fits.any(-1) * weight[:, None]
         scores.append(torch.zeros_like(network.trust).index_add(0, group, errors[..., None] * sure))
-    scores[0] = scores[0] - _TREE_MARGIN * scores[0].sum(-1, keepdim=True) - 0.5
+    scores[0] = scores[0] - _TREE_MARGIN * scores[0].sum(-1, keepdim=True) - 1
     best = network.trust.new_tensor(_TRUST)[torch.stack(scores).argmin(0)]
     settled, grown = network.tensor(network.trees.settled)[..., None], network.tensor(network.trees.roots).any(-1, True)
     network.trust[:] = torch.where(settled, 1, best * grown)

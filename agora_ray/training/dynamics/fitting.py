@@ -13,7 +13,7 @@ from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import DynamicsConfig, Ranges
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.senses import AHEAD
-from agora_ray.models.dynamics.statistics import Statistics
+from agora_ray.models.dynamics.statistics import SAME_STEP, Statistics
 from agora_ray.models.dynamics.terms import ABSOLUTE, LAST, ONE, TERMS
 from agora_ray.models.dynamics.tiles import is_solid
 from agora_ray.models.dynamics.trees import Trees
@@ -24,6 +24,7 @@ from agora_ray.training.dynamics.imputation import impute_last_steps
 from agora_ray.training.dynamics.law_search import LEAST_CASES, PIXEL_TOLERANCE, LawSearch
 from agora_ray.training.dynamics.timing import fit_delays, fit_timing
 from agora_ray.training.dynamics.tree_search import fit_trees
+from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, FRAME, HEALTH, MODE, Schema, X, Y
 
 _MAX_LAWS = 20  # Of one group and head.
@@ -33,7 +34,7 @@ _DEGREE_TOLERANCE = 0.05
 _EIGHTH = 45  # Degrees. For a kind that has eight facings, "towards the player" is a law once it is rounded to one.
 _RANGE_SAMPLE = 4000  # Of each group's ordinary examples, and as many of its unusual ones.
 _SPACING_SAMPLE, _LEAST_TOUCHES = 1_000_000, 100
-_LEAST_STIRS = 20
+_LEAST_STIRS, _LEAST_REPEATS = 20, 1000
 
 
 class _Head(NamedTuple):
@@ -48,6 +49,8 @@ class _Head(NamedTuple):
     low: float
     high: float
     reach: float
+    fall: float
+    rise: float
 
 
 def fit_dynamics(
@@ -63,6 +66,7 @@ def fit_dynamics(
         gains=gains,
         springs=springs,
         top_speed=top_speed,
+        slowest=_slowest(schema, dataset),
         activation_range=_activation_range(schema, dataset),
     )
     shapes, rng = first_shapes(schema), np.random.default_rng(0)
@@ -90,6 +94,15 @@ def _brittle(schema: Schema, statistics: Statistics, dataset: TransitionDataset)
     weight, goes = dataset.weight[transitions.world[strikes]], transitions.outcome[strikes, schema.columns]
     cases, gone = (np.bincount(kind[strikes], each, schema.world_kind + 1) for each in (weight, weight * goes))
     return gone > 0.9 * cases + LEAST_CASES
+
+
+def _slowest(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
+    transitions, slowest = dataset.transitions, np.zeros(schema.world_kind + 1)
+    step, kind = points(transitions.outcome) - points(transitions.rows["values"]), transitions.rows["kind"]
+    repeats = (np.abs(step - transitions.rows["steps"][:, 0]) < SAME_STEP * schema.pixel) & (step != 0)
+    for each in np.flatnonzero(np.bincount(kind[repeats]) >= _LEAST_REPEATS):
+        slowest[each] = 0.8 * np.quantile(np.abs(step[repeats & (kind == each)]), 0.002)
+    return slowest
 
 
 def _activation_range(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
@@ -143,7 +156,7 @@ def _fit_laws(
     ]
     count = max([1, *map(len, shared)])
     coefficients = np.zeros((len(columns), TERMS, count))
-    prior, tables = np.zeros((len(groups), len(columns), count + COMPONENTS)), np.zeros((7, len(groups), len(columns)))
+    prior, tables = np.zeros((len(groups), len(columns), count + COMPONENTS)), np.zeros((9, len(groups), len(columns)))
     for head, laws in enumerate(shared):
         coefficients[head, :, : len(laws)] = np.reshape(laws, (-1, TERMS)).T
         for group, own in enumerate(each[head] for each in heads):
@@ -160,8 +173,8 @@ def _fit_head(
     examples = examples.take(np.flatnonzero(examples.observed(columns)[:, 0]))
     changes = examples.changes(columns)[:, 0]
     if not changes.any():
-        return _Head([np.zeros(TERMS)], [1, 0], 1e-6, 0, 0, 1, 0, 0, 0)
-    after = examples.after(columns)[:, 0]
+        return _Head([np.zeros(TERMS)], [1, 0], 1e-6, 0, 0, 1, 0, 0, 0, 0, 0)
+    after, fall, rise = examples.after(columns)[:, 0], -changes.min(initial=0), changes.max(initial=0)
     is_length = column in (X, Y, CAMERA_X, CAMERA_Y)
     tolerance = PIXEL_TOLERANCE * schema.pixel if is_length else _DEGREE_TOLERANCE
     if not is_length and column != ANGLE:
@@ -213,7 +226,7 @@ def _fit_head(
     if column in (X, Y) and examples.phase == Phase.MOTION:
         scale = float(featurizer.game.kinds["speed"][examples.keys[0]])
     shares.append(weight[left].sum() / weight.sum())
-    bounds = after.min(), after.max(), sizes.max(initial=0)
+    bounds = after.min(), after.max(), sizes.max(initial=0), fall, rise
     return _Head(laws, shares, tolerance, lattice, offset, max(scale, 2 * tolerance), *bounds)
 
 

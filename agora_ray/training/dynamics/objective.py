@@ -3,7 +3,7 @@
 import copy
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -65,6 +65,11 @@ class PhaseData:
 def predict(network: PhaseNetwork, batch: list[Tensor]) -> Prediction:
     *inputs, terms, _, change = batch
     return network.decode(inputs[0], network.encode(*inputs), terms, change[:, 0])
+
+
+def brier(chances: Any, fits: Any) -> Any:
+    """Of arrays or tensors [..., outcomes]. Without its second term, it would favour never drawing what is rare."""
+    return (1 - (chances * fits).sum(-1)) ** 2 + ((chances * ~fits) ** 2).sum(-1)
 
 
 def _divergences(ours: Prediction, theirs: Prediction, mixed: list[int]) -> tuple[Tensor, Tensor]:
@@ -155,16 +160,17 @@ def score(data: PhaseData, network: PhaseNetwork) -> HeldOutScore:
     sums = network.log_prior.new_zeros(8, *network.log_prior.shape[:2])
     for batch, _, weight in data.held_batches(network, _SCORED):
         group, fits = batch[0], batch[-2]
-        choice, draw = network.losses(group, predict(network, batch), fits, batch[-1])
+        predicted = predict(network, batch)
+        choice, draw = network.losses(group, predicted, fits, batch[-1])
         prior = -network.log_prior[group].log_softmax(-1).masked_fill(~fits, -1e4).logsumexp(-1) * fits.any(-1)
-        briers = [(-each).expm1().square() for each in (choice, prior)]
+        briers = [brier(each.softmax(-1), fits) * fits.any(-1) for each in (predicted.logits, network.log_prior[group])]
         weighted = (
             torch.stack([choice.clamp(max=12), prior, *briers, draw.clamp(max=8), fits[..., -1]]) * weight[:, None]
         )
         sums.index_add_(1, group, torch.cat([weighted, torch.stack([prior > 0.5, fits[..., -1]])]))
-    choice, prior, brier, prior_brier, draw, drawn, cases, drawn_cases = sums.cpu().numpy().astype(float) + 1e-9
+    choice, prior, own_brier, prior_brier, draw, drawn, cases, drawn_cases = sums.cpu().numpy().astype(float) + 1e-9
     # What follows from the state goes by the Brier score, since a sharper network's few mistakes swell its log loss.
-    log_ratio, brier_ratio = np.maximum(choice, 1e-9) / np.maximum(prior, 1e-9), brier / prior_brier
+    log_ratio, brier_ratio = np.maximum(choice, 1e-9) / np.maximum(prior, 1e-9), own_brier / prior_brier
     chance = np.clip(2 * brier_ratio - 1, 0, 1)
     logs = [(1 - chance) * np.log(brier_ratio + 0.005) + 2 * chance * np.log(log_ratio)]
     logs.append(0.5 * np.minimum(draw / drawn - 2, 1))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from agora_ray.data.transitions.dataset import STEADY
 from agora_ray.models.dynamics.laws import Laws
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.training.dynamics.examples import Examples
@@ -20,7 +21,10 @@ def surprise_of(schema: Schema, laws: Laws, examples: Examples) -> np.ndarray:
             continue
         change, tolerance = examples.changes(np.array([column]))[:, 0], laws.tolerance[group, head]
         last = rows["changes"][examples.queries.index, column] if column < examples.goes else 0
-        unusual = np.abs(change - last) > tolerance if column <= ANGLE else change != 0
+        unusual = np.abs(change - last) > (tolerance if column <= ANGLE else STEADY * np.abs(last))
+        if column > ANGLE:  # Health that regenerates changes on every tick, and would hide its wounds.
+            is_steady = np.bincount(group, unusual, groups) < np.bincount(group, change != 0, groups)
+            unusual = np.where(is_steady[group], unusual, change != 0)
         rarity = laws.chosen[:, head] / (1 + 30 * np.bincount(group, unusual, groups) / sizes)
         np.maximum(surprise, unusual * rarity[group], out=surprise, casting="unsafe")
     if examples.phase == Phase.BIRTHS:

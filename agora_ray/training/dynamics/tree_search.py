@@ -1,7 +1,7 @@
 """Grows a decision tree for each outcome, greedily, while a split gains more than it takes to describe."""
 
 from collections import deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from agora_ray.models.dynamics.features import Featurizer
 from agora_ray.models.dynamics.laws import Laws
 from agora_ray.models.dynamics.trees import Trees, tree_columns
 from agora_ray.training.dynamics.examples import Examples
+from agora_ray.training.dynamics.objective import brier
 from agora_ray.training.dynamics.splits import best_split
 from agora_ray.training.dynamics.surprise import sample_by, surprise_of
 from agora_ray.world.entities.schema import Schema
@@ -33,17 +34,14 @@ class _Node(NamedTuple):
     chance: float
 
 
+_EMPTY = _Node(-1, (0, 0), 0, 0.0)
+
+
 def fit_trees(schema: Schema, featurizer: Featurizer, laws: Laws, every: Examples, held_out: np.ndarray) -> Trees:
     """`held_out` is by episode."""
     priors = np.concatenate([laws.prior[..., : laws.count], laws.prior[..., laws.count :].sum(-1, keepdims=True)], -1)
     outcomes, roots = np.argsort(priors, kind="stable"), np.zeros(priors.shape, int)
-    nodes, settled, rng = [_Node(-1, (0, 0), 0, 0.0)], np.zeros(priors.shape[:2], bool), np.random.default_rng(0)
-
-    def trees(own: Any = ()) -> Trees:
-        return Trees(
-            outcomes[own], roots[own], settled[own], np.array([len(every)]), *map(np.array, zip(*nodes, strict=True))
-        )
-
+    nodes, settled, rng = [_EMPTY], np.zeros(priors.shape[:2], bool), np.random.default_rng(0)
     for group, key in enumerate(laws.groups.tolist()):
         examples = every.take(np.flatnonzero(every.keys == key))
         held = held_out[examples.dataset.episode[examples.world]]
@@ -55,21 +53,40 @@ def fit_trees(schema: Schema, featurizer: Featurizer, laws: Laws, every: Example
             for own, limit in ((np.flatnonzero(~held), _GROWN_ON), (np.flatnonzero(held | ~held.any()), _TESTED_ON))
         )
         for head in heads.tolist():
-            first, order = len(nodes), outcomes[group, head]
-            fits = grown_on.fits[:, head, order]
-            label = np.where(fits.any(1), len(order) - 1 - fits[:, ::-1].argmax(1), -1)  # The commonest that fits.
-            for turn in np.unique(label[label >= 0]).tolist():
-                # Where it would do as well as a commoner outcome, it does not matter which is taken.
-                rows = np.flatnonzero((label == turn) | (label > turn) & ~fits[:, turn])
-                roots[group, head, turn] = len(nodes)
-                nodes += _grow(grown_on.columns, rows, label == turn, grown_on.weight, len(nodes), rng)
-            own = trees(np.s_[group : group + 1, head : head + 1])
-            chances = own.chances(np.zeros(len(tested_on.weight), int), tested_on.columns)[:, 0]
-            score, is_sure = _judge(chances, priors[group, head], tested_on, head)
-            settled[group, head] = is_sure and held.any()
-            if not score < _USEFUL:
-                roots[group, head], nodes[first:] = 0, []
-    return trees()
+            rising, best = outcomes[group, head].copy(), _USEFUL
+            # A wound of random size is many rare outcomes with one cause, which shows best if they are pooled.
+            for order in (rising, np.roll(rising, 1))[: 1 + (np.count_nonzero(priors[group, head]) > 2)]:
+                own_roots, own_nodes = _grow_all(grown_on, head, order, priors[group, head], rng)
+                own = _trees(order[None, None], own_roots[None, None], settled[:1, :1], every, [_EMPTY, *own_nodes])
+                chances = own.chances(np.zeros(len(tested_on.weight), int), tested_on.columns)[:, 0]
+                score, is_sure = _judge(chances, priors[group, head], tested_on, head)
+                if score < best:
+                    best, kept = score, own_nodes
+                    outcomes[group, head], roots[group, head] = order, own_roots + (len(nodes) - 1) * (own_roots > 0)
+                    settled[group, head] = is_sure and held.any()
+                if settled[group, head]:
+                    break
+            if best < _USEFUL:
+                nodes += [node._replace(child=node.child + len(nodes) - 1) for node in kept]
+    return _trees(outcomes, roots, settled, every, nodes)
+
+
+def _trees(outcomes: np.ndarray, roots: np.ndarray, settled: np.ndarray, every: Examples, nodes: list[_Node]) -> Trees:
+    return Trees(outcomes, roots, settled, np.array([every.dataset.recorded]), *map(np.array, zip(*nodes, strict=True)))
+
+
+def _grow_all(
+    table: _Table, head: int, order: np.ndarray, prior: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, list[_Node]]:
+    """The roots and nodes of one head's trees, numbered from 1, for its outcomes in that `order`."""
+    fits, roots, nodes = table.fits[:, head, order], np.zeros(len(order), int), list[_Node]()
+    label = np.where(fits.any(1), (fits * prior[order]).argmax(1), -1)  # The commonest that fits.
+    for turn in np.unique(label[label >= 0]).tolist():
+        # Where it would do as well as a commoner outcome, it does not matter which is taken.
+        rows = np.flatnonzero((label == turn) | (label > turn) & ~fits[:, turn])
+        roots[turn] = len(nodes) + 1
+        nodes += _grow(table.columns, rows, label == turn, table.weight, roots[turn], rng)
+    return roots, nodes
 
 
 def _table(featurizer: Featurizer, laws: Laws, examples: Examples, surprise: np.ndarray, limit: int) -> _Table:
@@ -88,8 +105,7 @@ def _judge(chances: np.ndarray, prior: np.ndarray, table: _Table, head: int) -> 
     """The Brier score over the prior's, and whether every outcome is foretold."""
     prior = prior / prior.sum()
     fits, weight = table.fits[:, head], table.weight * table.fits[:, head].any(1)
-    missed, baseline = 1 - (chances * fits).sum(1), 1 - fits @ prior
-    score = weight @ missed**2 / (weight @ baseline**2 + 1e-9)
+    missed, score = 1 - (chances * fits).sum(1), weight @ brier(chances, fits) / (weight @ brier(prior, fits) + 1e-9)
     unusual = (weight > 0) & ~fits[:, prior.argmax()]
     cases, misses = fits[unusual].sum(0), fits[unusual & (missed > 0.5)].sum(0)
     return score, bool(score < _SETTLED and unusual.sum() >= _LEAST_EVENTS and (misses <= 0.05 * cases).all())
