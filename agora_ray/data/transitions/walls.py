@@ -49,8 +49,8 @@ def find_walls(schema: Schema, trajectories: Sequence[Trajectory], stride: int) 
     blamed = np.take_along_axis(visited, visits[visited].argmax(1)[:, None], 1)
     blame = count(blamed[visits[blamed] > 0])
     solid = (blame >= _VISITS) | (blame >= _FEW_VISITS) & (blame >= _VISITS).any(0)
-    # What walls stop, and was never off the map, is kept on it.
-    solid[..., -1] |= solid.any((1, 2))[:, None] & ~count(cells[:, 0, 0])[..., -1].any(1, keepdims=True)
+    was_outside = count(cells[:, 0, 0])[..., -1].any(1)
+    solid[solid.any((1, 2)) & ~was_outside, :, -1] = True  # What walls stop, and never left the map, is kept on it.
     opaque = solid.any(0) & (count(cells[moves, 0, 0]).sum(0) <= count(cells[moves, :, 1]).sum(0) // _LEAKS)
 
     blocked = is_solid(solid, kind, found)
