@@ -8,7 +8,7 @@ from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.data.adapters import AdapterGame
 from agora_ray.data.captures.folder import is_held_out
 from agora_ray.data.controllers import ways_to_compare
-from agora_ray.data.transitions.dataset import build_dataset
+from agora_ray.data.transitions.dataset import TickSampler
 from agora_ray.data.transitions.statistics import measure
 from agora_ray.models.dynamics.network import DynamicsConfig
 from agora_ray.training.dynamics.fitting import fit_dynamics
@@ -65,6 +65,10 @@ class Orchard:
 def play(game, count, seed=0, way="random"):
     source, played = AdapterGame(game), ways_to_compare(game.spec, {})[way]
     return [source.play(Split.TRAINING, (seed, number), played)[0] for number in range(count)]
+
+
+def build_dataset(schema, statistics, episodes):
+    return TickSampler(schema, statistics, episodes).sample(statistics, 0)
 
 
 def fit(game, episodes):

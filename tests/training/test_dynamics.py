@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec
-from agora_ray.data.transitions.dataset import TickSampler, build_dataset
+from agora_ray.data.transitions.dataset import TickSampler
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.statistics import UNBOUNDED, measure
 from agora_ray.models.dynamics.births import birth_queries, with_elders
@@ -19,7 +19,7 @@ from agora_ray.training.dynamics.law_search import LawSearch
 from agora_ray.training.dynamics.objective import PhaseData, brier, predict
 from agora_ray.training.schedule import Schedule
 from agora_ray.world.entities.schema import ATTRIBUTES, HEALTH, X, Y, schema_of
-from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, fit, play
+from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, build_dataset, fit, play
 
 SCHEMA = schema_of(Orchard.spec)
 GARDENER, APPLE, STONE, WORLD = range(4)

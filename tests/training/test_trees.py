@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec
-from agora_ray.data.transitions.dataset import build_dataset
 from agora_ray.evaluation.recorded import score_ticks
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.training.dynamics.splits import best_intervals
-from tests.data.orchard import fit, play
+from tests.data.orchard import build_dataset, fit, play
 
 
 class Forge:

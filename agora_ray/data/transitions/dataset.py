@@ -49,10 +49,6 @@ class TransitionDataset:
         return previous
 
 
-def build_dataset(schema: Schema, statistics: Statistics, trajectories: Sequence[Trajectory]) -> TransitionDataset:
-    return TickSampler(schema, statistics, trajectories).sample(statistics, 0)
-
-
 class TickSampler:
     """Draws datasets from the same episodes. Unless they are thinned, each has every tick."""
 
