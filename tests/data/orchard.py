@@ -71,6 +71,12 @@ def build_dataset(schema, statistics, episodes):
     return TickSampler(schema, statistics, episodes).sample(statistics, 0)
 
 
+def next_tick(predictor, shown):
+    """Of each world in some transitions of a game without tiles."""
+    worlds = len(shown.timers)
+    return predictor(shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds))
+
+
 def fit(game, episodes):
     """Returns untrained dynamics, and their dataset."""
     schema = schema_of(game.spec)

@@ -19,7 +19,7 @@ from agora_ray.training.dynamics.law_search import LawSearch
 from agora_ray.training.dynamics.objective import PhaseData, brier, predict
 from agora_ray.training.schedule import Schedule
 from agora_ray.world.entities.schema import ATTRIBUTES, HEALTH, X, Y, schema_of
-from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, build_dataset, fit, play
+from tests.data.orchard import GRAVITY, TWINS_APART, Orchard, build_dataset, fit, next_tick, play
 
 SCHEMA = schema_of(Orchard.spec)
 GARDENER, APPLE, STONE, WORLD = range(4)
@@ -57,8 +57,7 @@ def test_no_phase_is_trained_on_an_outcome_that_it_cannot_know_in_play(recorded,
 
     predictor, shown = Predictor(dynamics), build_dataset(SCHEMA, dynamics.statistics, recorded[1][:4]).transitions
     monkeypatch.setattr(Sampler, "__call__", watched)
-    worlds = len(shown.timers)
-    made = predictor(shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds))
+    made = next_tick(predictor, shown)
     assert (made.values != shown.rows["values"])[:, ATTRIBUTES].any()
     assert {call[0] for call in calls} == {each for each in predictor.samplers if len(each.columns)}
     for sampler, batch, queries, in_play in calls:
@@ -168,10 +167,8 @@ class Meadow:
 def test_what_never_stirs_far_from_a_player_is_left_alone_there():
     dynamics, dataset = fit(Meadow(60), play(Meadow(60), 12))
     assert dynamics.statistics.activation_range.tolist() == [UNBOUNDED, pytest.approx(64, abs=2), UNBOUNDED]
-    shown, worlds = dataset.transitions, len(dataset.episode)
-    made = Predictor(dynamics)(
-        shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds)
-    )
+    shown = dataset.transitions
+    made = next_tick(Predictor(dynamics), shown)
     steps, distance = (made.values != shown.rows["values"])[:, X], shown.idle_distance * ~shown.rows["steered"]
     assert (distance > 70).sum() > 5000
     assert not steps[distance > 70].any()
@@ -194,12 +191,10 @@ class Sprint(Meadow):
 @pytest.mark.parametrize(("last", "then"), [(0.125, 0), (1.25, 1.25), (50, 3)])
 def test_a_body_neither_creeps_on_nor_takes_a_far_longer_step_than_was_seen(last, then):
     dynamics, dataset = fit(Sprint(0), play(Sprint(0), 6))
-    shown, worlds = dataset.transitions, len(dataset.episode)
+    shown = dataset.transitions
     running = np.flatnonzero((shown.rows["kind"] == 1) & (shown.rows["age"] > 10) & ~shown.rows["steered"])
     shown.rows["steps"][running] = shown.rows["changes"][running, X] = last
-    made = Predictor(dynamics)(
-        shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds)
-    )
+    made = next_tick(Predictor(dynamics), shown)
     assert np.median((made.values - shown.rows["values"])[running, X]) == pytest.approx(then, rel=0.05)
 
 

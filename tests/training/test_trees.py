@@ -10,7 +10,7 @@ from agora_ray.evaluation.recorded import score_ticks
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.training.dynamics.splits import best_intervals
-from tests.data.orchard import build_dataset, fit, play
+from tests.data.orchard import build_dataset, fit, next_tick, play
 
 
 class Forge:
@@ -86,10 +86,8 @@ def test_the_cause_of_a_change_of_random_size_is_learned_from_all_its_sizes():
     dynamics = fit(Lode(), play(Lode(), 60))[0]
     column, episodes = dynamics.schema.carried[0]["gems"], play(Lode(), 30, seed=1)
     shown = build_dataset(dynamics.schema, dynamics.statistics, episodes).transitions
-    worlds, before = len(shown.timers), shown.rows["values"][:, column]
-    made = Predictor(dynamics)(
-        shown.rows, shown.world, shown.timers, np.zeros((worlds, 0, 0, 0), int), np.arange(worlds)
-    )
+    before = shown.rows["values"][:, column]
+    made = next_tick(Predictor(dynamics), shown)
     true, foretold = shown.outcome[:, column] > before, made.values[:, column] > before
     assert true.sum() > 30
     assert (true != foretold).sum() < 0.1 * true.sum()
