@@ -24,6 +24,7 @@ from agora_ray.games.flare.game import Flare
 from agora_ray.games.flare.mod import ENEMIES
 from agora_ray.inference.simulator import game_engine
 from agora_ray.world.directing import create_world
+from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.rules import EntityRules
 from agora_ray.world.entities.schema import FRAME, HEALTH
 from agora_ray.world.entities.state import EntityState
@@ -38,6 +39,7 @@ pytestmark = [
 ]
 RUNS = Path(__file__).parents[2] / "runs/games"
 FROZEN_SECONDS = 3  # Longer than any of Flare's frames lasts, or any of its shots.
+WAKING_TILES = 12  # Flare wakes an enemy at 15.8, so this is a second later.
 EPISODES = 60  # For each way of playing.
 FIGHT = (
     f"ticks from ({'|'.join(ENEMIES)})'s first wound to its end|ticks that hero lives"
@@ -58,7 +60,7 @@ def play_for(folder, minutes):
     spec, state = engine.rules.spec, create_world(engine.rules, 10**6, None, 4, None)
     is_body = np.array([*(kind.name in ("hero", *ENEMIES) for kind in spec.kinds), False])
     is_shot = np.array([*(kind.role == "projectile" for kind in spec.kinds), False])
-    hero, alert = spec.index("kinds", "hero"), spec.schema.carried[spec.index("kinds", "Krolan")]["alert"]
+    hero, awake = spec.index("kinds", "hero"), spec.schema.carried[spec.index("kinds", "Krolan")]["awake"]
     ways = iter([bots.fighter, bots.fighter, bots.explorer, bots.fighter] * 10**4)
     steer = steer_by(engine, [lambda *_: lambda scene, player, bot=next(ways): bot(scene(), player)], None)  # noqa: B008
     updates, frozen = (
@@ -78,11 +80,11 @@ def play_for(folder, minutes):
         bodies, (x, y) = is_body[rows["kind"]], rows["values"][:, :2].T.astype(int)
         counts["updates"] += 1
         counts["in a wall"] += int((state.tiles[0, -1, y[bodies], x[bodies]] != spec.schema.empty_tile).sum())
-        # Flare itself does not animate an enemy that no hero has come near.
-        waits = (
-            (rows["kind"] != hero) & (rows["values"][:, alert] == 0) & (rows["since_change"][:, FRAME] >= rows["age"])
-        )
-        still = bodies & (rows["since_change"][:, FRAME] > frozen) & ~waits
+        # Flare itself does not animate an enemy until a hero has come near.
+        to_hero = np.abs(points(rows["values"])[:, None] - points(rows["values"][rows["kind"] == hero]))
+        waits = (rows["values"][:, awake] == 0) & (to_hero.min(1, initial=np.inf) > WAKING_TILES)
+        timers = rows["since_change"][:, [FRAME, awake]].min(1)
+        still = bodies & (timers > frozen) & ~waits
         counts["stuck"] += int((still | is_shot[rows["kind"]] & (rows["age"] > frozen)).sum())
         same = bodies & (rows["id"] == before.id[0])
         lost = (before.values[0, :, HEALTH] - rows["values"][:, HEALTH]).clip(min=0) * same

@@ -24,6 +24,7 @@ _MODES = {
     **dict.fromkeys(mod.ENEMIES, ("stance", "run", "swing", "shoot", "cast", "hit")),
 }
 _STATUS = {"slow_ice": "slowed", "stun": "stunned"}  # By Flare's name for an effect, the attribute for its ticks.
+_BEHAVIOUR = "alert", "wait", "fleeing", "awake", "turn", "flight", "rest"  # An enemy's flags and timers.
 _SHOTS = {mod.FIREBALL: "fireball", 173: "mage's fireball", 165: "spear", 171: "arrow"}  # By power.
 _BURSTS = {mod.QUAKE: "quake", 157: "stuck arrow", 158: "spark"}
 _KINDS = (
@@ -37,7 +38,7 @@ _KINDS = (
         **_BODY,
     ),
     *(
-        Kind(name, modes=tuple(map(Mode, _MODES[name])), attributes=("alert", "wait", "stunned"), **_BODY)
+        Kind(name, modes=tuple(map(Mode, _MODES[name])), attributes=(*_BEHAVIOUR, "stunned"), **_BODY)
         for name in mod.ENEMIES
     ),
     *(Kind(f"dead {name}", role="corpse", team=2, modes=tuple(map(Mode, _DEATHS)), **_BODY) for name in _MODES),
@@ -135,9 +136,8 @@ class Flare:
             yield from _body(number, "hero", hero, attributes, self._aims.get(number))
         for number, (name, enemy) in enumerate(zip(self._enemies, state["enemies"], strict=True)):
             if not enemy["gone"]:
-                yield from _body(
-                    f"enemy {number}", name, enemy, {"alert": enemy["alert"], "wait": enemy["wait"], "stunned": 0}
-                )
+                attributes = {each: enemy[each] for each in _BEHAVIOUR} | {"stunned": 0}
+                yield from _body(f"enemy {number}", name, enemy, attributes)
         for each in state["hazards"]:
             key, (x, y), name = f"hazard {each['id']}", each["place"], (_SHOTS | _BURSTS)[each["power"]]
             angle = math.degrees(cmath.phase(complex(*each["step"]))) if any(each["step"]) else _degrees(each["look"])

@@ -26,6 +26,7 @@
 #include "Animation.h"
 #include "Avatar.h"
 #include "CombatText.h"
+#include "EntityBehavior.h"
 #include "EntityManager.h"
 #include "GameSwitcher.h"
 #include "Hazard.h"
@@ -53,6 +54,7 @@ struct Hero {
 
 std::vector<Hero> heroes;
 std::vector<Entity *> enemies;
+std::map<Entity *, bool> is_alert;
 std::map<Hazard *, int> hazard_ids;  // Flare has no ids, and uses an address again.
 int last_hazard_id;
 
@@ -120,7 +122,12 @@ void write_scene(Json &json) {
   for (Entity *enemy : enemies) {
     json.open('{');
     write_body(json, enemy);
-    json.number("alert", enemy->stats.in_combat);
+    json.number("alert", is_alert[enemy]);
+    json.number("awake", enemy->stats.encountered);
+    json.number("turn", enemy->behavior->turn_timer.getCurrent());
+    json.number("fleeing", enemy->behavior->move_to_safe_dist);
+    json.number("flight", enemy->stats.flee_timer.getCurrent());
+    json.number("rest", enemy->stats.flee_cooldown_timer.getCurrent());
     json.number("gone", enemy->stats.corpse && enemy->stats.corpse_timer.isEnd());
     json.close('}');
   }
@@ -250,6 +257,7 @@ void step(std::istream &controls) {
   for (Entity *enemy : enemies) {
     pc = nearest_hero(enemy->stats.pos);
     enemy->logic();
+    is_alert[enemy] = enemy->stats.in_combat || enemy->stats.join_combat;  // An alarm waits for one that is not awake.
   }
   pc = heroes[0].body;
   mapr->cam = heroes[0].camera;  // A critical hit shakes it.
