@@ -9,11 +9,12 @@ from agora_ray.data.transitions.dataset import TickSampler
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.statistics import UNBOUNDED, measure
 from agora_ray.models.dynamics.births import birth_queries, with_elders
+from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.models.dynamics.sampling import Sampler
 from agora_ray.models.dynamics.terms import ANCHOR, LAST, ONE, TERMS, UNITS
-from agora_ray.training.dynamics.calibration import calibrate
+from agora_ray.training.dynamics.calibration import calibrate, highest_thresholds, kept_chances
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.training.dynamics.law_search import LawSearch
 from agora_ray.training.dynamics.objective import PhaseData, brier, predict
@@ -245,3 +246,10 @@ def test_the_worst_stage_gets_most_turns_until_none_improves():
         schedule.report(name, max(pace ** turns.count(name), floors[name]), 100)
     assert turns[:20].count("hard") > 2 * turns[:20].count("easy")
     assert {name: each.error for name, each in schedule.standings.items()} == floors
+
+
+def test_thresholds_keep_rare_starts_and_stops_that_would_cancel_in_the_total():
+    resting, moving = [0.98, 0.02, *[0] * COMPONENTS], [0.02, 0.98, *[0] * COMPONENTS]
+    chances, weights = torch.tensor([resting, moving]), 1e4 * torch.eye(2)
+    assert torch.equal(kept_chances(chances, highest_thresholds(chances, weights)), chances)
+    assert kept_chances(chances, highest_thresholds(chances, weights.sum(0, keepdim=True))).count_nonzero() == 2

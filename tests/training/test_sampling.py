@@ -15,7 +15,7 @@ from agora_ray.models.dynamics.senses import ROUTE
 from agora_ray.models.dynamics.statistics import TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.terms import ABSOLUTE
 from agora_ray.models.dynamics.trees import tree_columns
-from agora_ray.training.dynamics.calibration import is_kept
+from agora_ray.training.dynamics.calibration import kept_chances
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.world.entities.rows import points, wrapped
 from agora_ray.world.entities.schema import ANGLE
@@ -69,15 +69,16 @@ def cellar():
     return fit(Cellar(), play(Cellar(), 30))
 
 
+@pytest.mark.parametrize("trust", [(0.4, 0.4, 0.4), (0, 0.6, 1), (1, 1, 1)])
 @pytest.mark.parametrize("phase", [Phase.MOTION, Phase.TURNING, Phase.HEALTH])
 @torch.no_grad()
-def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase):
+def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase, trust):
     (dynamics, dataset), rng = cellar, np.random.default_rng(0)
     network, featurizer, shown = dynamics.phases[phase], dynamics.featurizer, dataset.transitions
     torch.manual_seed(0)
     for weight in network.parameters():
         weight += 0.05 * torch.randn_like(weight)
-    network.trust[:] *= 0.4
+    network.trust[:] = torch.tensor(trust) * network.tensor(network.trees.roots).any(-1, keepdim=True)
     network.thresholds[:], network.plateaus[:] = 0.1, torch.tensor([-1, 2, -0.5])
     examples, laws = examples_of(dynamics.schema, dynamics.statistics, dataset, phase), network.laws
     examples = examples.take(rng.permutation(np.flatnonzero(network.open[examples.keys].all(1)))[:500])
@@ -94,7 +95,7 @@ def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase):
     for _ in range(2):  # The second time, y knows what became of x.
         predicted = network.decode(tensors[0], network.encode(*tensors), *map(network.tensor, (terms, change[:, 0])))
         chances = network.chances(tensors[0], predicted.logits, by_tree, network.tree_share(tensors[0], by_tree))
-        chances = (chances * is_kept(chances, network.thresholds[group])).numpy().cumsum(-1)
+        chances = kept_chances(chances, network.thresholds[group]).numpy().cumsum(-1)
         chosen, tail = (
             (chances < noise[..., :1] * chances[..., -1:]).sum(-1, keepdims=True),
             noise[..., 1:].clip(0.01, 0.99),
@@ -108,7 +109,7 @@ def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase):
         change = np.take_along_axis(np.concatenate([laws.changes(terms), drawn], -1), chosen, -1)[..., 0]
     bounds = (each[group[:, None], laws.columns] for each in (dynamics.statistics.floor, dynamics.statistics.ceiling))
     expected = change - terms[..., ABSOLUTE]
-    assert 0.02 < (chosen >= chances.shape[-1] - COMPONENTS).mean() < 1
+    assert 0.01 < (chosen >= chances.shape[-1] - COMPONENTS).mean() < 1
     assert np.abs(wrapped(made - (expected.clip(*bounds) if phase == Phase.HEALTH else expected))).max() < 0.01
 
 

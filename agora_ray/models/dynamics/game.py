@@ -13,9 +13,10 @@ SHOWN = 3  # Of its attributes, how many an entity shows to its neighbours.
 DRIVES = 5  # The last step, the move, the last move, and gravity along each axis.
 SPRING = 4  # Its stiffness by this tick's gap and by the last's, its length, and the log of its softness.
 _MOST_NEIGHBOURS = 32
+_MEASURES = "speed", "teleport", "top_speed", "slowest", "activation_range"
 _KIND = np.dtype(
     [
-        *((name, float) for name in ("speed", "teleport", "top_speed", "slowest", "activation_range")),
+        *((name, float) for name in _MEASURES),
         *((name, float, (count,)) for name, count in (("half_size", 2), ("wrap", 2), ("clearance", 4))),
         ("gains", float, (DRIVES,)),
         ("shown", np.int64, (SHOWN,)),
@@ -46,17 +47,7 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
     """Raises `ValueError` for statistics of another game."""
     count = schema.world_kind + 1
     kinds, limits = np.zeros(count, _KIND), np.zeros((count, schema.columns), _LIMITS)
-    for name in (
-        "speed",
-        "teleport",
-        "top_speed",
-        "slowest",
-        "activation_range",
-        "wrap",
-        "clearance",
-        "gains",
-        "brittle",
-    ):
+    for name in (*_MEASURES, "wrap", "clearance", "gains", "brittle"):
         kinds[name] = getattr(statistics, name)
     kinds["half_size"], kinds["is_player"], kinds["rotates"] = schema.half_size, schema.is_player, schema.rotates
     kinds["shown"] = [[*own.values(), *[HEALTH] * SHOWN][:SHOWN] for own in schema.carried]

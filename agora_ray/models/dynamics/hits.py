@@ -56,7 +56,6 @@ class _Tests(NamedTuple):
     moved: np.ndarray
     axes: np.ndarray
     radius: np.ndarray  # By kind. Beyond the sum of two, a pair is `FAR`.
-    childhood: float  # Ticks for which a button does not reach what it has made.
 
 
 class Contacts(NamedTuple):
@@ -88,7 +87,6 @@ class HitTester:
             shapes.moved.reshape(*relations, 2).astype(float),
             shapes.axes.reshape(*relations, 3).astype(float),
             (1.5 * shapes.octagons.max((1, 2)) + 0.75 * FAR) * schema.pixel,
-            float(schema.spec.tick_rate),
         )
         self._octagons = np.empty((2, SIDES))
 
@@ -205,7 +203,7 @@ def _distance(
     own, their = fields_of(rows, index), fields_of(rows, other)
     kind, their_kind = game.kinds[own.kind], game.kinds[their.kind]
     if part:
-        is_child = batch.parent[index] == other and own.age < tests.childhood
+        is_child = batch.parent[index] == other and own.age < game.tick_rate  # A button spares what it has just made.
         is_ready = arrays_of(rows, other).timers[SINCE_CHILD] >= tests.cooldown[their.kind, part - 1]
         if is_child or not (their_kind.is_player and is_ready and their.buttons >> (part - 1) & 1):
             return FAR

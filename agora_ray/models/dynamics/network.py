@@ -17,7 +17,7 @@ from agora_ray.models.dynamics.terms import ABSOLUTE, ANCHOR, LAST, LENGTHS, ONE
 from agora_ray.models.dynamics.trees import Trees
 from agora_ray.world.entities.schema import ANGLE, Schema, X
 
-SURE = 1 - 1e-6
+CONFIDENCE = 0.999, 1 - 1e-6  # Of the trees' likeliest law. They are trusted apart below, between and above these.
 FAINT = 0.02  # A component is never drawn if its chance is less than this share of another's.
 CHAIN_INPUTS = 6
 _TILE_WIDTH = 4
@@ -60,9 +60,16 @@ class Prediction(NamedTuple):
     spread: Tensor
 
 
-def is_sure(by_tree: Tensor) -> Tensor:
-    """By row and head, whether the trees leave one law no rival."""
-    return by_tree[..., :-1].amax(-1) > SURE
+def confidence(by_tree: Tensor) -> Tensor:
+    """By row and head, how many steps of `CONFIDENCE` the trees pass."""
+    return torch.bucketize(by_tree[..., :-1].amax(-1), by_tree.new_tensor(CONFIDENCE))
+
+
+def log_total(logits: Tensor, among: Tensor) -> Tensor:
+    """The `logsumexp` of some outcomes. torch's own takes ten times as long where `exp` underflows."""
+    logits = logits.masked_fill(~among, _NEVER)
+    most, place = logits.max(-1, keepdim=True)
+    return (most - logits.log_softmax(-1).gather(-1, place))[..., 0]
 
 
 class PhaseNetwork(nn.Module):
@@ -126,8 +133,8 @@ class PhaseNetwork(nn.Module):
         self.register_buffer("reach", torch.tensor(reach, dtype=torch.float32), persistent=False)
         # An outcome is drawn only if it is at least this likely, relative to the likeliest. See `calibrate`.
         self.register_buffer("thresholds", torch.zeros(laws.prior.shape))
-        # By group and head, the share of the chances that the trees give where they are unsure, and where sure.
-        self.register_buffer("trust", torch.zeros(groups, heads, 2))
+        # By group, head and `confidence`, the share of the chances that the trees give.
+        self.register_buffer("trust", torch.zeros(groups, heads, len(CONFIDENCE) + 1))
         # By group and head, a knee, a slope below it and a level above it, in log odds. A slope of 0 means none.
         self.register_buffer("plateaus", torch.zeros(groups, heads, 3))
         self.use(trees)
@@ -215,12 +222,13 @@ class PhaseNetwork(nn.Module):
 
     def chances(self, group: Tensor, logits: Tensor, by_tree: Tensor, share: Tensor) -> Tensor:
         """The network's and the trees', blended. Only the network can choose among a mixture's components."""
+        logits = self.levelled(group, logits)
         by_tree = torch.cat([by_tree[..., :-1], by_tree[..., -1:] * logits[..., -COMPONENTS:].softmax(-1)], -1)
-        return torch.lerp(self.levelled(group, logits).softmax(-1), by_tree, share[..., None])
+        return torch.lerp(logits.softmax(-1), by_tree, share[..., None])
 
     def tree_share(self, group: Tensor, by_tree: Tensor) -> Tensor:
         """By row and head."""
-        return self.trust[group].gather(-1, is_sure(by_tree).long()[..., None])[..., 0]
+        return self.trust[group].gather(-1, confidence(by_tree)[..., None])[..., 0]
 
     def levelled(self, group: Tensor, logits: Tensor) -> Tensor:
         """Logits whose odds against the usual outcome level off, where that fits held-out episodes better."""
@@ -231,13 +239,11 @@ class PhaseNetwork(nn.Module):
     def odds(self, group: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The log odds [rows, heads] against the group's usual outcome, and which that is [rows, heads, outcomes]."""
         usual = F.one_hot(self.log_prior.argmax(-1), logits.shape[-1]).bool()[group]
-        return logits.masked_fill(usual, _NEVER).logsumexp(-1) - (logits * usual).sum(-1), usual
+        return log_total(logits, ~usual) - (logits * usual).sum(-1), usual
 
     def losses(self, group: Tensor, predicted: Prediction, fits: Tensor, change: Tensor) -> tuple[Tensor, Tensor]:
         """By row and head, the negative log likelihood of the choice, and then that of the mixture's draw."""
-        log_chances = predicted.logits.log_softmax(-1)
-        known = fits.any(-1)
-        choice = -log_chances.masked_fill(~fits, _NEVER).logsumexp(-1) * known
+        choice = -log_total(predicted.logits.log_softmax(-1), fits) * fits.any(-1)
         mixed = self.mixed.tolist()
         scale = self.scales[group][:, mixed, :1]
         # A narrow component's mean would get a gradient that drowns all others. This evens them, as β-NLL does.

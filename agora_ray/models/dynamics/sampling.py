@@ -21,7 +21,7 @@ from agora_ray.models.dynamics.game import GameTables, require_indices
 from agora_ray.models.dynamics.hits import Contacts
 from agora_ray.models.dynamics.inputs import Inputs
 from agora_ray.models.dynamics.laws import COMPONENTS
-from agora_ray.models.dynamics.network import FAINT, SURE, PhaseNetwork
+from agora_ray.models.dynamics.network import CONFIDENCE, FAINT, PhaseNetwork
 from agora_ray.models.dynamics.pair_features import write_pairs
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
@@ -46,14 +46,13 @@ from agora_ray.world.rng import Purpose, mix, uniform
 ATTEMPTS = 8  # Each has draws of its own.
 _TAIL = 0.01  # Of each component, which is never drawn.
 _LONGER = 1.5  # Than the longest step that was recorded, at most.
+_FAINT = np.full(COMPONENTS, FAINT)
 _PHASES, _PURPOSE = len(Phase), int(Purpose.DYNAMICS)
+_OF_LAWS = "lattice", "offset", "scale", "low", "high", "tolerance", "reach", "fall", "rise"
 _HEAD = np.dtype(
     [
-        *(
-            (name, float)
-            for name in ("lattice", "offset", "scale", "low", "high", "tolerance", "reach", "fall", "rise")
-        ),
-        ("trust", float, (2,)),
+        *((name, float) for name in _OF_LAWS),
+        ("trust", float, (len(CONFIDENCE) + 1,)),
         ("plateau", float, (3,)),
         *((name, np.int64) for name in ("column", "usual", "mixture")),
         ("is_open", bool),
@@ -80,7 +79,8 @@ class _Scratch(NamedTuple):
     own_columns: int
     by_tree: np.ndarray
     logits: np.ndarray
-    chances: np.ndarray
+    chances: np.ndarray  # Of each law, and of the mixture.
+    components: np.ndarray
     mixture: np.ndarray
     terms: np.ndarray
 
@@ -98,7 +98,7 @@ class Sampler:
         group_of = np.full((kinds, statistics.child_kinds if phase == Phase.BIRTHS else 1), -1)
         group_of.flat[laws.groups] = np.arange(groups)
         heads = np.zeros((groups, count), _HEAD)
-        for name in ("lattice", "offset", "scale", "low", "high", "tolerance", "reach", "fall", "rise"):
+        for name in _OF_LAWS:
             heads[name] = getattr(laws, name)
         heads["trust"], heads["plateau"] = network.trust.cpu().numpy(), network.plateaus.cpu().numpy()
         heads["column"], heads["usual"], heads["is_open"] = laws.columns, laws.prior.argmax(-1), network.open
@@ -121,7 +121,8 @@ class Sampler:
         buffers = (
             np.zeros(laws.count + 1),
             np.zeros(outcomes, np.float32),
-            np.zeros(outcomes),
+            np.zeros(laws.count + 1),
+            np.zeros(COMPONENTS),
             np.zeros(MIXTURE, np.float32),
         )
         scratch = _Scratch(featurizer.sums, np.zeros(all_columns, np.float32), own_columns, *buffers, np.zeros(TERMS))
@@ -190,16 +191,20 @@ def _sample(
             if group < 0 or (is_gone and column < goes) or (phase == Phase.REMOVAL and column == HEALTH):
                 continue
             head = choices.heads[group, number]
-            chosen, share, has_walked = head.usual, 0.0, not (head.trust[0] or head.trust[1])
-            by_tree[:] = 0
+            chosen, share, has_walked = min(head.usual, laws), 0.0, not _most(head.trust)
+            what, noise = (2 * number * _PHASES + phase) * ATTEMPTS + attempt, 0.5
             while head.is_open:
                 if not has_walked:
                     roots, outcomes = choices.roots[group, number], choices.outcomes[group, number]
                     has_walked = walk(choices.nodes, roots, outcomes, scratch.columns[:known], by_tree)
-                if has_walked:
-                    share = head.trust[int(_most(by_tree[:laws]) > SURE)]
-                    if (share == 1 and by_tree[laws] < 1 - SURE) or known == len(scratch.columns):
-                        break
+                    if has_walked:
+                        most = _most(by_tree[:laws])
+                        share = head.trust[int(most > CONFIDENCE[0]) + int(most > CONFIDENCE[1])]
+                    if share == 1:
+                        noise = _noise(keys, world, who, what)
+                        chosen, noise = _choose(by_tree, choices.thresholds[group, number], noise)
+                if has_walked and ((share == 1 and chosen < laws) or known == len(scratch.columns)):
+                    break
                 if known:
                     pairs = write_pairs(game, batch, contacts, phase, index, inputs, first)[0]
                     write_pair_columns(inputs, first, pairs, scratch.columns[scratch.own_columns :])
@@ -210,19 +215,18 @@ def _sample(
                 write_row(game, batch, contacts, phase, asked, query, inputs, first, places)
                 write_own_columns(inputs, first, scratch.columns)
                 known, last_world = scratch.own_columns, world
-            what = (2 * number * _PHASES + phase) * ATTEMPTS + attempt
-            if head.is_open:
-                uses_network = share < 1 or by_tree[laws] >= 1 - SURE
-                if uses_network:
-                    if not is_encoded:
-                        encode(weights, group, inputs, pairs, made)
-                    if number and not is_chained and len(made.hidden) > weights.first.shape[1]:
-                        x = choices.heads[group, 0]
-                        chain(weights, x_change / x.scale, x_change / (x.high - x.low + x.scale), made)
-                    is_encoded, is_chained = True, number > 0
-                    apply_linear(made.hidden, weights.logits[number], scratch.logits)
-                _blend(head, choices.log_prior[group, number], uses_network, share, scratch)
-                chosen = _choose(scratch.chances, choices.thresholds[group, number], _noise(keys, world, who, what))
+            if head.is_open and (share < 1 or chosen == laws):
+                if not is_encoded:
+                    encode(weights, group, inputs, pairs, made)
+                if number and not is_chained and len(made.hidden) > weights.first.shape[1]:
+                    x = choices.heads[group, 0]
+                    chain(weights, x_change / x.scale, x_change / (x.high - x.low + x.scale), made)
+                is_encoded, is_chained = True, number > 0
+                apply_linear(made.hidden, weights.logits[number], scratch.logits)
+                _blend(head, choices.log_prior[group, number], share, scratch)
+                if share < 1:
+                    noise = _noise(keys, world, who, what)
+                    chosen, noise = _choose(scratch.chances, choices.thresholds[group, number], noise)
 
             if chosen < laws and choices.is_constant[number, chosen]:
                 change = choices.laws[number, chosen, ONE]
@@ -231,10 +235,11 @@ def _sample(
                 change = 0.0
                 for term in range(TERMS * (chosen < laws)):
                     change += terms[term] * choices.laws[number, chosen, term]
-            if chosen >= laws:
+            if chosen == laws:
+                component = _choose(scratch.components, _FAINT, noise)[0]
                 apply_linear(made.hidden, weights.mixtures[head.mixture], scratch.mixture)
                 noise = _noise(keys, world, who, what + _PHASES * ATTEMPTS)
-                change = _from_mixture(head, scratch.mixture, chosen - laws, terms, made.push[min(column, Y)], noise)
+                change = _from_mixture(head, scratch.mixture, component, terms, made.push[min(column, Y)], noise)
             if phase == Phase.MOTION:  # A law such as "twice the last step" must not carry a body through a wall.
                 longest = _LONGER * max(head.fall, head.rise)
                 change = min(max(change, -longest), longest)
@@ -264,47 +269,53 @@ def _most(values: np.ndarray) -> float:
 
 
 @jitable
-def _blend(head: Any, log_prior: np.ndarray, uses_network: bool, share: float, scratch: _Scratch) -> None:
-    """Writes the chances that `PhaseNetwork.chances` gives."""
-    chances, by_tree, laws = scratch.chances, scratch.by_tree, len(log_prior) - COMPONENTS
-    if not uses_network:
-        for outcome in range(len(chances)):
-            chances[outcome] = by_tree[outcome] if outcome < laws else 0
-        return
-    for outcome in range(len(chances)):
-        chances[outcome] = scratch.logits[outcome] + log_prior[outcome]
-    most, total, mixture = _most(chances), 0.0, 0.0
-    for outcome in range(len(chances)):
-        chances[outcome] = math.exp(max(chances[outcome] - most, -600)) if log_prior[outcome] > -math.inf else 0
-        total += chances[outcome] * (outcome != head.usual)
-        mixture += chances[outcome] * (outcome >= laws)
-    usual, (knee, slope, level) = chances[head.usual], (head.plateau[0], head.plateau[1], head.plateau[2])
-    if slope > 0:
-        usual = total * math.exp(min(-level - slope * min(math.log(total / usual) - knee, 0), 600))
-    for outcome in range(len(chances)):
-        treed = by_tree[outcome] if outcome < laws else by_tree[laws] * chances[outcome] / max(mixture, 1e-300)
-        chances[outcome] = (usual if outcome == head.usual else chances[outcome]) / (total + usual) * (
-            1 - share
-        ) + treed * share
+def _total(values: np.ndarray) -> float:
+    total = 0.0
+    for value in values:
+        total += value
+    return total
 
 
 @jitable
-def _choose(chances: np.ndarray, thresholds: np.ndarray, noise: float) -> int:
-    """Among the outcomes that `is_kept` keeps."""
-    laws, mixture, total = len(chances) - COMPONENTS, 0.0, 0.0
-    for chance in chances[laws:]:
-        mixture += chance
-    most, faint = max(_most(chances[:laws]), mixture), FAINT * _most(chances[laws:])
+def _blend(head: Any, log_prior: np.ndarray, share: float, scratch: _Scratch) -> None:
+    """Writes the chances that `PhaseNetwork.chances` gives. Those of the components are relative to each other."""
+    chances, components, logits, laws = scratch.chances, scratch.components, scratch.logits, len(scratch.chances) - 1
+    for outcome in range(laws):
+        chances[outcome] = logits[outcome] + log_prior[outcome]
+    for component in range(COMPONENTS):
+        components[component] = logits[laws + component] + log_prior[laws + component]
+    most, chances[laws] = max(_most(chances[:laws]), _most(components)), 0
+    for odds in (chances[:laws], components):
+        for at in range(len(odds)):
+            odds[at] = math.exp(max(odds[at] - most, -600)) if odds[at] > -math.inf else 0
+    usuals, place = (chances, head.usual + 0) if head.usual < laws else (components, head.usual - laws)
+    usual, usuals[place] = usuals[place], 0
+    total, (knee, slope, level) = (
+        _total(chances) + _total(components),
+        (head.plateau[0], head.plateau[1], head.plateau[2]),
+    )
+    if slope > 0:
+        usual = total * math.exp(min(-level - slope * min(math.log(total / usual) - knee, 0), 600))
+    usuals[place] = usual
+    chances[laws] = _total(components)
+    for outcome in range(len(chances)):
+        chances[outcome] *= (1 - share) / (total + usual)
+        chances[outcome] += scratch.by_tree[outcome] * share
+
+
+@jitable
+def _choose(chances: np.ndarray, thresholds: np.ndarray, noise: float) -> tuple[int, float]:
+    """Among the outcomes that `kept_chances` keeps. Also returns what is left of the noise, for a further choice."""
+    most, total = _most(chances), 0.0
     for outcome, chance in enumerate(chances):
-        if outcome < laws:
-            total += chance * (chance >= most * thresholds[outcome])
-        else:
-            total += chance * (mixture >= most * thresholds[laws] and chance >= faint)
-        chances[outcome] = total
+        total += chance * (chance >= most * thresholds[outcome])
+    left, last = noise * total, 0
     for outcome, chance in enumerate(chances):
-        if chance > noise * total:
-            return outcome
-    return 0
+        if chance > 0 and chance >= most * thresholds[outcome]:
+            if left < chance:
+                return outcome, left / chance
+            left, last = left - chance, outcome
+    return last, 0.5
 
 
 @jitable

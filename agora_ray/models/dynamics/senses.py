@@ -97,18 +97,17 @@ def _sense(
 
 @jitable
 def _measure_idleness(game: GameTables, batch: TransitionView, first: int, last: int) -> None:
-    rows, distances = batch.rows, batch.idle_distance
-    for player in range(first, last):
-        if not game.kinds[fields_of(rows, player).kind].is_player:
-            continue
-        place = point(arrays_of(rows, player).values)
-        for index in range(first, last):
-            values, _, timers = arrays_of(rows, index)
-            is_idle = not game.kinds[fields_of(rows, index).kind].is_player
-            for column in range(rows.columns):
-                is_idle &= timers[SINCE_CHANGE + column] >= min(game.tick_rate, fields_of(rows, last).age)
-            if is_idle:
-                distances[index] = min(distances[index] or _NEVER, max(length(point(values) - place), game.pixel))
+    rows, ticks = batch.rows, min(game.tick_rate, fields_of(batch.rows, last).age)
+    for index in range(first, last):
+        values, _, timers = arrays_of(rows, index)
+        is_idle = not game.kinds[fields_of(rows, index).kind].is_player
+        for column in range(rows.columns):
+            is_idle &= timers[SINCE_CHANGE + column] >= ticks
+        nearest = _NEVER
+        for player in range(first, last * is_idle):
+            if game.kinds[fields_of(rows, player).kind].is_player:
+                nearest = min(nearest, length(point(values) - point(arrays_of(rows, player).values)))
+        batch.idle_distance[index] = max(nearest, game.pixel) * (nearest < _NEVER)
 
 
 @jitable

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from agora_ray.models.dynamics.laws import COMPONENTS
-from agora_ray.models.dynamics.network import FAINT, PhaseNetwork, is_sure
+from agora_ray.models.dynamics.network import FAINT, PhaseNetwork, confidence
 from agora_ray.models.dynamics.trees import tree_columns
 from agora_ray.training.dynamics.objective import PhaseData, brier, predict
 
@@ -26,53 +26,57 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
 
     Drawing from the network as it is would let a chance of one in a thousand a tick kill a player every half minute.
     So an event that the network can foretell happens when it is likeliest, and only the others are drawn.
+    What was at rest is counted apart from what was changing. Otherwise rare starts could be traded for rare stops.
     """
     parts = []
-    for batch, inputs, weight in data.held_batches(network, _CALIBRATED):
+    for batch, inputs, weight, examples in data.held_batches(network, _CALIBRATED):
         columns = tree_columns(data.featurizer.widths(data.held_out.phase), inputs)
         by_tree = network.tensor(network.trees.chances(batch[0].cpu().numpy(), columns))
-        parts.append((batch[0], predict(network, batch).logits, by_tree, batch[-2], weight))
-    group, logits, by_tree, fits, weight = map(torch.cat, zip(*parts, strict=True))
+        changing = network.tensor(examples.were_changing(network.laws.columns))
+        parts.append((batch[0], predict(network, batch).logits, by_tree, batch[-2], weight, changing))
+    group, logits, by_tree, fits, weight, changing = map(torch.cat, zip(*parts, strict=True))
     _fit_plateaus(network, group, logits, fits, weight)
     _fit_trust(network, group, logits, by_tree, fits, weight)
     chances, observed = network.chances(group, logits, by_tree, network.tree_share(group, by_tree)), fits.any(-1)
-    ladder = network.tensor(np.array(_THRESHOLDS, float))
     network.thresholds[:] = 1
     for index, head in np.argwhere(network.laws.chosen & ~network.trees.settled).tolist():
         rows = (group == index) & observed[:, head]
         if not rows.any():
             network.thresholds[index, head] = 0.01
             continue
-        own, weights = chances[rows, head], weight[rows]
-        wanted, rung = (
-            _merged(weights @ own),
-            torch.zeros(own.shape[1] - COMPONENTS + 1, dtype=torch.long, device=own.device),
-        )
-        doubtful = own.amax(1) < 1 - 1e-6
-        sure = _merged(weights[~doubtful] @ own[~doubtful])
-        own, weights = own[doubtful], weights[doubtful]
-        for _ in range(3 * len(ladder)):
-            kept = own * is_kept(own, ladder[rung])
-            gross, net = (sure + _merged(weights @ each) for each in (kept, kept / kept.sum(1, keepdim=True)))
-            slack = 0.04 * wanted + 0.5 * wanted.sqrt()
-            short = ((gross < 0.8 * wanted - 0.5) | (net < wanted - slack)) & (wanted > 0.5)
-            if not short.any() and (excess := net > wanted + slack + 0.5).any():
-                short = ~excess & (gross < wanted - 0.5)
-            if not (short := short & (rung < len(ladder) - 1)).any():
-                break
-            rung += short
-        network.thresholds[index, head, : len(rung)] = ladder[rung]
+        weights = F.one_hot(changing[rows, head].long(), 2).T * weight[rows]
+        network.thresholds[index, head, : 1 - COMPONENTS] = highest_thresholds(chances[rows, head], weights)
+
+
+def highest_thresholds(chances: Tensor, weights: Tensor) -> Tensor:
+    """From `chances` [rows, outcomes]. Rates are kept under each of `weights` [strata, rows]."""
+    ladder, wanted = chances.new_tensor(_THRESHOLDS), _merged(weights @ chances)
+    rung, slack = torch.zeros_like(wanted[0], dtype=torch.long), 0.04 * wanted + 0.5 * wanted.sqrt()
+    doubtful = chances.amax(1) < 1 - 1e-6
+    sure = _merged(weights[:, ~doubtful] @ chances[~doubtful])
+    chances, weights = chances[doubtful], weights[:, doubtful]
+    for _ in range(3 * len(ladder)):
+        kept = kept_chances(chances, ladder[rung])
+        gross, net = (sure + _merged(weights @ each) for each in (kept, kept / kept.sum(1, keepdim=True)))
+        short = ((gross < 0.8 * wanted - 0.5) | (net < wanted - slack)) & (wanted > 0.5)
+        if not short.any():
+            excess = net > wanted + slack + 0.5
+            short = excess.any(1, keepdim=True) & ~excess & (gross < wanted - 0.5)
+        if not (lower := short.any(0) & (rung < len(ladder) - 1)).any():
+            break
+        rung += lower
+    return ladder[rung]
 
 
 def _fit_trust(
     network: PhaseNetwork, group: Tensor, logits: Tensor, by_tree: Tensor, fits: Tensor, weight: Tensor
 ) -> None:
     """Gives the trees the share that makes the Brier score least. A row that they decide alone costs less to play."""
-    sure, scores = F.one_hot(is_sure(by_tree).long(), 2), []
+    steps, scores = F.one_hot(confidence(by_tree), network.trust.shape[-1]), []
     for share in _TRUST:
         chances = network.chances(group, logits, by_tree, logits.new_full(logits.shape[:2], share))
         errors = brier(chances, fits) * fits.any(-1) * weight[:, None]
-        scores.append(torch.zeros_like(network.trust).index_add(0, group, errors[..., None] * sure))
+        scores.append(torch.zeros_like(network.trust).index_add(0, group, errors[..., None] * steps))
     scores[0] = scores[0] - _TREE_MARGIN * scores[0].sum(-1, keepdim=True) - 1
     best = network.trust.new_tensor(_TRUST)[torch.stack(scores).argmin(0)]
     settled, grown = network.tensor(network.trees.settled)[..., None], network.tensor(network.trees.roots).any(-1, True)
@@ -100,14 +104,13 @@ def _fit_plateaus(network: PhaseNetwork, group: Tensor, logits: Tensor, fits: Te
                 least, network.plateaus[index, head] = loss, odds.new_tensor([knee, slope, level])
 
 
-def is_kept(chances: torch.Tensor, thresholds: torch.Tensor) -> torch.Tensor:
-    """Which outcomes may be drawn. A mixture counts as one outcome."""
-    merged = torch.cat([chances[..., :-COMPONENTS], chances[..., -COMPONENTS:].sum(-1, keepdim=True)], -1)
-    kept = merged >= merged.amax(-1, keepdim=True) * thresholds[..., : merged.shape[-1]]
-    components = chances[..., -COMPONENTS:]
-    likely = components >= FAINT * components.amax(-1, keepdim=True)
-    return torch.cat([kept[..., :-1], kept[..., -1:] & likely], -1)
+def kept_chances(chances: Tensor, thresholds: Tensor) -> Tensor:
+    """Those of the outcomes that may be drawn, and 0 for the rest. A mixture counts as one outcome."""
+    merged, components = _merged(chances), chances[..., -COMPONENTS:]
+    kept = merged * (merged >= merged.amax(-1, keepdim=True) * thresholds[..., : merged.shape[-1]])
+    likely = components * (components >= FAINT * components.amax(-1, keepdim=True))
+    return torch.cat([kept[..., :-1], kept[..., -1:] * F.normalize(likely, 1, -1, 1e-30)], -1)
 
 
 def _merged(counts: Tensor) -> Tensor:
-    return torch.cat([counts[:-COMPONENTS], counts[-COMPONENTS:].sum(0, keepdim=True)])
+    return torch.cat([counts[..., :-COMPONENTS], counts[..., -COMPONENTS:].sum(-1, keepdim=True)], -1)

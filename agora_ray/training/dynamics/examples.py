@@ -66,6 +66,11 @@ class Examples:
         changes[:, columns == ANGLE] = wrapped(changes[:, columns == ANGLE])
         return changes
 
+    def were_changing(self, columns: np.ndarray) -> np.ndarray:
+        """bool [examples, columns]: on the tick before."""
+        valued = (columns < self.goes) & (self.phase != Phase.BIRTHS)
+        return (self.dataset.transitions.rows["changes"][self.queries.index[:, None], columns * valued] != 0) & valued
+
     def observed(self, columns: np.ndarray) -> np.ndarray:
         """bool [examples, columns]. What has gone shows no new values, though it may have had children."""
         gone = self.dataset.transitions.outcome[self.queries.index, self.goes] > 0

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from agora_ray.models.dynamics.inputs import Inputs
 from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.model import Dynamics
-from agora_ray.models.dynamics.network import PhaseNetwork, Prediction
+from agora_ray.models.dynamics.network import PhaseNetwork, Prediction, log_total
 from agora_ray.training.dynamics.examples import Examples
 from agora_ray.training.dynamics.surprise import sample_by, surprise_of
 
@@ -54,12 +54,15 @@ class PhaseData:
         inputs = self.featurizer.inputs(examples.phase, examples.dataset.transitions, examples.queries)
         return [*network.tensors(group, inputs), *map(network.tensor, (terms[:, network.mixed], fits, change))], inputs
 
-    def held_batches(self, network: PhaseNetwork, limit: int) -> Iterator[tuple[list[Tensor], Inputs, Tensor]]:
+    def held_batches(
+        self, network: PhaseNetwork, limit: int
+    ) -> Iterator[tuple[list[Tensor], Inputs, Tensor, Examples]]:
         """The same sample every time, with each example's weight."""
         sample, weight = sample_by(self.held_surprise, limit)
         for rows in np.array_split(np.arange(len(sample)), len(sample) // _CHUNK + 1):
             examples = self.held_out.take(sample[rows])
-            yield *self.batch(network, examples), network.tensor(examples.dataset.weight[examples.world] * weight[rows])
+            weights = network.tensor(examples.dataset.weight[examples.world] * weight[rows])
+            yield *self.batch(network, examples), weights, examples
 
 
 def predict(network: PhaseNetwork, batch: list[Tensor]) -> Prediction:
@@ -158,11 +161,11 @@ class HeldOutScore(NamedTuple):
 @torch.no_grad()
 def score(data: PhaseData, network: PhaseNetwork) -> HeldOutScore:
     sums = network.log_prior.new_zeros(8, *network.log_prior.shape[:2])
-    for batch, _, weight in data.held_batches(network, _SCORED):
+    for batch, _, weight, _ in data.held_batches(network, _SCORED):
         group, fits = batch[0], batch[-2]
         predicted = predict(network, batch)
         choice, draw = network.losses(group, predicted, fits, batch[-1])
-        prior = -network.log_prior[group].log_softmax(-1).masked_fill(~fits, -1e4).logsumexp(-1) * fits.any(-1)
+        prior = -log_total(network.log_prior[group].log_softmax(-1), fits) * fits.any(-1)
         briers = [brier(each.softmax(-1), fits) * fits.any(-1) for each in (predicted.logits, network.log_prior[group])]
         weighted = (
             torch.stack([choice.clamp(max=12), prior, *briers, draw.clamp(max=8), fits[..., -1]]) * weight[:, None]
