@@ -36,13 +36,14 @@ class _NumpyLayers:
         return self.linear(f"{name}.second", _silu(self.linear(f"{name}.first", x)))
 
 
+@np.errstate(over="ignore")
 def _silu(x: np.ndarray) -> np.ndarray:
-    """It overwrites `x`."""
-    x *= 0.5
-    y = np.tanh(x)
-    y += 1
-    y *= x
-    return y
+    """It overwrites `x`. Without AVX-512, numpy's `exp` is twice as fast as its `tanh`."""
+    odds = np.negative(x)
+    np.exp(odds, odds)
+    odds += 1
+    x /= odds
+    return x
 
 
 def _normed(x: np.ndarray) -> np.ndarray:

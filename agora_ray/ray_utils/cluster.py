@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 import psutil
 import ray
 from ray._private import ray_constants, state, worker
+from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from agora_ray.errors import AgoraError
@@ -84,6 +85,8 @@ def embedded(bundle: Path, **resources: Any) -> Iterator[None]:
         os.unsetenv("RAY_BACKEND_LOG_LEVEL")
         # Ray read this setting from the environment on import, which has already happened.
         stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # That process polls the workers' logs for a driver that prints them, and `ray.init` has no option for it.
+        stack.enter_context(patch.object(Node, "start_log_monitor", lambda node: None))
 
         others = set(psutil.Process().children())
         started: set[psutil.Process] = set()
