@@ -70,6 +70,7 @@ class Kind:
     exit: Box | None = None  # In here it leaves the world, until it respawns.
     attributes: tuple[str, ...] = ()  # The names of the numbers that it carries.
     rotates: bool = False  # Whether its picture turns with its angle, so that it needs no `facings`.
+    markov: bool = False  # Whether its attributes hold all its timers, so that the networks need none of their own.
 
 
 @dataclass(frozen=True)

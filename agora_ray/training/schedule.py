@@ -21,9 +21,10 @@ class Schedule:
     standings: dict[str, Standing] = field(default_factory=dict)
 
     def enter(self, stage: str, error: float, steps: int) -> None:
-        """A stage that enters again is scored on other examples from then on, and keeps its place."""
+        """A stage that enters again keeps its place. It has other examples from then on, so it has not stalled."""
         standing = self.standings.setdefault(stage, Standing(error, error, steps))
         standing.error, standing.mark = error, error * standing.mark / standing.error if standing.error else error
+        standing.stalled = 0
 
     def choose(self) -> str | None:
         """A stage's claim falls with the steps that it has had, or what is random in a game would take them all."""

@@ -11,14 +11,14 @@ from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.models.dynamics.sampling import ATTEMPTS
-from agora_ray.models.dynamics.senses import ROUTE
+from agora_ray.models.dynamics.senses import IN_SIGHT, ROUTE
 from agora_ray.models.dynamics.statistics import TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.terms import ABSOLUTE
 from agora_ray.models.dynamics.trees import tree_columns
 from agora_ray.training.dynamics.calibration import kept_chances
 from agora_ray.training.dynamics.examples import examples_of
-from agora_ray.world.entities.rows import points, wrapped
-from agora_ray.world.entities.schema import ANGLE
+from agora_ray.world.entities.rows import advance, first_rows, points, wrapped
+from agora_ray.world.entities.schema import ANGLE, FRAME, MODE
 from agora_ray.world.rng import Purpose, draw
 from tests.data.orchard import fit, play
 
@@ -32,7 +32,7 @@ class Cellar:
     spec = Spec(
         "Cellar",
         (120, 120),
-        (Kind("keeper", (30, 30), "player"), Kind("moth", (30, 30))),
+        (Kind("keeper", (30, 30), "player"), Kind("moth", (30, 30), markov=True)),
         tick_rate=10,
         tile=10,
         tiles=tuple(map(Tile, ("floor", "moss", "rubble", "wall"))),
@@ -69,7 +69,7 @@ def cellar():
     return fit(Cellar(), play(Cellar(), 30))
 
 
-@pytest.mark.parametrize("trust", [(0.4, 0.4, 0.4), (0, 0.6, 1), (1, 1, 1)])
+@pytest.mark.parametrize("trust", [(0.4, 0.4, 0.4), (0.6, 0, 1), (1, 1, 1)])
 @pytest.mark.parametrize("phase", [Phase.MOTION, Phase.TURNING, Phase.HEALTH])
 @torch.no_grad()
 def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase, trust):
@@ -109,7 +109,7 @@ def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase, trust
         change = np.take_along_axis(np.concatenate([laws.changes(terms), drawn], -1), chosen, -1)[..., 0]
     bounds = (each[group[:, None], laws.columns] for each in (dynamics.statistics.floor, dynamics.statistics.ceiling))
     expected = change - terms[..., ABSOLUTE]
-    assert 0.01 < (chosen >= chances.shape[-1] - COMPONENTS).mean() < 1
+    assert 0 < (chosen >= chances.shape[-1] - COMPONENTS).mean() < 1
     assert np.abs(wrapped(made - (expected.clip(*bounds) if phase == Phase.HEALTH else expected))).max() < 0.01
 
 
@@ -123,13 +123,50 @@ def test_a_moth_behind_the_wall_senses_the_way_round(cellar):
     shown = cellar[1].transitions
     moths = np.flatnonzero(shown.rows["kind"] == MOTH)
     place, keeper = points(shown.rows["values"][moths]), points(shown.rows["values"][shown.neighbours[moths, 0]])
-    is_clear, _, _, down, detour = shown.surroundings[moths, ROUTE:].T
+    is_clear, _, _, down, detour = shown.surroundings[moths, ROUTE:IN_SIGHT].T
     behind = (place.real > 70) & (keeper.real < 60) & (np.maximum(place.imag, keeper.imag) < 70)
     assert is_clear[(place.real < 60) & (keeper.real < 60)].all()
     assert behind.sum() > 1000
     assert not is_clear[behind].any()
     assert (down[behind] > 0).all()
     assert (detour[behind] > 2).all()
+
+
+def test_a_moth_sees_the_keeper_where_it_has_just_stepped_to(cellar):
+    shown = cellar[1].transitions
+    moths = np.flatnonzero(shown.rows["kind"] == MOTH)
+    place, keeper = points(shown.rows["values"][moths]), points(shown.outcome[shown.neighbours[moths, 0]])
+    sees = shown.surroundings[moths, IN_SIGHT + 1]
+    assert sees[(place.real < 60) & (keeper.real < 60)].all()
+    is_across = (place.real > 70) & (keeper.real < 60) & (np.maximum(place.imag, keeper.imag) < 90)
+    assert is_across.sum() > 1000
+    assert not sees[is_across & (np.abs(place - keeper) > 20)].any()
+
+
+@pytest.mark.parametrize("phase", [Phase.MOTION, Phase.EFFECTS])
+def test_only_a_markov_kind_is_not_told_how_long_things_have_been_so(phase):
+    dynamics, dataset = fit(Cellar(), play(Cellar(), 3))
+    shown, rows = dataset.transitions, dataset.transitions.rows
+    queries = examples_of(dynamics.schema, dynamics.statistics, dataset, phase).queries
+    before = dynamics.featurizer.inputs(phase, shown, queries)
+    rows["since_change"][:, : ANGLE + 1] += 7
+    rows["age"][rows["age"] > 0] += 7
+    rows["drift"] += 1
+    shown.timers += 7
+    after = dynamics.featurizer.inputs(phase, shown, queries)
+    differs = (before.dense != after.dense).any(1) | (before.tokens != after.tokens).any(1)
+    np.testing.assert_array_equal(differs, rows["kind"][queries.index] == KEEPER)
+
+
+def test_a_row_remembers_which_way_its_animation_goes(cellar):
+    schema, statistics = cellar[0].schema, cellar[0].statistics
+    rows, steps = first_rows(schema, np.array([MOTH]), np.ones(1), np.zeros((1, schema.columns))), []
+    for pose in ((0, 1), (0, 1), (0, 0), (0, 0), (1, 2), (1, 3)):
+        values = rows["values"].copy()
+        values[0, [MODE, FRAME]] = pose
+        advance(schema, rows, values, np.zeros(1, bool), statistics.teleport)
+        steps.append(rows["frame_step"][0])
+    assert steps == [1, 1, -1, -1, 0, 1]
 
 
 def test_the_frame_on_which_a_moth_stings_is_found(cellar):

@@ -9,7 +9,7 @@ import numpy as np
 from agora_ray.data.transitions.parents import find_parents
 from agora_ray.data.transitions.replay import RecordedTick, replay
 from agora_ray.models.dynamics.game import game_of
-from agora_ray.models.dynamics.senses import PROBES, SURROUNDINGS, sense
+from agora_ray.models.dynamics.senses import PROBES, SURROUNDINGS, look_again, sense
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.transitions import Transitions
 from agora_ray.world.entities.rows import points
@@ -164,8 +164,10 @@ def _sense(
     is_world = rows["kind"] == schema.world_kind
     _steer_agents(schema, rows, outcome, joined("reported"), rng)
     world = (np.cumsum(is_world) - is_world).astype(np.int32)
-    transitions = sense(game_of(schema, statistics), statistics, rows, world, joined("timers"), joined("tiles"))
+    game, tiles = game_of(schema, statistics), np.ascontiguousarray(joined("tiles"), np.uint16)
+    transitions = sense(game, statistics, rows, world, joined("timers"), tiles)
     transitions.outcome[:] = outcome
+    look_again(game, transitions.view, tiles)
     return transitions, joined("children"), joined("episodes") + first_episode
 
 

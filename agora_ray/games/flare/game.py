@@ -38,7 +38,7 @@ _KINDS = (
         **_BODY,
     ),
     *(
-        Kind(name, modes=tuple(map(Mode, _MODES[name])), attributes=(*_BEHAVIOUR, "stunned"), **_BODY)
+        Kind(name, modes=tuple(map(Mode, _MODES[name])), attributes=(*_BEHAVIOUR, "stunned"), markov=True, **_BODY)
         for name in mod.ENEMIES
     ),
     *(Kind(f"dead {name}", role="corpse", team=2, modes=tuple(map(Mode, _DEATHS)), **_BODY) for name in _MODES),

@@ -16,7 +16,7 @@ from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import TERMS, write_all_terms
 from agora_ray.models.dynamics.transitions import Asked, Queries, Transitions, TransitionView
 from agora_ray.models.dynamics.world_features import SUMS, write_world
-from agora_ray.world.entities.rows import first_rows
+from agora_ray.world.entities.rows import fields_of, first_rows
 from agora_ray.world.entities.schema import Schema
 
 _AMPLE = 1 << 13  # More features than the largest spec gives.
@@ -98,7 +98,8 @@ def _write_all(
     places, width = (0, 0), 0
     pairs: Any = np.int64(0)  # For a literal, Numba would compile what it is passed to twice.
     for row, index in enumerate(asked.rows):
-        places = write_world(game, batch, phase, batch.world[index] + 0, sums, inputs.dense[row], inputs.tokens[row])
+        world, is_markov = batch.world[index] + 0, game.kinds[fields_of(batch.rows, index).kind].is_markov
+        places = write_world(game, batch, phase, world, is_markov, sums, inputs.dense[row], inputs.tokens[row])
         places = write_row(game, batch, contacts, phase, asked, row, inputs, row, places)
         end, width = write_pairs(game, batch, contacts, phase, index, inputs, pairs)
         inputs.pair_rows[pairs:end], pairs = row, end

@@ -20,7 +20,10 @@ _KIND = np.dtype(
         *((name, float, (count,)) for name, count in (("half_size", 2), ("wrap", 2), ("clearance", 4))),
         ("gains", float, (DRIVES,)),
         ("shown", np.int64, (SHOWN,)),
-        *((name, bool) for name in ("is_player", "is_world", "is_corpse", "rotates", "brittle", "has_walls")),
+        *(
+            (name, bool)
+            for name in ("is_player", "is_world", "is_corpse", "is_markov", "rotates", "brittle", "has_walls")
+        ),
     ],
     align=True,
 )
@@ -53,6 +56,7 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
     kinds["shown"] = [[*own.values(), *[HEALTH] * SHOWN][:SHOWN] for own in schema.carried]
     kinds["is_world"][-1], kinds["has_walls"] = True, statistics.solid.any((1, 2))
     kinds["is_corpse"][:-1] = [kind.role == "corpse" for kind in schema.kinds]
+    kinds["is_markov"][:-1] = [kind.markov for kind in schema.kinds]
     for name in ("low", "high", "floor", "ceiling"):
         limits[name] = getattr(statistics, name)
     limits["middle"] = (statistics.low + statistics.high) / 2

@@ -10,14 +10,14 @@ from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.hits import Contacts, count_victims, foreseen, pose_of
 from agora_ray.models.dynamics.inputs import put, put_bits, put_log, put_squashed, put_token, put_vector, squash
 from agora_ray.models.dynamics.phases import Phase, is_decided, known_move
-from agora_ray.models.dynamics.senses import ROUTE
+from agora_ray.models.dynamics.senses import IN_SIGHT, ROUTE
 from agora_ray.models.dynamics.statistics import POSE_TICKS, TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.terms import TERMS, UNITS
 from agora_ray.models.dynamics.tiles import DIRECTIONS
 from agora_ray.models.dynamics.transitions import TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point
 from agora_ray.world.entities.rows import SINCE_CHANGE, RowView, arrays_of, fields_of, wrapped
-from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE, X, Y
+from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, FRAME, HEALTH, MODE, X, Y
 
 _SIGHTS = 1.5 ** np.arange(1, 9)  # Bodies.
 _VICTIMS = 2 * (TERMS - UNITS)
@@ -71,8 +71,8 @@ def write_own(
             token = put_token(tokens, token, value - min(limit.low, 0))
     token = put_token(tokens, token, before[MODE])
 
-    last, earlier = np.complex128(own.steps[0]), np.complex128(own.steps[1])
-    for velocity in (step, last, earlier, own.steps[2] + 0j, own.drift + 0j, last * ahead.conjugate()):
+    last, earlier, drift = np.complex128(own.steps[0]), np.complex128(own.steps[1]), own.drift * (not kind.is_markov)
+    for velocity in (step, last, earlier, own.steps[2] + 0j, drift + 0j, last * ahead.conjugate()):
         at = put_squashed(dense, at, velocity * per_speed, 3.0)
     for velocity, after in ((step, last), (last, earlier)):
         at = put_squashed(dense, at, velocity * (20 * per_speed), 1.0)
@@ -96,7 +96,8 @@ def write_own(
         apart = (point(arrays_of(rows, player).values) - point(before)) * (1 / game.body)
     elif player >= 0:
         apart = (point(batch.outcome[player]) - place) * (1 / game.body)
-    if player >= 0:  # What follows from where the two stand would have happened when they came there.
+    # What follows from where the two stand would have happened when they came there.
+    if player >= 0 and not kind.is_markov:
         still = min(_ticks_still(batch, phase, index), _ticks_still(batch, phase, player))
     at, token = put(dense, put_log(dense, at, still), squash(still / 2)), put_token(tokens, token, still)
     at, token = put(dense, at, squash(length(apart) / 8)), put_token(tokens, token, 8 * length(apart))
@@ -109,6 +110,7 @@ def write_own(
     at = _write_relations(game, batch, contacts, phase, index, dense, at)
     if batch.surroundings.shape[1]:
         at = _write_surroundings(game, batch.surroundings[index], point(before), step, ahead, per_speed, dense, at)
+        at = put(dense, at, 2 * batch.surroundings[index, IN_SIGHT + (phase > Phase.MOTION)])
     return at, token
 
 
@@ -124,18 +126,25 @@ def _ticks_still(batch: TransitionView, phase: int, index: int) -> int:
 def _write_times(
     game: GameTables, batch: TransitionView, index: int, dense: np.ndarray, tokens: np.ndarray, at: int, token: int
 ) -> tuple[int, int]:
+    """Where a timer only shows that something has not happened yet, a network takes it for the reason.
+
+    An enemy that once failed to start would then stand for ever. So a Markov kind is told of its pose and wounds alone.
+    """
     own, timers = fields_of(batch.rows, index), arrays_of(batch.rows, index).timers
-    at, token = put_log(dense, at, own.age + 0), put_token(tokens, token, own.age)
-    for count in timers:
-        at, token = put_log(dense, at, count + 0), put_token(tokens, token, count)
-    for count in (own.age + 0, timers[SINCE_CHANGE + MODE] + 0):  # These show most short periods.
+    is_told, pose_ticks = int(not game.kinds[own.kind].is_markov), moment_of(batch.rows, index)[2]
+    at, token = put_log(dense, at, own.age * is_told), put_token(tokens, token, own.age * is_told)
+    for timer in range(len(timers)):
+        count = timers[timer] * (is_told or timer == SINCE_CHANGE + HEALTH)
+        at, token = put_log(dense, at, count), put_token(tokens, token, count)
+    for count in (own.age * is_told, timers[SINCE_CHANGE + MODE] * is_told):  # These show most short periods.
         token = put_token(tokens, put_token(tokens, token, count % 12), count % 20)
     for delay in game.delays:
-        at = put(dense, at, 2.0 * ((timers[delay[0] - 1] if delay[0] else own.age) == delay[1]))
+        at = put(dense, at, 2.0 * is_told * ((timers[delay[0] - 1] if delay[0] else own.age) == delay[1]))
+    at, token = put(dense, at, own.frame_step), put_token(tokens, token, pose_ticks)
     for chance in game.timing[moment_of(batch.rows, index)][:WOUNDS]:
         at = put(dense, at, 2 * chance / TIMING_STEPS)
     is_last_to_come = batch.timers[batch.world[index], 0, own.kind % batch.timers.shape[2]] == own.age
-    for flag in (batch.rank[index, 0], batch.rank[index, 1], is_last_to_come):
+    for flag in (batch.rank[index, 0], batch.rank[index, 1], is_last_to_come and bool(is_told)):
         at = put(dense, at, flag)
     return at, token
 
@@ -144,7 +153,7 @@ def _write_times(
 def _write_relations(
     game: GameTables, batch: TransitionView, contacts: Contacts, phase: int, index: int, dense: np.ndarray, at: int
 ) -> int:
-    """What hits it, whether it goes, its children, what has just risen in its neighbours, and what it has hit."""
+    """What hits it, whether it goes, its children, how near a flag like its own has just been raised, and what it has hit."""
     rows, world, children, gone = batch.rows, batch.world[index], 0, 0
     if Phase.REMOVAL <= phase <= Phase.EFFECTS and len(contacts.threats):
         for part in range(2):
@@ -158,10 +167,11 @@ def _write_relations(
             children += 1
             gone += phase > Phase.REMOVAL and batch.outcome[other, rows.columns] > 0
     at = put(dense, put(dense, at, min(children, 4) / 2), min(gone, 4) / 2)
-    for column in game.kinds[fields_of(rows, index).kind].shown:  # An alarm, or a fire, spreads from one to the next.
+    for column in range(ATTRIBUTES, rows.columns):  # An alarm, or a fire, spreads from one to the next.
         nearest, place = math.inf, point(arrays_of(rows, index).values)
-        for other in batch.neighbours[index]:
-            if other >= 0 and arrays_of(rows, other).changes[column] > 0:
+        is_flag = game.limits[fields_of(rows, index).kind, column].high == 1
+        for other in range(batch.starts[world], (batch.starts[world + 1] - 1) * is_flag):
+            if arrays_of(rows, other).changes[column] > 0 and other != index:
                 nearest = min(nearest, length(point(arrays_of(rows, other).values) - place))
         at = put(dense, at, 2 - 2 * squash(nearest / (2 * game.body)))
     if phase > Phase.REMOVAL:

@@ -9,7 +9,7 @@ from agora_ray.models.dynamics.limits import keep_apart, keep_in_bounds, keep_ou
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.sampling import Sampler
-from agora_ray.models.dynamics.senses import sense
+from agora_ray.models.dynamics.senses import look_again, sense
 from agora_ray.models.dynamics.terms import ANCHOR
 from agora_ray.models.dynamics.transitions import Queries, Transitions
 from agora_ray.world.entities.engine import TickOutcome
@@ -41,6 +41,7 @@ class Predictor:
         asked = outcome[:, :2].copy()
         keep_in_bounds(self._game, batch.view, entities)
         keep_apart(schema, statistics, batch, entities)
+        look_again(self._game, batch.view, tiles)
         self.fill(Phase.TURNING, batch, entities, keys)
         self.fill(Phase.REMOVAL, batch, entities, keys)
         keep_out_of_walls(self._game, batch.view, entities, tiles)

@@ -175,7 +175,7 @@ def _sample(
     scratch: _Scratch,
 ) -> None:
     by_tree, terms, laws, goes = scratch.by_tree, scratch.terms, choices.laws.shape[1], batch.rows.columns
-    last_world, places = -1, (0, 0)
+    written, places = -1, (0, 0)  # The world whose features `inputs` holds, times 2, plus 1 for a Markov kind.
     first: Any = np.int64(0)  # For a literal, Numba would compile what it is passed to twice.
     for query, index in enumerate(asked.rows):
         own, world, who = fields_of(batch.rows, index), batch.world[index] + 0, np.int64(0)
@@ -210,11 +210,12 @@ def _sample(
                     write_pair_columns(inputs, first, pairs, scratch.columns[scratch.own_columns :])
                     known = len(scratch.columns)
                     continue
-                if world != last_world:
-                    places = write_world(game, batch, phase, world, scratch.sums, inputs.dense[0], inputs.tokens[0])
+                is_markov, dense, tokens = game.kinds[own.kind].is_markov, inputs.dense[0], inputs.tokens[0]
+                if written != 2 * world + is_markov:
+                    places = write_world(game, batch, phase, world, is_markov, scratch.sums, dense, tokens)
                 write_row(game, batch, contacts, phase, asked, query, inputs, first, places)
                 write_own_columns(inputs, first, scratch.columns)
-                known, last_world = scratch.own_columns, world
+                known, written = scratch.own_columns, 2 * world + is_markov
             if head.is_open and (share < 1 or chosen == laws):
                 if not is_encoded:
                     encode(weights, group, inputs, pairs, made)

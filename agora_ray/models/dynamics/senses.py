@@ -6,9 +6,18 @@ from typing import Any
 import numpy as np
 
 from agora_ray.compiling import jitable, kernel
-from agora_ray.models.dynamics.game import GameTables
+from agora_ray.models.dynamics.game import GameTables, likely_step
 from agora_ray.models.dynamics.statistics import Statistics
-from agora_ray.models.dynamics.tiles import DIRECTIONS, SEARCHED, blocked_length, cell_of, room, tile_at, way_round
+from agora_ray.models.dynamics.tiles import (
+    DIRECTIONS,
+    SEARCHED,
+    blocked_length,
+    cell_of,
+    is_in_sight,
+    room,
+    tile_at,
+    way_round,
+)
 from agora_ray.models.dynamics.transitions import Transitions, TransitionView
 from agora_ray.models.dynamics.vectors import facing, length, point, unit
 from agora_ray.world.entities.rows import SINCE_CHANGE, RowView, arrays_of, fields_of
@@ -19,7 +28,8 @@ AHEAD = PATCH + 2  # The probe that lies one more step on.
 PROBES = AHEAD + 9
 # Of a row's surroundings. First comes its `room` each way. The rest are towards the nearest player: whether it can go
 # straight there, how much blocks the sight of it, the first step of the shortest way, and how much longer that is.
-ROUTE, SURROUNDINGS = 8, 13
+# The last two are whether it is in sight after its likely step, and after its real one.
+ROUTE, IN_SIGHT, SURROUNDINGS = 8, 13, 15
 _SIGHT = 1.5  # Typical bodies. Past the nearest player and one other, what is further away is not seen.
 _CROWD = 24  # The nearest, from which neighbours are picked.
 _SECOND = 0.5  # Typical bodies, by which one counts as further for each of its kind that is nearer.
@@ -50,6 +60,25 @@ def sense(
     maps, search = np.ascontiguousarray(tiles, np.uint16), np.empty((2, SEARCHED**2), np.int64)
     _sense(game, transitions.view, transitions.leader, maps, bodies, crowd, search)
     return transitions
+
+
+@kernel
+def look_again(game: GameTables, batch: TransitionView, maps: np.ndarray) -> None:
+    """Once the tick's steps are known."""
+    for index in range(len(batch.outcome) * bool(maps.shape[1])):
+        player = _watched_player(game, batch, index)
+        if player >= 0:
+            start, end = point(arrays_of(batch.rows, index).values), point(batch.outcome[player])
+            is_seen = is_in_sight(game.solid[-1], maps[batch.world[index]], game.tile, start, end)
+            batch.surroundings[index, IN_SIGHT + 1] = is_seen
+
+
+@jitable
+def _watched_player(game: GameTables, batch: TransitionView, index: int) -> int:
+    """Its nearest, or -1."""
+    kind = game.kinds[fields_of(batch.rows, index).kind]
+    is_looking = kind.has_walls and not (kind.is_player or kind.is_world or _is_asleep(game, batch, index))
+    return int(batch.neighbours[index, 0]) if is_looking else -1
 
 
 @kernel
@@ -231,6 +260,11 @@ def _look_at_tiles(
     for way in range(4):
         around[2 * way], around[2 * way + 1] = room(kind, solid, tiles, side, game.pixel, place, way)
     goal = point(arrays_of(batch.rows, player).values) if player >= 0 and not kind.is_player else place
+    if _watched_player(game, batch, index) >= 0:
+        their = fields_of(batch.rows, player)
+        around[IN_SIGHT] = is_in_sight(
+            game.solid[-1], tiles, side, place, goal + likely_step(game.kinds[their.kind], their)
+        )
     if 0 < length(goal - place) < (SEARCHED // 2 - 1) * side:
         ahead, is_straight = goal - place, not blocked_length(solid, tiles, side, place, goal)
         around[ROUTE] = is_straight

@@ -91,6 +91,16 @@ def blocked_length(solid: np.ndarray, tiles: np.ndarray, side: float, start: com
 
 
 @jitable
+def is_in_sight(opaque: np.ndarray, tiles: np.ndarray, side: float, start: complex, end: complex) -> bool:
+    """By a digital differential analyser, which tests one point in each row or column, as many games do."""
+    cells = max(abs((end - start).real), abs((end - start).imag)) / side
+    step = 1
+    while step <= cells and not is_blocked(opaque, tiles, cell_of(start + (end - start) * (step / cells), side)):
+        step += 1
+    return step > cells
+
+
+@jitable
 def way_round(
     solid: np.ndarray, tiles: np.ndarray, start: tuple[int, int], goal: tuple[int, int], scratch: np.ndarray
 ) -> tuple[int, int, int]:

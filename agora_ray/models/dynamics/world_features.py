@@ -23,11 +23,12 @@ def write_world(
     batch: TransitionView,
     phase: int,
     world: int,
+    is_markov: bool,
     sums: np.ndarray,
     dense: np.ndarray,
     tokens: np.ndarray,
 ) -> tuple[int, int]:
-    """Returns how many of each it wrote. `sums` [kinds, SUMS] is scratch."""
+    """Returns how many of each it wrote. A row that `is_markov` gets no timers. `sums` [kinds, SUMS] is scratch."""
     rows, first, last = batch.rows, batch.starts[world], batch.starts[world + 1] - 1
     is_whole = Phase.WORLD <= phase <= Phase.ENDING
     sums[:, :_EDGES], sums[:, _EDGES:] = 0, 1e9
@@ -48,8 +49,8 @@ def write_world(
 
     at = token = 0
     for number in range(len(sums) - 1):
-        own = sums[number]
-        for count in (int(own[_PRESENT]), batch.timers[world, 0, number] + 0, batch.timers[world, 1, number] + 0):
+        own, timers, is_told = sums[number], batch.timers[world, :, number], int(not is_markov)
+        for count in (int(own[_PRESENT]), timers[0] * is_told, timers[1] * is_told):
             at, token = put_log(dense, at, count), put_token(tokens, token, count)
         if phase > Phase.REMOVAL:
             at, token = put(dense, at, own[_GONE]), put_token(tokens, token, own[_GONE])
@@ -60,9 +61,9 @@ def write_world(
             for edge in own[_EDGES:]:
                 at = put(dense, put(dense, at, squash(edge - 1)), squash(edge / 8))
     clock, values = fields_of(rows, last).age + 0, arrays_of(rows, last).values
-    at = put_log(dense, at, clock)
+    at = put_log(dense, at, clock * (not is_markov))
     for count in (clock, clock % 12, clock % 20):
-        token = put_token(tokens, token, count)
+        token = put_token(tokens, token, count * (not is_markov))
     for column in game.world_attributes:
         limit = game.limits[-1, column]
         at, token = (

@@ -15,7 +15,7 @@ from agora_ray.training.dynamics.objective import PhaseData, brier, predict
 _CALIBRATED = 30_000  # Examples of each sort: ordinary, and not.
 _THRESHOLDS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 0)
 _TRUST = (1, 0.6, 0.3, 0)
-_TREE_MARGIN = 0.02  # Of a Brier score, by which a blend must beat the trees alone.
+_TREE_MARGINS = 0.02, 0.005, 0.02  # Of a Brier score, by which a blend must beat the trees alone, by `confidence`.
 _KNEES, _SLOPES = (0, 0.03, 0.08, 0.2, 0.5), (1, 2, 4)  # A knee is a quantile of the odds at which the event happened.
 _LEAST_EVENTS, _LEAST_GAIN = 30, 3  # Nats.
 
@@ -77,7 +77,7 @@ def _fit_trust(
         chances = network.chances(group, logits, by_tree, logits.new_full(logits.shape[:2], share))
         errors = brier(chances, fits) * fits.any(-1) * weight[:, None]
         scores.append(torch.zeros_like(network.trust).index_add(0, group, errors[..., None] * steps))
-    scores[0] = scores[0] - _TREE_MARGIN * scores[0].sum(-1, keepdim=True) - 1
+    scores[0] = scores[0] - scores[0].new_tensor(_TREE_MARGINS) * scores[0].sum(-1, keepdim=True) - 1
     best = network.trust.new_tensor(_TRUST)[torch.stack(scores).argmin(0)]
     settled, grown = network.tensor(network.trees.settled)[..., None], network.tensor(network.trees.roots).any(-1, True)
     network.trust[:] = torch.where(settled, 1, best * grown)

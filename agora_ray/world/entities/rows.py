@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agora_ray.compiling import inlined, jitable, kernel
-from agora_ray.world.entities.schema import ANGLE, FIELDS, Schema, X, Y
+from agora_ray.world.entities.schema import ANGLE, FIELDS, FRAME, MODE, Schema, X, Y
 from agora_ray.world.state import LONG_AGO
 
 SINCE_CHILD, SINCE_TELEPORT, SINCE_MOVE, SINCE_CHANGE = range(4)  # Among a row's timers. The buttons' come last.
@@ -101,6 +101,8 @@ def _advance(
             change = np.float64(after[index, column]) - values[column]
             values[column], changes[column] = after[index, column], wrapped(change) if column == ANGLE else change
             timers[SINCE_CHANGE + column] *= not changes[column]
+        if changes[MODE] or changes[FRAME]:
+            own.frame_step = 0 if changes[MODE] else np.sign(changes[FRAME])
         step = complex(changes[X], changes[Y])
         if abs(step) > teleport[own.kind]:
             step, timers[SINCE_TELEPORT] = own.steps[0], 0

@@ -31,6 +31,7 @@ FIELDS = np.dtype(
         ("buttons", "<u2"),
         ("last_buttons", "<u2"),
         ("steered", "?"),  # An agent that a script controls.
+        ("frame_step", "i1"),  # The sign of its frame's last change in this mode. Some animations go back and forth.
     ],
     align=True,
 )
