@@ -1,6 +1,6 @@
 """Checks the learned copy of Flare. They are skipped unless Flare is installed.
 
-Captures and the bundle stay in runs/games, so a run that was stopped goes on. All of it takes about 90 minutes.
+Captures and the bundle stay in runs/games, so a run that was stopped goes on. All of it takes about two hours.
 """
 
 import asyncio
@@ -40,7 +40,7 @@ pytestmark = [
 RUNS = Path(__file__).parents[2] / "runs/games"
 FROZEN_SECONDS = 3  # Longer than any of Flare's frames lasts, or any of its shots.
 WAKING_TILES = 12  # Flare wakes an enemy at 15.8, so this is a second later.
-EPISODES = 60  # For each way of playing.
+EPISODES = 200  # For each way of playing. With 60, a time to kill has a standard error of up to 18%.
 FIGHT = (
     f"ticks from ({'|'.join(ENEMIES)})'s first wound to its end|ticks that hero lives"
     "|(hero health lost|hero gold gained|new (fireball|mage's fireball|spear|arrow)) per 1,000 ticks"
@@ -52,6 +52,12 @@ def trained():
     answer("record", "flare", "--out", RUNS / "flare-captures")
     answer("train", RUNS / "flare-captures", "--out", RUNS / "flare", "--minutes", 30)
     return RUNS / "flare"
+
+
+@cache
+def trained_longer():
+    answer("train", RUNS / "flare-captures", "--out", trained(), "--only", "simulation", "--minutes", 38)
+    return trained()
 
 
 def play_for(folder, minutes):
@@ -122,21 +128,21 @@ def compare_fights(folder, fights):
     return compare(*tallies)["measures"]
 
 
+def test_thirty_minutes_of_training_give_30_db():
+    scores = answer("eval", "--bundle", trained(), "--only", "renderer", "--episodes", 30)["renderer"]
+    assert min(scores["psnr"], scores["psnr_entities"]) > 30
+
+
 def test_fights_go_as_they_do_in_flare(capsys):
-    measures = [each for each in compare_fights(trained(), real_fights()) if re.fullmatch(FIGHT, each["name"])]
+    measures = [each for each in compare_fights(trained_longer(), real_fights()) if re.fullmatch(FIGHT, each["name"])]
     with capsys.disabled():
         print("", *measures, sep="\n")
     assert len(measures) > 20
     assert [each for each in measures if not 0.8 * each["real"] <= each["learned"] <= 1.25 * each["real"]] == []
 
 
-def test_thirty_minutes_of_training_give_30_db():
-    scores = answer("eval", "--bundle", trained(), "--only", "renderer", "--episodes", 30)["renderer"]
-    assert min(scores["psnr"], scores["psnr_entities"]) > 30
-
-
 def test_four_players_share_a_world_for_thirty_minutes(capsys):
-    thirds = play_for(trained(), 30)
+    thirds = play_for(trained_longer(), 30)
     with capsys.disabled():
         print("", *thirds, sep="\n")
     for counts in thirds:
