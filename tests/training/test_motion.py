@@ -9,6 +9,7 @@ from agora_ray.adapter import Entity, Kind, Scene, Spec
 from agora_ray.evaluation.recorded import score_ticks
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
+from agora_ray.models.dynamics.terms import ANCHOR
 from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import ANGLE
 from tests.data.orchard import fit, play
@@ -228,3 +229,8 @@ def test_a_game_ends_with_its_last_foe_though_each_kind_was_seldom_that():
     (ending,) = (each for each in events if each["name"] == "the game ends")
     assert (ending["count"], ending["precision"], ending["recall"]) == (20, 1, 1)
     assert not dynamics.phases[Phase.ENDING].laws.chosen.any(), "one law should leave nothing to chance"
+
+
+def test_three_wins_show_that_a_game_ends_with_its_last_foe():
+    laws = fit(Siege(), play(Siege(), 3))[0].phases[Phase.ENDING].laws
+    assert [np.flatnonzero(law).tolist() for law in laws.coefficients[0].T] == [[ANCHOR]]

@@ -153,7 +153,7 @@ def _write_times(
 def _write_relations(
     game: GameTables, batch: TransitionView, contacts: Contacts, phase: int, index: int, dense: np.ndarray, at: int
 ) -> int:
-    """What hits it, whether it goes, its children, how near a flag like its own has just been raised, and what it has hit."""
+    """What hits it, whether it goes, its children, how near a flag has just been raised, and what it has hit."""
     rows, world, children, gone = batch.rows, batch.world[index], 0, 0
     if Phase.REMOVAL <= phase <= Phase.EFFECTS and len(contacts.threats):
         for part in range(2):

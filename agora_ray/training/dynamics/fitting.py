@@ -214,7 +214,8 @@ def _fit_head(
         if law is None:
             break
         if not laws and column >= ATTRIBUTES and examples.phase != Phase.BIRTHS:
-            law = search.extended(law, terms, changes, weight)
+            # Bots may win only once or twice, and a game whose ending is missed goes on for ever.
+            law = search.extended(law, terms, changes, weight, 1 if examples.phase == Phase.ENDING else LEAST_CASES)
         fits = search.errors(terms[left] @ law, changes[left]) <= tolerance
         laws.append(law)
         shares.append(weight[left[fits]].sum() / weight.sum())

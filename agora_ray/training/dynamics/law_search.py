@@ -65,11 +65,13 @@ class LawSearch:
                 return law
         return None
 
-    def extended(self, law: np.ndarray, terms: np.ndarray, changes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    def extended(
+        self, law: np.ndarray, terms: np.ndarray, changes: np.ndarray, weight: np.ndarray, least: int
+    ) -> np.ndarray:
         """With each term added that is mostly 0, and that explains nearly every example in which it is not."""
         for term in [*range(UNITS, TERMS), *range(LENGTHS, UNITS)] * 2:
             rest, cases = changes - terms @ law, terms[:, term] != 0
-            if (wrong := cases & (np.abs(rest) > self._tolerance) & (changes != 0)).sum() >= LEAST_CASES:
+            if (wrong := cases & (np.abs(rest) > self._tolerance) & (changes != 0)).sum() >= least:
                 longer = law + _EYE[term] * np.quantile(rest[wrong] / terms[wrong, term], 0.5, method="lower")
                 missed = cases & (self.errors(terms @ longer, changes) > self._tolerance)
                 if weight[missed].sum() < 0.2 * weight[wrong].sum():
