@@ -69,10 +69,10 @@ def cellar():
     return fit(Cellar(), play(Cellar(), 30))
 
 
-@pytest.mark.parametrize("trust", [(0.4, 0.4, 0.4), (0.6, 0, 1), (1, 1, 1)])
+@pytest.mark.parametrize(("trust", "least_mixed"), [((0.4, 0.4, 0.4), 0.02), ((0.6, 0, 1), 0), ((1, 1, 1), 0)])
 @pytest.mark.parametrize("phase", [Phase.MOTION, Phase.TURNING, Phase.HEALTH])
 @torch.no_grad()
-def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase, trust):
+def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase, trust, least_mixed):
     (dynamics, dataset), rng = cellar, np.random.default_rng(0)
     network, featurizer, shown = dynamics.phases[phase], dynamics.featurizer, dataset.transitions
     torch.manual_seed(0)
@@ -109,7 +109,7 @@ def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase, trust
         change = np.take_along_axis(np.concatenate([laws.changes(terms), drawn], -1), chosen, -1)[..., 0]
     bounds = (each[group[:, None], laws.columns] for each in (dynamics.statistics.floor, dynamics.statistics.ceiling))
     expected = change - terms[..., ABSOLUTE]
-    assert 0 < (chosen >= chances.shape[-1] - COMPONENTS).mean() < 1
+    assert least_mixed < (chosen >= chances.shape[-1] - COMPONENTS).mean() < 1
     assert np.abs(wrapped(made - (expected.clip(*bounds) if phase == Phase.HEALTH else expected))).max() < 0.01
 
 

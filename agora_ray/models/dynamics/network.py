@@ -66,7 +66,7 @@ def confidence(by_tree: Tensor) -> Tensor:
 
 
 def log_total(logits: Tensor, among: Tensor) -> Tensor:
-    """The `logsumexp` of some outcomes. torch's own takes ten times as long where `exp` underflows."""
+    """The `logsumexp` of some outcomes. torch's own is slow where `exp` underflows."""
     logits = logits.masked_fill(~among, _NEVER)
     most, place = logits.max(-1, keepdim=True)
     return (most - logits.log_softmax(-1).gather(-1, place))[..., 0]
