@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agora_ray.data.transitions.animations import measure_animations
 from agora_ray.data.transitions.walls import find_walls
 from agora_ray.data.transitions.wraps import fit_wraps
 from agora_ray.errors import AgoraError
@@ -79,7 +80,8 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
     shortest_wrap = WRAP_SHARE * np.where(wraps[0] > 0, wraps[0], np.inf).min(1)
     long_steps = (each[(each > teleport[kind]) & (each < shortest_wrap[kind])] for kind, each in enumerate(steps))
     leaps = np.array([_has_few_lengths(each / schema.pixel) for each in long_steps])
-    measured = speed, teleport, leaps, *wraps, least, most, floor, ceiling, *walls, *_new_tiles(schema, trajectories)
+    ranges = least, most, floor, ceiling, *measure_animations(schema, trajectories)
+    measured = speed, teleport, leaps, *wraps, *ranges, *walls, *_new_tiles(schema, trajectories)
     shapes = (
         (0, 2),
         (kinds, POSES, POSE_TICKS, TIMINGS),

@@ -33,6 +33,8 @@ _LIMITS = np.dtype([(name, float) for name in ("low", "high", "floor", "ceiling"
 class GameTables(NamedTuple):
     kinds: np.ndarray  # Records.
     limits: np.ndarray  # Records [kinds, columns]. `scale` takes a distance from the middle into the range -1 to 1.
+    animations: np.ndarray
+    durations: np.ndarray
     solid: np.ndarray  # As `Statistics.solid`, and then `opaque`.
     springs: np.ndarray
     delays: np.ndarray
@@ -64,10 +66,13 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
     solid = np.concatenate([statistics.solid, statistics.opaque[None]], dtype=bool)
     delays = statistics.delays.reshape(-1, 2).astype(np.int64)
     require_indices(delays[:, 0], schema.timers + 1)
+    require_indices(statistics.durations - 1, POSE_TICKS)
     require_indices(statistics.neighbours - 1, _MOST_NEIGHBOURS)
     return GameTables(
         kinds,
         limits,
+        statistics.animations.reshape(count, schema.modes, 2).astype(float),
+        statistics.durations.reshape(count, POSES).astype(np.int64),
         solid.reshape(count + 1, solid.shape[1], schema.outside_tile + 1),
         statistics.springs.reshape(count, count, SPRING).astype(float),
         delays,

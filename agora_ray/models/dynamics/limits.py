@@ -1,8 +1,8 @@
-"""Holds a tick's steps to what the real game was always seen to keep to: edges, walls and the room between bodies."""
+"""Holds a tick to what the real game was always seen to keep to: ranges, walls and the room between bodies."""
 
 import numpy as np
 
-from agora_ray.compiling import kernel
+from agora_ray.compiling import jitable, kernel
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.statistics import SAME_STEP, Statistics
 from agora_ray.models.dynamics.tiles import DIRECTIONS, cell_of, is_blocked, room
@@ -10,7 +10,16 @@ from agora_ray.models.dynamics.transitions import Transitions, TransitionView
 from agora_ray.models.dynamics.vectors import length, point
 from agora_ray.models.dynamics.wraps import wrapped_places
 from agora_ray.world.entities.rows import arrays_of, fields_of
-from agora_ray.world.entities.schema import Schema, X, Y
+from agora_ray.world.entities.schema import FRAME, Schema, X, Y
+
+
+@jitable
+def within_range(game: GameTables, kind: int, mode: int, column: int, value: float) -> float:
+    """Nothing was learned of a frame that its mode lacks, so an entity that reached one could stay in it for ever."""
+    if column == FRAME:
+        animation = game.animations[kind, min(max(mode, 0), game.animations.shape[1] - 1)]
+        value = animation[1] if value > animation[0] else value
+    return min(max(value, game.limits[kind, column].floor), game.limits[kind, column].ceiling)
 
 
 def wrap(schema: Schema, statistics: Statistics, batch: Transitions, index: np.ndarray) -> None:

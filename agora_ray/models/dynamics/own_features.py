@@ -11,7 +11,7 @@ from agora_ray.models.dynamics.hits import Contacts, count_victims, foreseen, po
 from agora_ray.models.dynamics.inputs import put, put_bits, put_log, put_squashed, put_token, put_vector, squash
 from agora_ray.models.dynamics.phases import Phase, is_decided, known_move
 from agora_ray.models.dynamics.senses import IN_SIGHT, ROUTE
-from agora_ray.models.dynamics.statistics import POSE_TICKS, TIMING_STEPS, WOUNDS
+from agora_ray.models.dynamics.statistics import TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.terms import TERMS, UNITS
 from agora_ray.models.dynamics.tiles import DIRECTIONS
 from agora_ray.models.dynamics.transitions import TransitionView
@@ -24,11 +24,11 @@ _VICTIMS = 2 * (TERMS - UNITS)
 
 
 @jitable
-def moment_of(rows: RowView, index: int) -> tuple[int, int, int]:
-    """Of a row's animation, as an index of `Statistics.timing`."""
-    values, _, timers = arrays_of(rows, index)
-    ticks = min(timers[SINCE_CHANGE + MODE], timers[SINCE_CHANGE + FRAME], POSE_TICKS - 1)
-    return fields_of(rows, index).kind, pose_of(values), ticks
+def moment_of(game: GameTables, rows: RowView, index: int) -> tuple[int, int, int]:
+    """Of a row's animation, as an index of `Statistics.timing`. A pose that is overdue stays at its last moment."""
+    kind, (values, _, timers) = fields_of(rows, index).kind, arrays_of(rows, index)
+    pose = pose_of(values)
+    return kind, pose, min(timers[SINCE_CHANGE + MODE], timers[SINCE_CHANGE + FRAME], game.durations[kind, pose] - 1)
 
 
 @jitable
@@ -131,7 +131,7 @@ def _write_times(
     An enemy that once failed to start would then stand for ever. So a Markov kind is told of its pose and wounds alone.
     """
     own, timers = fields_of(batch.rows, index), arrays_of(batch.rows, index).timers
-    is_told, pose_ticks = int(not game.kinds[own.kind].is_markov), moment_of(batch.rows, index)[2]
+    is_told, pose_ticks = int(not game.kinds[own.kind].is_markov), moment_of(game, batch.rows, index)[2]
     at, token = put_log(dense, at, own.age * is_told), put_token(tokens, token, own.age * is_told)
     for timer in range(len(timers)):
         count = timers[timer] * (is_told or timer == SINCE_CHANGE + HEALTH)
@@ -141,7 +141,7 @@ def _write_times(
     for delay in game.delays:
         at = put(dense, at, 2.0 * is_told * ((timers[delay[0] - 1] if delay[0] else own.age) == delay[1]))
     at, token = put(dense, at, own.frame_step), put_token(tokens, token, pose_ticks)
-    for chance in game.timing[moment_of(batch.rows, index)][:WOUNDS]:
+    for chance in game.timing[moment_of(game, batch.rows, index)][:WOUNDS]:
         at = put(dense, at, 2 * chance / TIMING_STEPS)
     is_last_to_come = batch.timers[batch.world[index], 0, own.kind % batch.timers.shape[2]] == own.age
     for flag in (batch.rank[index, 0], batch.rank[index, 1], is_last_to_come and bool(is_told)):

@@ -111,7 +111,7 @@ def _write_pair(
     kin = batch.parent[index] == other, batch.parent[other] == index, their.age == 0
     for flag in (*kin, length(their_step) > their_kind.teleport, goes, is_wounded, length(blocking) * per_body < 0.25):
         at = put(dense, at, flag)
-    strikes = game.timing[moment_of(rows, other)][WOUNDS + kind.is_player] / TIMING_STEPS
+    strikes = game.timing[moment_of(game, rows, other)][WOUNDS + kind.is_player] / TIMING_STEPS
     at = put(dense, put(dense, at, 2 * strikes), min(their_values[HEALTH] / limits[HEALTH].high, 1))
     at = put(dense, at, squash(arrays_of(rows, other).timers[SINCE_CHILD] / 8) * their_kind.is_player)
     if batch.surroundings.shape[1]:  # Many games let one body into a cell.

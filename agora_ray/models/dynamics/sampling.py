@@ -21,6 +21,7 @@ from agora_ray.models.dynamics.game import GameTables, require_indices
 from agora_ray.models.dynamics.hits import Contacts
 from agora_ray.models.dynamics.inputs import Inputs
 from agora_ray.models.dynamics.laws import COMPONENTS
+from agora_ray.models.dynamics.limits import within_range
 from agora_ray.models.dynamics.network import CONFIDENCE, FAINT, PhaseNetwork
 from agora_ray.models.dynamics.pair_features import write_pairs
 from agora_ray.models.dynamics.phases import Phase
@@ -40,7 +41,7 @@ from agora_ray.models.dynamics.transitions import Asked, Queries, Transitions, T
 from agora_ray.models.dynamics.trees import column_counts, walk, write_own_columns, write_pair_columns
 from agora_ray.models.dynamics.world_features import write_world
 from agora_ray.world.entities.rows import fields_of, wrapped
-from agora_ray.world.entities.schema import ANGLE, HEALTH, Y
+from agora_ray.world.entities.schema import ANGLE, HEALTH, MODE, Y
 from agora_ray.world.rng import Purpose, mix, uniform
 
 ATTEMPTS = 8  # Each has draws of its own.
@@ -250,7 +251,7 @@ def _sample(
             if column == ANGLE:
                 value -= 360 * math.floor(value / 360)
             elif ANGLE < column < goes and phase != Phase.BIRTHS:
-                value = min(max(value, game.limits[own.kind, column].floor), game.limits[own.kind, column].ceiling)
+                value = within_range(game, own.kind, int(batch.outcome[index, MODE]), column, value)
             out[query, number] = value
 
 

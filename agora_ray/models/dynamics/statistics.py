@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agora_ray.world.entities.schema import FRAME, MODE
+
 JOLT = 0.2  # Of a fast step.
 SAME_STEP = 0.003  # Pixels.
 WRAP_SHARE = 0.8  # Of the way across.
@@ -13,6 +15,10 @@ POSE_TICKS = 32  # An entity that has held its pose for longer counts as having 
 # which is not a player or which is.
 WOUNDS, TIMINGS = 4, 6
 TIMING_STEPS = 4  # A chance is kept only in quarters, or a network would learn rare moments by heart.
+
+
+def poses_of(values: np.ndarray) -> np.ndarray:
+    return (values[..., MODE] * 8 + values[..., FRAME]).astype(np.intp) % POSES
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,9 @@ class Statistics:
     high: np.ndarray
     floor: np.ndarray  # [kinds, columns]: `low` where entities keep stopping at it, as at a wall. Otherwise -1e30.
     ceiling: np.ndarray
+    # [kinds, modes, 2]: each animation's last frame, and the frame that mostly follows that, which may be itself.
+    animations: np.ndarray
+    durations: np.ndarray  # [kinds, POSES]: the ticks for which a pose is nearly always held at most, or `POSE_TICKS`.
     solid: np.ndarray  # bool [kinds, layers, tiles]: those that a kind was often beside, and never in.
     opaque: np.ndarray  # bool [layers, tiles]: those that nothing passes through.
     clearance: np.ndarray  # [kinds, 4]: the nearest that it came to a solid tile.

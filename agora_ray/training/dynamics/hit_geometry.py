@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from agora_ray.models.dynamics.hits import CIRCUMSTANCES, NORMALS, SIDES, TURN
-from agora_ray.models.dynamics.statistics import POSES, Statistics
+from agora_ray.models.dynamics.statistics import POSES, Statistics, poses_of
 from agora_ray.models.dynamics.transitions import Transitions
 from agora_ray.models.dynamics.vectors import as_pairs, direction
 from agora_ray.world.entities.rows import points, pressed
-from agora_ray.world.entities.schema import ANGLE, FRAME, MODE, Schema
+from agora_ray.world.entities.schema import ANGLE, MODE, Schema
 
 
 class Geometry(NamedTuple):
@@ -22,10 +22,6 @@ class Geometry(NamedTuple):
     vectors: np.ndarray  # [pairs, 3, 4]: the gap and each one's step, in the first's picture and then the second's.
     turn: np.ndarray  # Radians from the first's picture to the second's.
     slant: np.ndarray  # [pairs, 2]: from -1/2 for a reach that is upright to 1/2 at 45°. For a body, 0.
-
-
-def poses_of(values: np.ndarray) -> np.ndarray:
-    return (values[..., MODE] * 8 + values[..., FRAME]).astype(np.intp) % POSES
 
 
 def separation(octagons: Tensor, moved: Tensor, axes: Tensor, vectors: Tensor, turn: Tensor) -> Tensor:

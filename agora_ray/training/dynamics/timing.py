@@ -5,8 +5,7 @@ from collections import Counter
 import numpy as np
 
 from agora_ray.data.transitions.dataset import TransitionDataset
-from agora_ray.models.dynamics.statistics import POSE_TICKS, POSES, TIMING_STEPS, TIMINGS, WOUNDS
-from agora_ray.training.dynamics.hit_geometry import poses_of
+from agora_ray.models.dynamics.statistics import POSE_TICKS, POSES, TIMING_STEPS, TIMINGS, WOUNDS, poses_of
 from agora_ray.training.dynamics.law_search import LEAST_CASES
 from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import FRAME, HEALTH, MODE, Schema

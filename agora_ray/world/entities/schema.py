@@ -52,6 +52,7 @@ class Schema:
         # By kind, the column of each of its attributes.
         self.carried = [{name: ATTRIBUTES + self.attributes.index(name) for name in names} for names in carried]
         self.columns = ATTRIBUTES + len(self.attributes)
+        self.modes = max(1, *(len(kind.modes) for kind in self.kinds))  # The most that a kind has.
         self.timers = 3 + self.columns + 2 * len(spec.buttons)  # In a row.
         self.is_player = np.array([*(kind.role == PLAYER for kind in self.kinds), False])
         self.rotates = np.array([*(kind.rotates for kind in self.kinds), False])
