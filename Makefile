@@ -58,20 +58,23 @@ drill: setup
 
 # The shipped bundle from nothing, as runs/weights/cinderkeep, in under two hours on two cores. Run again, it resumes.
 WEIGHTS := runs/weights
-WORLD := simulation monster companion
+POLICIES := monster companion
 weights: .venv/.play
 	$(BIN)/agora record cinderkeep --out $(WEIGHTS)/captures --episodes 640 --workers 2
 	$(MAKE) --no-print-directory --jobs 2 weights-pictures weights-world
 	mkdir -p $(WEIGHTS)/cinderkeep
 	cp $(addprefix $(WEIGHTS)/pictures/,bundle.json levels.safetensors codec.safetensors renderer.safetensors) \
-		$(WORLD:%=$(WEIGHTS)/world/%.safetensors) $(WEIGHTS)/cinderkeep
+		$(POLICIES:%=$(WEIGHTS)/policies/%.safetensors) $(WEIGHTS)/simulation/simulation.safetensors $(WEIGHTS)/cinderkeep
 	$(BIN)/python -m agora_ray.training.large_levels $(WEIGHTS)/cinderkeep
 
 weights-pictures:
 	$(BIN)/agora train $(WEIGHTS)/captures --out $(WEIGHTS)/pictures --only codec --only renderer --minutes 100
 
+# The large map's crowds give the simulation several times as many blocked moves to learn from.
 weights-world:
-	$(BIN)/agora train $(WEIGHTS)/captures --out $(WEIGHTS)/world $(WORLD:%=--only %) --minutes 24
+	$(BIN)/agora train $(WEIGHTS)/captures --out $(WEIGHTS)/policies $(POLICIES:%=--only %) --minutes 6.6
+	$(BIN)/agora record cinderkeep-large --out $(WEIGHTS)/large-captures --episodes 960
+	$(BIN)/agora train $(WEIGHTS)/large-captures --out $(WEIGHTS)/simulation --only simulation --minutes 18
 
 # Records Flare, learns it and serves it. Run again, it resumes.
 FLARE_MINUTES ?= 180

@@ -12,7 +12,7 @@ import numpy as np
 
 from agora_ray.bundle import Part
 from agora_ray.models.decisions import decision_of, encode, outcome_of, policy_outputs
-from agora_ray.models.features import Features, label_counts, observe
+from agora_ray.models.features import Features, label_counts, observe, room_size
 from agora_ray.world.observation import Decision, Observation
 from agora_ray.world.outcome import Outcome
 from agora_ray.world.spec import WorldSpec
@@ -80,22 +80,27 @@ class NumpySimulation:
         self._layers: dict[type, _NumpyLayers] = {
             dtype: _NumpyLayers(weights, dtype) for dtype in (np.float32, np.float64)
         }
-        self._depth = sum(name.endswith(".qkv.bias") for name in weights)
+        self._depth = sum(name.endswith(".mlp.first.bias") for name in weights)
+        self._looks_ahead = part.config.get("looks_ahead") is True
         self._splits = np.cumsum([len(spec.branches), spec.facings, len(spec.modes)])
         width, mlp_width, head_width = (len(weights[f"{name}.bias"]) for name in ("numbers", "room.first", "pair"))
         _require_config(part, width=width, layers=self._depth, mlp_width=mlp_width, head_width=head_width)
         sizes = len(weights["labels.weight"]), len(weights["heads.bias"]), len(weights["shot_kind.weight"])
         if sizes != (sum(label_counts(spec)), self._splits[-1] + head_width, len(spec.shots) + 1):
             raise ValueError("it was made for another spec")
-        if type(self._heads) is not int or self._heads < 1 or width % self._heads:
+        if type(self._heads) is not int or self._heads < 0 or width % max(self._heads, 1):
             raise ValueError(f"a width of {width} cannot be split among {self._heads!r} heads")
+        if ("layers.0.qkv.bias" in weights) != bool(self._heads):
+            raise ValueError("its weights have other heads")
+        if weights["room.first.weight"].shape[1] != room_size(self._looks_ahead):
+            raise ValueError("its weights are for other probes")
 
     def resolve(self, state: State) -> Outcome:
-        features = observe(self._tables, state)
+        features = observe(self._tables, state, self._looks_ahead)
         logits = self.logits(features, np.float32)
         outcome = outcome_of(state, features, logits)
         if len(close := _close_calls(features, logits, state.shot_kind.shape[1])):
-            features = observe(self._tables, state := state[close])
+            features = observe(self._tables, state := state[close], self._looks_ahead)
             for whole, own in zip(outcome, outcome_of(state, features, self.logits(features, np.float64)), strict=True):
                 whole[close] = own
         return outcome
@@ -119,7 +124,11 @@ class NumpySimulation:
             x += layers.linear("numbers", numbers[rows].astype(dtype, copy=False))
             movers = slice(*np.searchsorted(features.movers, (rows[0], rows[-1] + 1)))
             x[np.searchsorted(rows, features.movers[movers])] += room[room_row[movers]]
-            heads[rows] = layers.linear("heads", _normed(self._transform(layers, x, present)))
+            for layer in range(self._depth):
+                if self._heads:
+                    x += self._attend(layers, f"layers.{layer}", _normed(x), present)
+                x += layers.mlp(f"layers.{layer}.mlp", _normed(x))
+            heads[rows] = layers.linear("heads", _normed(x))
         *by_body, target = np.split(heads, self._splits, 1)
 
         hit = stopped = np.zeros(0, dtype)
@@ -130,26 +139,21 @@ class NumpySimulation:
             hit = layers.mlp("hit.1", _silu(pair + layers.linear("pair", features.pair_numbers.astype(dtype))))[:, 0]
         return [*(each.reshape(worlds, bodies, -1) for each in by_body), hit, stopped]
 
-    def _transform(self, layers: _NumpyLayers, x: np.ndarray, present: np.ndarray) -> np.ndarray:
+    def _attend(self, layers: _NumpyLayers, name: str, x: np.ndarray, present: np.ndarray) -> np.ndarray:
         """`x` has a row for each body that is `present` [S, BODIES]. Attention needs them padded, by world."""
-        counts = present.sum(1)
+        counts, width = present.sum(1), x.shape[1]
         filled = np.arange(counts.max()) < counts[:, None]
-        places, width = np.flatnonzero(filled), x.shape[1]
-        padded = np.zeros((filled.size, 3 * width), x.dtype)
+        padded = np.zeros((*filled.shape, 3 * width), x.dtype)
+        padded[filled] = layers.linear(f"{name}.qkv", x)
         query, key, value = padded.reshape(*filled.shape, 3, self._heads, -1).transpose(2, 0, 3, 1, 4)
-        hidden = np.where(filled, 0, -1e9).astype(x.dtype)[:, None, :, None]
-        for layer in range(self._depth):
-            padded[places] = layers.linear(f"layers.{layer}.qkv", _normed(x))
-            weight = key @ query.swapaxes(2, 3)  # Keys come before queries, since numpy is slow to reduce a last axis.
-            weight *= (width // self._heads) ** -0.5
-            weight += hidden
-            weight -= weight.max(2, keepdims=True)
-            np.exp(weight, weight)
-            weight /= weight.sum(2, keepdims=True)
-            mixed = (weight.swapaxes(2, 3) @ value).swapaxes(1, 2)[filled]
-            x += layers.linear(f"layers.{layer}.out", mixed.reshape(x.shape))
-            x += layers.mlp(f"layers.{layer}.mlp", _normed(x))
-        return x
+        weight = key @ query.swapaxes(2, 3)  # Keys come before queries, since numpy is slow to reduce a last axis.
+        weight *= (width // self._heads) ** -0.5
+        weight += np.where(filled, 0, -1e9).astype(x.dtype)[:, None, :, None]
+        weight -= weight.max(2, keepdims=True)
+        np.exp(weight, weight)
+        weight /= weight.sum(2, keepdims=True)
+        mixed = (weight.swapaxes(2, 3) @ value).swapaxes(1, 2)[filled]
+        return layers.linear(f"{name}.out", mixed.reshape(x.shape))
 
 
 def _close_calls(features: Features, logits: list[np.ndarray], shots: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from agora_ray.world.tables import Tables
 
 SIDE = 11
 GRID = (np.linspace(-1, 1, SIDE) + 1j * np.linspace(-1, 1, SIDE)[:, None]).ravel()
+AHEAD = GRID[GRID.real > -1e-9]
 BODY_NUMBERS = 3 * HISTORY + 3
 PAIR_NUMBERS = 6
 _AGES = 8
@@ -27,7 +28,7 @@ class Features(NamedTuple):
     labels: np.ndarray  # [S, BODIES, L]: categories, each in its own range of one embedding.
     numbers: np.ndarray  # [S, BODIES, BODY_NUMBERS]
     movers: np.ndarray  # [M]: the bodies that intend a move, indexing S * BODIES.
-    room: np.ndarray  # [M, 2 * SIDE * SIDE]: distances to walls, then to bodies.
+    room: np.ndarray  # [M, `room_size`]: how near each probe is to an obstacle.
     shots: np.ndarray  # [K], indexing S * SHOTS.
     shot_kind: np.ndarray
     shot_room: np.ndarray  # [K, SIDE * SIDE]
@@ -42,7 +43,12 @@ def label_counts(spec: WorldSpec) -> list[int]:
     return [*doing, len(spec.tiles), spec.facings + 1, spec.facings, *[len(spec.modes)] * HISTORY]
 
 
-def observe(tables: Tables, state: State) -> Features:
+def room_size(looks_ahead: bool) -> int:
+    """Either the probes `AHEAD` for any obstacle, or the whole `GRID` for walls and then again for bodies."""
+    return len(AHEAD) if looks_ahead else 2 * len(GRID)
+
+
+def observe(tables: Tables, state: State, looks_ahead: bool) -> Features:
     spec, position = tables.spec, to_tiles(state.position)
     step, speed = intended_step(tables, state), tables.speed[state.kind]
     ability = tables.ability[state.kind, state.action]
@@ -69,28 +75,31 @@ def observe(tables: Tables, state: State) -> Features:
         np.stack(labels, -1) + (np.cumsum(counts) - counts),
         np.concatenate(numbers, -1, dtype=np.float32),
         np.flatnonzero(step),
-        _observe_room(tables, state, position, step),
+        _observe_room(tables, state, position, step, looks_ahead),
         *_observe_shots(tables, state, position),
     )
 
 
-def _observe_room(tables: Tables, state: State, position: np.ndarray, step: np.ndarray) -> np.ndarray:
+def _observe_room(
+    tables: Tables, state: State, position: np.ndarray, step: np.ndarray, looks_ahead: bool
+) -> np.ndarray:
     """0 in the open, so that only obstacles activate the network. Those that are too far to count are skipped."""
     world, slot = np.nonzero(step)
     step, radius = step[world, slot], tables.radius[state.kind[world, slot]]
-    room, size = np.zeros((len(step), 2, len(GRID)), np.float32), np.abs(step)
+    probes = AHEAD if looks_ahead else GRID
+    room, size = np.zeros((len(step), room_size(looks_ahead)), np.float32), np.abs(step)
     near = walls_near(tables, state, world, position[world, slot]), bodies_near(tables, state, world, slot)
     obstacles = Obstacles(*map(np.hstack, zip(*near, strict=True))).grown(radius)
     gap = obstacles.gap()
     mover, which = np.nonzero(gap < _REACH * size[:, None])
     if len(mover):
-        gaps = Obstacles(*(column[mover, which, None] for column in obstacles)).gaps(step[mover, None] * GRID)[:, 0]
+        gaps = Obstacles(*(column[mover, which, None] for column in obstacles)).gaps(step[mover, None] * probes)[:, 0]
         gaps -= np.minimum(gap[mover, which, None], 0)  # An overlap that it already has counts as touching.
         closeness = 1 - np.tanh(gaps * (4 / size[mover, None]).astype(np.float32))
-        row = 2 * mover + (which >= near[0].offset.shape[1])
+        row = mover if looks_ahead else 2 * mover + (which >= near[0].offset.shape[1])
         starts = np.flatnonzero(np.diff(row, prepend=-1))
-        room.reshape(-1, len(GRID))[row[starts]] = np.maximum.reduceat(closeness, starts)
-    return room.reshape(len(step), 2 * len(GRID))
+        room.reshape(-1, len(probes))[row[starts]] = np.maximum.reduceat(closeness, starts)
+    return room
 
 
 def _observe_shots(tables: Tables, state: State, position: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -21,7 +21,7 @@ class Tier:
 
 
 _CPU = Tier(
-    SimulationConfig(width=96, layers=2, heads=2, mlp_width=192, head_width=64),
+    SimulationConfig(width=64, layers=1, heads=0, mlp_width=128, head_width=64, looks_ahead=True),
     PolicyConfig(width=128, layers=2),
     AutoencoderConfig(points=6, encoder_width=64, encoder_layers=1, decoder_width=48, decoder_layers=1),
     TransformerConfig(

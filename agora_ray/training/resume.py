@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from agora_ray.errors import AgoraError
 from agora_ray.files import read_manifest
 from agora_ray.folders import finish_pending
 from agora_ray.inference.networks import load_network, load_weights, random_networks, rounded
+from agora_ray.models.simulation import Simulation, SimulationConfig
 from agora_ray.models.tiers import Tier
 from agora_ray.training.checkpoint import (
     CHECKPOINT,
@@ -35,6 +36,9 @@ from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.spec import WorldSpec
 from agora_ray.world.view import Viewport
 from agora_ray.world.worlds import FORMAT, FORMATS, AnySpec
+
+# At the `cpu` tier. A checkpoint whose bundle has gone does not say its sizes.
+_FORMAT_1_SIMULATION = SimulationConfig(width=96, layers=2, heads=2, mlp_width=192, head_width=64)
 
 
 def load_state(
@@ -80,6 +84,8 @@ def load_state(
         source = bundle.path if bundle else out / CHECKPOINT
         notice = f"{source} has format 1: its {' and '.join(PICTURE_PARTS)} start anew, and the other parts go on"
     live = {} if from_bundle == part_names(spec) else untrained()
+    if checkpoint and checkpoint.format == 1 and not from_bundle and not live["simulation"].config.heads:
+        live["simulation"] = Simulation(_FORMAT_1_SIMULATION, cast(WorldSpec, spec))
     live |= {name: load_network(bundle, name, cpu) for name in from_bundle} if bundle else {}
     finished = _finished_stages(bundle, live, _stages_of(from_bundle, stages)) if bundle and stages else set()
     networks = nn.ModuleDict({"live": nn.ModuleDict(live), "average": nn.ModuleDict(copy.deepcopy(live))})

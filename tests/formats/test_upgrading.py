@@ -7,12 +7,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from agora_ray.bundle import load_bundle
 from agora_ray.data.captures.folder import create_captures, open_captures
 from agora_ray.errors import AgoraError
-from agora_ray.inference.networks import load_network
+from agora_ray.inference.networks import load_network, weights_of
+from agora_ray.models.simulation import Simulation, SimulationConfig
+from agora_ray.models.tiers import TIERS
 from agora_ray.training.checkpoint import read_checkpoint
 from agora_ray.training.trainer import Trainer
 from agora_ray.world.view import Viewport, camera_for
@@ -107,6 +110,21 @@ def test_the_old_files_move_to_originals_and_the_kept_stages_go_on(train, old, o
     assert 0 < moved(old, new, "monster") < 0.2
     inherited = {} if missing == "checkpoint.safetensors" else {"simulation": had.updates["simulation"]}
     assert (+progress.updates, progress.finished) == (inherited | {"monster": steps}, set(KEPT))
+
+
+def test_a_checkpoint_alone_gives_back_a_simulation_of_the_released_size(released, old, out):
+    (out / "bundle.json").unlink()
+    config = SimulationConfig(width=96, layers=2, heads=2, mlp_width=192, head_width=64)
+    weights, path = weights_of(Simulation(config, old.spec)), out / "checkpoint.safetensors"
+    with safe_open(path, "np") as file:
+        metadata = {key: file.metadata()[key] for key in ("format", "spec", "progress")}
+    tensors = {key: each for key, each in load_file(path).items() if ".simulation." not in key}
+    tensors |= {f"{kind}.simulation.{key}": each for kind in ("live", "average") for key, each in weights.items()}
+    save_file(tensors, path, metadata)
+    sizes = replace(TINY, simulation=TIERS["cpu"].simulation, policy=load_network(old, "monster", "cpu").config)
+    resumed = Trainer(released / "captures", out, sizes=sizes).average["simulation"]
+    assert resumed.config == config
+    np.testing.assert_equal(weights_of(resumed), weights)
 
 
 @pytest.mark.parametrize("missing", [None, pytest.param("bundle.json", marks=pytest.mark.accept)])

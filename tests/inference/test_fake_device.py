@@ -13,7 +13,6 @@ from agora_ray.inference.backends import UpdateNetwork, lay_over
 from agora_ray.inference.colour import to_yuv420
 from agora_ray.inference.networks import random_networks
 from agora_ray.models.decisions import encode
-from agora_ray.models.features import observe
 from agora_ray.models.history import KEPT, scrolled
 from agora_ray.models.tiers import tier_named
 from agora_ray.models.tokens import TOKENS, Prefix, PrefixBatch
@@ -52,7 +51,7 @@ def test_the_simulation_and_a_policy_stay_on_their_device():
     features = encode(BUNDLE.spec, sense(T, states, *np.nonzero(states.present)))
     simulation, policy = (networks[name].to(GPU).double() for name in ("simulation", "monster"))
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
-        outputs = *simulation(observe(T, states)), *policy(torch.from_numpy(features).to(policy.heads.weight))
+        outputs = *simulation(simulation.observe(states)), *policy(torch.from_numpy(features).to(policy.heads.weight))
     assert {(each.device, each.dtype) for each in outputs} == {(GPU, torch.float64)}
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ import torch
 from agora_ray.bundle import load_bundle
 from agora_ray.games.cinderkeep.spec import SPEC
 from agora_ray.inference import numpy_networks
-from agora_ray.inference.networks import load_network
+from agora_ray.inference.networks import load_network, to_part
 from agora_ray.inference.numpy_networks import CLOSE_CALL, NumpyPolicy, NumpySimulation
-from agora_ray.models.features import GRID, observe
+from agora_ray.models.features import AHEAD, GRID, observe
+from agora_ray.models.simulation import Simulation, SimulationConfig
 from agora_ray.world.geometry import clearances
 from agora_ray.world.observation import sense
 from agora_ray.world.outcome import intended_step
@@ -29,13 +31,20 @@ def states():
     return states
 
 
+def with_attention():
+    torch.manual_seed(0)
+    return to_part(Simulation(SimulationConfig(width=32, layers=2, heads=2, mlp_width=48, head_width=16), SPEC))
+
+
+@pytest.mark.parametrize("part", [BUNDLE.parts["simulation"], with_attention()], ids=["shipped", "with attention"])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-10), (np.float32, CLOSE_CALL / 10)])
-def test_the_logits_are_torchs(states, dtype, error):
-    features = observe(T, states)
+def test_the_logits_are_torchs(states, part, dtype, error):
+    network = load_network(replace(BUNDLE, parts={"simulation": part}), "simulation", CPU).double()
+    features = network.observe(states)
     with torch.no_grad():
-        expected = load_network(BUNDLE, "simulation", CPU).double()(features)
+        expected = network(features)
     assert len(features.pair_shot) > 20
-    for found, wanted in zip(SIMULATION.logits(features, dtype), expected, strict=True):
+    for found, wanted in zip(NumpySimulation(part, SPEC).logits(features, dtype), expected, strict=True):
         counted = states.present if found.ndim == 3 else slice(None)
         assert np.abs(found - wanted.numpy())[counted].max() < error
 
@@ -65,13 +74,15 @@ def test_a_policy_decides_as_torchs_does(states, role):
         np.testing.assert_allclose(own, wanted, atol=1e-10)
 
 
-def test_skipping_far_obstacles_changes_no_feature(states):
+@pytest.mark.parametrize("looks_ahead", [False, True])
+def test_skipping_far_obstacles_changes_no_feature(states, looks_ahead):
     step = intended_step(T, states)
     moving = np.nonzero(step)
-    gaps = np.hstack([*clearances(T, states, *moving, step[moving][:, None] * GRID)])
+    gaps = clearances(T, states, *moving, step[moving][:, None] * (AHEAD if looks_ahead else GRID))
+    gaps = gaps.min(0) if looks_ahead else np.hstack([*gaps])
     expected = 1 - np.tanh(gaps * (4 / np.abs(step[moving])[:, None]).astype(np.float32))
     assert 0.1 < expected.any(1).mean() < 1
-    np.testing.assert_allclose(observe(T, states).room, expected, atol=2e-7)
+    np.testing.assert_allclose(observe(T, states, looks_ahead).room, expected, atol=2e-7)
 
 
 def test_simulating_cinderkeep_loads_no_torch():

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from agora_ray.data.captures.episode import Episode, read_episode
 from agora_ray.models.decisions import MOVES, encode, hit_index
-from agora_ray.models.features import observe
 from agora_ray.training.datasets.shuffle_buffer import ShuffleBuffer
 from agora_ray.training.objectives.base import TrainingContext
 from agora_ray.world.observation import deciding, sense
@@ -61,7 +60,7 @@ class SimulationObjective:
         state, truth = self._sample(fresh, hard=10 * scale)
         prepared = state.copy()
         self.rules.prepare(prepared)
-        features = observe(self.network.tables, prepared)
+        features = self.network.observe(prepared)
         # Some ticks hide bodies from attention. Otherwise a game that is always crowded never trains on a lone player.
         attended = rng.random(features.present.shape) < rng.uniform(-0.5, 4, (len(state), 1))
         logits = self.network(features._replace(present=features.present & attended))
