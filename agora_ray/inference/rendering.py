@@ -16,8 +16,10 @@ from agora_ray.models.device import find_device
 from agora_ray.models.history import KEPT
 from agora_ray.models.noise import noise_field
 from agora_ray.models.renderer import Renderer
+from agora_ray.models.sprite_layer.heights import drawn_heights
 from agora_ray.models.tokens import Prefix, tokenize
 from agora_ray.models.window import COLUMNS, ROWS, Window
+from agora_ray.world.entities.spec import EntitySpec
 from agora_ray.world.view import TICKS_PER_UPDATE
 from agora_ray.world.worlds import empty_state
 
@@ -40,6 +42,7 @@ class Pipeline:
         if autoencoder.config.memory > self._config.history:
             raise AgoraError("the codec's memory must not be longer than the renderer's history")
         self.sprites_only = bool(renderer.sprites) and autoencoder.decoder.is_idle
+        self.heights = drawn_heights(renderer.sprites) if renderer.sprites and isinstance(self.spec, EntitySpec) else {}
         self.network = UpdateNetwork(renderer.transformer, autoencoder, steps or self._config.steps)
         self.backend = self._pick_backend(renderer, tuned)
         self.batch, self.dtype = self.backend.batch, self.backend.dtype

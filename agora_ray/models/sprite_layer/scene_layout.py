@@ -216,6 +216,14 @@ class SceneLayout:
         day = self.spec.game.day
         return DAY_PHASES + shown.mode, shown.clock % day * DAY_PHASES // day if day else 0
 
+    def upright_pictures(self) -> dict[int, tuple[np.ndarray, float]]:
+        """For each kind that does not rotate, the pictures of its poses, and how far down in them its anchor is."""
+        return {
+            kind: (len(self.chunk_layers) + np.flatnonzero(self.families == box), float(self._anchors[box, 1]))
+            for kind, box in enumerate(range(self._first[0], len(self._anchors)))
+            if not self.spec.schema.rotates[kind]
+        }
+
     def _located(self, poses: np.ndarray, place: np.ndarray, ids: np.ndarray) -> Located:
         pictures = self._pictures_of(poses)
         known = pictures >= 0

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import ray
@@ -32,6 +32,7 @@ from agora_ray.world.worlds import AnyRules, AnyState, join_states, rules_of, st
 if TYPE_CHECKING:
     from agora_ray.bundle import Bundle
     from agora_ray.inference.renderers import AnyRenderer
+    from agora_ray.inference.rendering import ViewRenderer
     from agora_ray.inference.view_cache import Job, View, ViewCache
     from agora_ray.server.media.encoder import Broadcast
 
@@ -75,7 +76,7 @@ class _ViewUpdate(NamedTuple):
 
 def _describe(renderer: "AnyRenderer", ticks: Any, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
     if isinstance(renderer.spec, EntitySpec):
-        return describe_game_view(renderer.spec, ticks, seat, names)
+        return describe_game_view(renderer.spec, ticks, seat, names, cast("ViewRenderer", renderer).heights)
     return describe_view(camera_for(renderer.spec, renderer.viewport), ticks, seat, names)
 
 

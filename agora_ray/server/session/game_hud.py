@@ -51,8 +51,13 @@ def _projection(spec: EntitySpec) -> np.ndarray:
     return spec.schema.projection * np.divide(spec.view, spec.game.frame)
 
 
-def describe_game_view(spec: EntitySpec, ticks: EntityState, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
-    """Describes the last of one update's `ticks`. Positions are in tiles, as a rule world's are."""
+def describe_game_view(
+    spec: EntitySpec, ticks: EntityState, seat: int, names: Mapping[int, str], heights: Mapping[int, int] = {}
+) -> dict[str, Any]:
+    """Describes the last of one update's `ticks`. Positions are in tiles, as a rule world's are.
+
+    A kind that is not among `heights` is as tall as its box.
+    """
     last, schema = len(ticks) - 1, spec.schema
     tick, kind, values = int(ticks.tick[last]), ticks.kind[last], ticks.values[last].astype(float)
     screen = (values[:, :2] - camera_in(spec, ticks, last, seat)) @ _projection(spec) + np.divide(spec.view, 2)
@@ -88,7 +93,7 @@ def describe_game_view(spec: EntitySpec, ticks: EntityState, seat: int, names: M
             "friendly": own.team == spec.kinds[kind_of(seat)].team,
             "health": health[slot],
             "screen": np.rint(screen[slot]).astype(int).tolist(),
-            "height": round(height),
+            "height": heights.get(int(kind[slot]), round(height)),
         }
 
     angle = np.radians(values[seat, ANGLE])

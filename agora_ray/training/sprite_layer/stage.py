@@ -12,6 +12,7 @@ from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.training.sprite_layer.crops import CropSampler, FrameSet, fit_depths, scored_crops, sprite_error
 from agora_ray.training.sprite_layer.estimator import ENTITIES, SpriteEstimator
 from agora_ray.training.sprite_layer.light import fit_gain_map, measure_light
+from agora_ray.training.sprite_layer.silhouettes import trim_rare_poses
 from agora_ray.training.sprite_layer.variants import needs
 
 _CROPS = 4  # In a step.
@@ -99,6 +100,7 @@ class SpriteStage:
         for _ in range(steps):
             self._steps()
         self._steps.mean_losses()
+        trim_rare_poses(self._live, self.candidate, self._steps.estimator.counts)
         # Pictures that are still clear would settle into a wrong order, and then grow to fit it.
         for _ in range(steps // _DEPTH_EVERY * (done + steps > len(self._layout.config.poses))):
             self._turns -= 1

@@ -23,6 +23,12 @@ def test_the_world_has_the_games_own_view_seats_and_buttons():
     assert [(kind["name"], kind["has_health"], kind["abilities"]) for kind in world["kinds"]] == [("frog", False, [])]
 
 
+def test_a_body_is_as_tall_as_it_is_drawn_or_else_as_its_box():
+    game = StagedGame(court())
+    bodies = describe_game_view(game.spec, game.update(), 0, {0: "Ada"}, {0: 5})["entities"]
+    assert [(body["kind"], body["height"]) for body in bodies] == [("frog", 5), ("coin", 8)]
+
+
 def test_hidden_attributes_stay_out_of_the_state():
     state = message(StagedGame(cave(attributes=("time_left", "wave"), hidden=("stone", "wave"))))
     assert (state["attributes"], state["party"][0]["attributes"]) == ({"time_left": 0}, {"wood": 0})
