@@ -203,7 +203,7 @@ def _stage_ms(pipeline: Pipeline, jobs: list[Job]) -> dict[str, float]:
         decoded = () if pipeline.sprites_only else pipeline.generate([update], [prefix])
         marks.append(_now(pipeline.device))
         for own in decoded:
-            pipeline.backend.finish(sprites, own, update.window, half=False, planes=False)
+            pipeline.backend.finish(sprites, own, update.window, planes=False)
         marks.append(_now(pipeline.device))
     spans = np.diff(np.reshape(marks, (len(jobs), -1))[1:]).mean(0) * 1e3
     return dict(zip(("prefix", "stamps", "renderer", "decoder"), spans.tolist(), strict=True))

@@ -26,14 +26,16 @@ class UpdateNetwork(nn.Module):
     def __init__(self, transformer: Transformer, autoencoder: Autoencoder, steps: int) -> None:
         super().__init__()
         self.transformer, self.decoder = transformer, autoencoder.decoder
-        self.steps, self.across = steps, int(autoencoder.points[0])
+        self.steps, self.points = steps, autoencoder.points
 
     def forward(self, history: Tensor, noise: Tensor, *prefix: Tensor) -> tuple[Tensor, Tensor]:
         """The decoded windows [B, T, channels, H, W], at the decoder's points, and the next history."""
         given = self.transformer.condition(PrefixBatch(*prefix), history)
         latent = self.transformer.sample(given, noise, self.steps)
         decoded = self.decoder(latent, history[..., : self.decoder.memory, :])
-        return to_windows(decoded, self.across), torch.cat([entry(latent)[..., None, :], history[..., :-1, :]], -2)
+        return to_windows(decoded, int(self.points[0])), torch.cat(
+            [entry(latent)[..., None, :], history[..., :-1, :]], -2
+        )
 
 
 class Backend(Protocol):
@@ -42,18 +44,16 @@ class Backend(Protocol):
     batch: int  # The most views that `generate` takes.
     dtype: torch.dtype
 
-    def composite(self, shown: Any) -> np.ndarray:
-        """A canvas with one frame's sprites."""
+    def composite(self, shown: Any, half: bool = False) -> np.ndarray:
+        """A canvas with one frame's sprites. It is at `half` size only if that saves time."""
 
     def generate(
         self, histories: Sequence[Tensor], noises: Sequence[np.ndarray], prefixes: Sequence[Prefix]
     ) -> Sequence[tuple[Any, Tensor]]:
         """Each view's decoded window, which the next call may overwrite, and its next history."""
 
-    def finish(
-        self, canvases: Sequence[np.ndarray], decoded: Any, window: Window, half: bool, planes: bool
-    ) -> list[np.ndarray]:
-        """One view's frames, as RGB or YUV `planes`. They are at `half` size only if that saves time."""
+    def finish(self, canvases: Sequence[np.ndarray], decoded: Any, window: Window, planes: bool) -> list[np.ndarray]:
+        """One view's frames, as RGB or YUV `planes`."""
 
 
 class TorchBackend:
@@ -66,7 +66,7 @@ class TorchBackend:
         self.dtype = fast_dtype(self._device) if graphs else torch.float32
         self._run: Callable[..., Sequence[Tensor]] = CudaGraph(self._run_eagerly) if graphs else network
 
-    def composite(self, shown: Any) -> np.ndarray:
+    def composite(self, shown: Any, half: bool = False) -> np.ndarray:
         assert self._compositor
         return self._compositor.draw(shown)
 
@@ -80,7 +80,7 @@ class TorchBackend:
         return list(zip(decoded, grown.clone(), strict=True))  # The next call may overwrite them.
 
     def finish(
-        self, canvases: Sequence[np.ndarray], decoded: Tensor | None, window: Window, half: bool, planes: bool
+        self, canvases: Sequence[np.ndarray], decoded: Tensor | None, window: Window, planes: bool
     ) -> list[np.ndarray]:
         if decoded is None:
             frames = torch.as_tensor(np.array(canvases))

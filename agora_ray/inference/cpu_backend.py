@@ -1,4 +1,4 @@
-"""Renders on a CPU, with Numba for the pixels and ONNX Runtime for the networks. A GPU machine needs neither."""
+"""Renders on a CPU, with Numba, which a GPU machine does not need."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from torch import Tensor
 from agora_ray.inference import pixel_kernels
 from agora_ray.inference.backends import UpdateNetwork
 from agora_ray.inference.compositor import tint_matrices, turned
-from agora_ray.inference.fused_network import fuse
+from agora_ray.inference.fused_network import FusedNetwork
 from agora_ray.models.sprite_layer.placements import Placements
 from agora_ray.models.sprite_layer.sprites import Sprites
 from agora_ray.models.tokens import Prefix
-from agora_ray.models.window import CELLS, Window
+from agora_ray.models.window import Window, cell_size
 from agora_ray.world.compositing import GroundCache
 from agora_ray.world.view import box_at
 
@@ -30,6 +30,11 @@ class _Atlas:
         )
         areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
         self._boxes = np.column_stack([np.cumsum(areas) - areas, boxes]).astype(np.int64)
+        # A picture has four at half size, for its corner on an even or an odd pixel. Each is made when first drawn.
+        sizes = np.repeat((boxes[:, 2:] - boxes[:, :2]).astype(np.int64) // 2 + 1, 4, 0)
+        areas = sizes.prod(1)
+        self._half_boxes = np.column_stack([np.cumsum(areas) - areas, 0 * sizes, sizes])
+        self._halves, self._is_halved = np.empty(areas.sum(), np.uint32), np.zeros(len(sizes), bool)
 
     def composite(self, canvas: np.ndarray, placed: Placements) -> None:
         order = placed.order(self._depths)
@@ -49,6 +54,29 @@ class _Atlas:
         self.composite(canvas := np.zeros(size[::-1], np.uint32), self._layout.ground(key, box_at(corner, size)))
         return canvas
 
+    def half_ground(self, key: Any, corner: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        return pixel_kernels.halve(self.ground(key, 2 * corner, (2 * size[0], 2 * size[1])))
+
+    def composite_halved(self, canvas: np.ndarray, placed: Placements, shift: np.ndarray) -> None:
+        """Upright sprites, each moved by `shift` pixels of the full size."""
+        order = placed.order(self._depths)
+        picture = placed.picture[order]
+        corner = placed.corner[order] + self._boxes[picture, 1:3] + shift
+        which = 4 * picture + corner % 2 @ (1, 2)
+        for each in set(which[~self._is_halved[which]].tolist()):
+            (first, left, top, right, bottom), (start, _, _, width, height) = (
+                self._boxes[each // 4],
+                self._half_boxes[each],
+            )
+            whole = np.zeros((2 * height, 2 * width), np.uint32)
+            shown = whole[each // 2 % 2 :, each % 2 :][: bottom - top, : right - left]
+            shown[:] = self._pixels[first : first + shown.size].reshape(shown.shape)
+            self._halves[start : start + width * height], self._is_halved[each] = (
+                pixel_kernels.halve(whole).ravel(),
+                True,
+            )
+        pixel_kernels.composite(canvas, self._halves, self._half_boxes[which], corner // 2)
+
 
 class CpuBackend:
     """It takes a view at a time, which then stays in the processor's cache."""
@@ -58,16 +86,28 @@ class CpuBackend:
     def __init__(self, sprites: Sprites, network: UpdateNetwork | None) -> None:
         """With no `network`, the sprites are the whole picture."""
         self._layout, self._atlas, self._tints = sprites.layout, _Atlas(sprites), tint_matrices(sprites)
-        self._ground = GroundCache(self._atlas.ground)
-        self._network = fuse(network) if network else None
+        self._ground, self._half_ground = GroundCache(self._atlas.ground), GroundCache(self._atlas.half_ground)
+        self._network = FusedNetwork(network) if network else None
+        self._stride = cell_size(self._layout.view) // network.points if network else np.zeros(2, int)  # In pixels.
+        self._can_halve = not (np.remainder(self._layout.view, 4).any() or (self._stride % 2).any())
 
-    def composite(self, shown: Any) -> np.ndarray:
-        layout = self._layout
+    def composite(self, shown: Any, half: bool = False) -> np.ndarray:
+        """At half size, cached ground scrolls by whole pixels, which also costs an encoder fewer bits.
+
+        Other ground is halved once it is whole, since tiles that are halved apart show seams.
+        """
+        layout, (width, height), half = self._layout, self._layout.view, half and self._can_halve
         key, placed = layout.foreground(shown)
-        canvas = np.zeros(layout.view[::-1], np.uint32) if key is None else np.empty(layout.view[::-1], np.uint32)
-        if key is not None:
-            self._ground.fill(canvas, key, layout.corner(shown))
-        self._atlas.composite(canvas, placed)
+        if key is None:
+            self._atlas.composite(canvas := np.zeros((height, width), np.uint32), placed)
+            canvas = pixel_kernels.halve(canvas) if half else canvas
+        elif half:
+            corner, shift = np.divmod(layout.corner(shown), 2)
+            self._half_ground.fill(canvas := np.empty((height // 2, width // 2), np.uint32), key, corner)
+            self._atlas.composite_halved(canvas, placed, shift)
+        else:
+            self._ground.fill(canvas := np.empty((height, width), np.uint32), key, layout.corner(shown))
+            self._atlas.composite(canvas, placed)
         for tint in layout.tints(shown):
             tinted = Image.fromarray(pixel_kernels.to_rgb(canvas)).convert("RGB", self._tints[tint])
             canvas = np.frombuffer(bytearray(tinted.tobytes("raw", "RGBX")), np.uint32).reshape(canvas.shape)
@@ -78,18 +118,13 @@ class CpuBackend:
     ) -> list[tuple[np.ndarray, Tensor]]:
         """A decoded window is the decoder's points as `apply_light` takes them, for each tick."""
         assert self._network
-        points, history = self._network(histories[0].numpy(), noises[0], *prefixes[0])
+        points, history = self._network(histories[0].numpy(), noises[0], prefixes[0])
         return [(points, torch.from_numpy(history))]
 
     def finish(
-        self, canvases: Sequence[np.ndarray], points: np.ndarray | None, window: Window, half: bool, planes: bool
+        self, canvases: Sequence[np.ndarray], points: np.ndarray | None, window: Window, planes: bool
     ) -> list[np.ndarray]:
-        """Lays the points over the canvases. Gives RGB, or YUV `planes`, at `half` size if that divides evenly."""
-        stride, views = np.zeros(2, int), window.views
-        if points is not None:
-            stride = CELLS * window.cell // points.shape[3:1:-1]
-        if half and not (stride % 2).any() and not np.remainder(self._layout.view, 4).any():
-            stride, views, canvases = stride // 2, (views + 1) // 2, list(map(pixel_kernels.halve, canvases))
-        for canvas, own, view in zip(canvases, points, views, strict=True) if points is not None else ():
-            pixel_kernels.apply_light(canvas, own, view, stride)
+        for canvas, own, view in zip(canvases, points, window.views, strict=True) if points is not None else ():
+            scale = self._layout.view[1] // len(canvas)
+            pixel_kernels.apply_light(canvas, own, view // scale, self._stride // scale)
         return list(map(pixel_kernels.to_planes if planes else pixel_kernels.to_rgb, canvases))

@@ -1,27 +1,28 @@
-"""`UpdateNetwork` for one view, as one ONNX graph. A test holds the two together.
+"""`UpdateNetwork` for one view on a CPU, from the kernels of network_kernels.py. A test holds the two together.
 
-At the `cpu` tier's size, half of torch's time goes between the kernels.
+At the `cpu` tier's size, half of torch's time goes between its kernels.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from agora_ray.inference import network_kernels as kernels
 from agora_ray.inference.backends import UpdateNetwork
-from agora_ray.inference.onnx_graph import Graph, element
+from agora_ray.inference.network_kernels import CELL_COUNT, PADDED
 from agora_ray.inference.pixel_kernels import NO_OFFSET, UNIT_GAIN
-from agora_ray.models.attention import MOMENTS, UNIT, PlacedAttention
+from agora_ray.models.attention import MOMENTS, UNIT, PlacedAttention, cell_places
 from agora_ray.models.autoencoder import OUTPUT_SCALE, Decoder
 from agora_ray.models.history import KEPT, Temporal
-from agora_ray.models.layers import ConvBlock
-from agora_ray.models.tokens import ROSTER, TOKENS
-from agora_ray.models.transformer import Block, Transformer
+from agora_ray.models.layers import ConvBlock, Gated
+from agora_ray.models.tokens import ROSTER, TOKENS, Prefix
+from agora_ray.models.transformer import Transformer
 from agora_ray.models.window import COLUMNS, LATENT, ROWS
 from agora_ray.world.view import TICKS_PER_UPDATE
 
-_CELLS = ROWS * COLUMNS
+_ALIGNMENT = 16  # Numbers. A vector that straddles two cache lines is slow to load.
 
 
 def can_fuse(network: UpdateNetwork) -> bool:
@@ -29,122 +30,217 @@ def can_fuse(network: UpdateNetwork) -> bool:
     return not (config.flow_blocks or config.spatial or network.decoder.memory)
 
 
-@torch.no_grad()
-def fuse(network: UpdateNetwork) -> Callable[..., list[np.ndarray]]:
-    """From a history, noise and the three parts of a `Prefix`, to the decoder's points and the next history."""
-    g, transformer = Graph(), network.transformer
-    history, noise = g.input(ROWS, COLUMNS, transformer.config.history, KEPT), g.input(ROWS, COLUMNS, LATENT)
-    rows, place, motion = g.input("P", TICKS_PER_UPDATE, dtype=np.int64), g.input("P", 2), g.input("P", 2)
-
-    tokens = transformer.tokens
-    poses = g("Flatten", g("Gather", tokens.family.weight[tokens.family_of] + tokens.pose.weight, rows))
-    prefix = g.normed(g.linear(motion, tokens.motion.weight, poses), transformer.config.prefix_width)
-    placed = g("Slice", (torch.arange(TOKENS) != ROSTER).float()[None], [0], g("Shape", rows, end=1), [1])
-    x, y = g.several(2, "Split", g("Transpose", place), num_outputs=2)  # Each [1, P].
-    u, v = (g("Mul", each, g("Div", placed, float(UNIT))) for each in (x, y))
-    moments = g("Transpose", g("Concat", u, v, g("Mul", u, u), g("Mul", v, v), g("Mul", u, v), placed, axis=0))
-
-    ends = transformer.places[:COLUMNS, :1], transformer.places[::COLUMNS, 1:, None]
-    across, down = (g("Relu", g("Sub", placed, g("Abs", g("Sub", *pair)))) for pair in zip(ends, (x, y), strict=True))
-    splat = g("MatMul", g("Reshape", g("Mul", down, across), [_CELLS, -1]), prefix)
-    cells = g.linear(splat, transformer.splat.weight, g.layer(g("Gather", prefix, [ROSTER]), transformer.context))
-
-    past = g("Reshape", history, [_CELLS, -1, KEPT])
-    for block in transformer.blocks:
-        assert isinstance(block, Block)
-        cells = _temporal(g, block.temporal, cells, past) if block.temporal else cells
-        cells = _attention(g, transformer, block.attention, cells, prefix, moments) if block.attention else cells
-        cells = _conv_block(g, block.local, cells)
-    latent = _sample(g, transformer, cells, g("Reshape", noise, [_CELLS, -1]), network.steps)
-    older = g("Slice", g("Flatten", past), [0], [-KEPT], [1])
-    grown = g("Reshape", g("Concat", latent, torch.ones(_CELLS, 1), older, axis=1), [ROWS, COLUMNS, -1, KEPT])
-    return g.compile(_decode(g, network.decoder, latent, network.across), grown)
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().numpy().astype(np.float32, "C")
 
 
-def _temporal(g: Graph, layer: Temporal, x: str, past: str) -> str:
-    query = g("Reshape", g.layer(g.normed(x, layer.query.in_features), layer.query), [_CELLS, -1, 1, KEPT])
-    past = g("Unsqueeze", past, [1])
-    score = g("Add", g("Mul", g("ReduceSum", g("Mul", query, past), [3]), KEPT**-0.5), layer.recency.T[..., None])
-    weight = g("Mul", g("Exp", g("Min", score, 30.0)), g("Slice", past, [KEPT - 1], [KEPT], [3]))
-    weight = g("Div", weight, g("Add", g("ReduceSum", weight, [2]), 1.0))
-    return g.linear(g("Flatten", g("ReduceSum", g("Mul", weight, past), [2])), layer.out.weight, x)
+def _activations(*channels: int) -> np.ndarray:
+    count = int(np.prod(channels)) * PADDED
+    room = np.zeros(count + _ALIGNMENT, np.float32)
+    return room[-room.ctypes.data // room.itemsize % _ALIGNMENT :][:count].reshape(*channels, PADDED)
 
 
-def _attention(g: Graph, transformer: Transformer, layer: PlacedAttention, x: str, prefix: str, moments: str) -> str:
-    """With the cells on the last axis and the heads on the one before, since ONNX Runtime is slow along a short one."""
-    heads, content, width = layer.heads, layer.content, layer.query.in_features
+class _Scratch:
+    """What the layers share, so that it stays in the processor's cache."""
 
-    def by_part(weight: Tensor) -> Tensor:
-        return weight.unflatten(0, (heads, -1)).transpose(0, 1).flatten(0, 1)
+    def __init__(self, rows: int) -> None:
+        self.rows, self.spare, self._normed = _activations(rows), _activations(2), dict[int, np.ndarray]()
 
-    query = g("Gemm", by_part(layer.query.weight), g.normed(x, width), by_part(layer.query.bias)[:, None], transB=1)
-    parts = g.several(7, "Split", g("Reshape", query, [-1, heads, _CELLS]), [content, 1, 1, 1, 1, 1, 1])
-    own, slope_x, slope_y, *sharpness, skew, level = parts
-    sharp_x, sharp_y = (g("Exp", g("Mul", g("Clip", each, -4.0, 4.0), 0.5)) for each in sharpness)
-    xy = g("Mul", g("Mul", g("Tanh", skew), 1.9), g("Mul", sharp_x, sharp_y))
-    xx, yy = (g("Neg", g("Mul", each, each)) for each in (sharp_x, sharp_y))
-    # The products with `recentring`, written out.
-    u, v = (transformer.places / UNIT).T
-
-    def total(first: str, *terms: tuple[str, Tensor | float]) -> str:
-        return g("Sum", first, *(g("Mul", *term) for term in terms))
-
-    slope_x, slope_y, level = (g("Mul", each, 2.0) for each in (slope_x, slope_y, level))
-    level = total(level, (slope_x, -u), (slope_y, -v), (xx, u * u), (yy, v * v), (xy, u * v))
-    slopes = total(slope_x, (xx, -2 * u), (xy, -v)), total(slope_y, (yy, -2 * v), (xy, -u))
-    query = g("Concat", g("Mul", own, content**-0.5), *slopes, xx, yy, xy, level, axis=0)
-
-    contents = g("Transpose", g("Reshape", g.layer(prefix, layer.prefix), [-1, 2 * heads, content]), perm=[1, 2, 0])
-    shared = g("Tile", g("Unsqueeze", g("Transpose", moments), [0]), [2 * heads, 1, 1])
-    key, value = g.several(2, "Split", g("Concat", contents, shared, axis=1), num_outputs=2)  # [heads, D, P]
-    weights = g("Softmax", g("MatMul", g("Transpose", query, perm=[1, 2, 0]), key))
-    mixed = g("Transpose", g("MatMul", value, g("Transpose", weights, perm=[0, 2, 1])), perm=[1, 0, 2])
-    own, mx, my, mxx, myy, mxy, mass = g.several(1 + MOMENTS, "Split", mixed, [content, *[1] * MOMENTS])
-    seen = (
-        total(mx, (mass, -u)),
-        total(my, (mass, -v)),
-        total(mxx, (mx, -2 * u), (mass, u * u)),
-        total(myy, (my, -2 * v), (mass, v * v)),
-        total(mxy, (mx, -v), (my, -u), (mass, u * v)),
-    )
-    mixed = g("Reshape", g("Concat", own, *seen, mass, axis=0), [-1, _CELLS])
-    return g("Add", x, g("Gemm", mixed, by_part(layer.out.weight.T), layer.out.bias, transA=1))
+    def normed(self, x: np.ndarray) -> np.ndarray:
+        if len(x) not in self._normed:
+            self._normed[len(x)] = _activations(len(x))
+        kernels.normalise(x, out := self._normed[len(x)], self.spare)
+        return out
 
 
-def _conv_block(g: Graph, block: ConvBlock, x: str) -> str:
-    conv = block.conv
-    planes = g("Transpose", g("Reshape", x, [1, ROWS, COLUMNS, -1]), perm=[0, 3, 1, 2])
-    mixed = g("Conv", planes, conv.weight, group=conv.groups, pads=[conv.kernel_size[0] // 2] * 4)
-    return g.layer(g("Add", x, g("Reshape", g("Transpose", mixed, perm=[0, 2, 3, 1]), [_CELLS, -1])), block.mlp)
+class _Linear(NamedTuple):
+    weights: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def of(cls, *layers: nn.Linear) -> "_Linear":
+        """With their outputs end to end."""
+        biases: list[Tensor] = [torch.zeros(each.out_features) if each.bias is None else each.bias for each in layers]
+        return cls(_array(torch.cat([each.weight for each in layers])), _array(torch.cat(biases)))
+
+    def __call__(self, inputs: np.ndarray, out: np.ndarray, add: bool = False) -> np.ndarray:
+        """Returns the rows of `out` that it wrote."""
+        kernels.multiply(self.weights, self.bias, inputs, out, add)
+        return out[: len(self.bias)]
 
 
-def _sample(g: Graph, transformer: Transformer, cells: str, noise: str, steps: int) -> str:
-    spread, estimate = transformer.spread, g.layer(cells, transformer.estimate)
-    x, clean = g("Mul", noise, spread), estimate
-    for step in range(1, steps):
-        time, share, weight = step / steps, 1 / (steps - step + 1), transformer.noisy.weight
-        x = g("Add", g("Mul", x, 1 - share), g("Mul", clean, share))
-        bias = transformer.noisy.bias + time * weight[:, -2] + time**2 * weight[:, -1]
-        news = g.linear(g("Sub", x, g("Mul", estimate, time)), 2 * time * weight[:, :-2] / spread, bias)
-        correction = g.layer(g("Add", g.normed(cells, transformer.config.width), news), transformer.correction)
-        clean = g("Add", estimate, g("Mul", correction, spread))
-    return clean
+# Each of these layers adds its result to `x`.
 
 
-def _decode(g: Graph, decoder: Decoder, latent: str, across: int) -> str:
-    """uint16 [T, 2, rows, columns, 4]: offsets and gains as bytes, with a spare channel."""
-    x = g.layer(latent, decoder.read)
-    for block in decoder.layers:
-        assert isinstance(block, ConvBlock)
-        x = _conv_block(g, block, x)
-    scales = OUTPUT_SCALE * torch.tensor([255, UNIT_GAIN])[:, None, None, None]
-    zeros = torch.tensor([NO_OFFSET, UNIT_GAIN])[:, None, None]
-    weight = decoder.write.weight.unflatten(0, (TICKS_PER_UPDATE, 2, 3, -1)) * scales
-    bias = decoder.write.bias.unflatten(0, (TICKS_PER_UPDATE, 2, 3, -1)) * scales[..., 0] + zeros
-    weight, bias = (torch.cat([each, 0 * each[:, :, :1]], 2).transpose(2, 3).flatten(0, 3) for each in (weight, bias))
-    levels = g("QuantizeLinear", g.linear(x, weight, bias), 1.0, output_dtype=element(np.uint8))
-    lines = g("Transpose", g("Reshape", levels, [ROWS, COLUMNS, -1, 4 * across]), perm=[2, 0, 1, 3])
-    lines = g(
-        "Transpose", g("Reshape", lines, [2 * TICKS_PER_UPDATE, -1, ROWS, COLUMNS * across * 4]), perm=[0, 2, 1, 3]
-    )
-    return g("Cast", g("Reshape", lines, [TICKS_PER_UPDATE, 2, -1, COLUMNS * across, 4]), to=element(np.uint16))
+class _Gated:
+    def __init__(self, layer: Gated) -> None:
+        self._both, self._out, self._inner = (
+            _Linear.of(layer.gate, layer.value),
+            _Linear.of(layer.out),
+            layer.out.in_features,
+        )
+
+    def __call__(self, x: np.ndarray, scratch: _Scratch) -> None:
+        both = self._both(scratch.normed(x), scratch.rows)
+        kernels.gate(both[: self._inner], values := both[self._inner :])
+        self._out(values, x, add=True)
+
+
+class _ConvBlock:
+    def __init__(self, block: ConvBlock) -> None:
+        self._weights, self._mlp = _array(block.conv.weight[:, 0]), _Gated(block.mlp)
+        side = self._weights.shape[1]
+        column = np.arange(PADDED) % COLUMNS + np.arange(side)[:, None] - side // 2
+        self._inside = ((column >= 0) & (column < COLUMNS)).astype(np.float32)
+        self._line = np.zeros(PADDED + side * (COLUMNS + 1), np.float32)
+
+    def __call__(self, x: np.ndarray, scratch: _Scratch) -> None:
+        kernels.convolve(x, self._weights, self._inside, self._line)
+        self._mlp(x, scratch)
+
+
+class _Temporal:
+    def __init__(self, layer: Temporal) -> None:
+        self._query, self._out = _Linear.of(layer.query), _Linear.of(layer.out)
+        self._recency = _array(layer.recency.T[..., None])
+
+    def __call__(self, x: np.ndarray, scratch: _Scratch, past: np.ndarray) -> None:
+        query = self._query(scratch.normed(x), scratch.rows).reshape(-1, KEPT, PADDED)
+        score = np.einsum("hkn,akn->han", query, past) * KEPT**-0.5 + self._recency
+        weight = np.exp(np.minimum(score, 30)) * past[:, -1]
+        weight /= 1 + weight.sum(1, keepdims=True)
+        self._out(np.einsum("han,akn->hkn", weight, past, out=query).reshape(-1, PADDED), x, add=True)
+
+
+class _Attention:
+    def __init__(self, layer: PlacedAttention) -> None:
+        heads, content, width = layer.heads, layer.content, layer.prefix.in_features
+        self._query, self._out, self._queries = (
+            _Linear.of(layer.query),
+            _Linear.of(layer.out),
+            _activations(heads, content + MOMENTS),
+        )
+        self._zeros, self._cells = np.zeros(max(TOKENS, content + MOMENTS), np.float32), _activations(2)
+        self._cells[:, :CELL_COUNT] = cell_places().T / UNIT
+        # From a token, a 1 and its moments, to each head's key and value.
+        both = np.zeros((2, heads, content + MOMENTS, width + 1 + MOMENTS), np.float32)
+        both[:, :, :content, : width + 1] = np.column_stack(_Linear.of(layer.prefix)).reshape(2, heads, content, -1)
+        both[0] *= content**-0.5
+        both[:, :, content:, width + 1 :] = np.eye(MOMENTS)
+        self._keys, self._values = both[0].swapaxes(1, 2).copy(), both[1]
+
+    def __call__(self, x: np.ndarray, scratch: _Scratch, tokens: np.ndarray) -> None:
+        queries = self._queries
+        flat, by_head = queries.reshape(-1, PADDED), queries.reshape(len(queries), -1)
+        self._query(scratch.normed(x), flat)
+        kernels.write_gaussians(by_head, self._cells)
+        kernels.attend(queries, tokens @ self._keys, self._values @ tokens.T, self._zeros, scratch.rows, scratch.spare)
+        kernels.recentre(by_head, self._cells)
+        self._out(flat, x, add=True)
+
+
+class _Sampler:
+    def __init__(self, transformer: Transformer, steps: int) -> None:
+        gated, last = transformer.correction
+        assert isinstance(gated, Gated)
+        assert isinstance(last, nn.Linear)
+        self._estimate, self._gated, self._last = _Linear.of(transformer.estimate), _Gated(gated), _Linear.of(last)
+        self._spread, self._steps, (weights, bias) = (
+            _array(transformer.spread[:, None]),
+            steps,
+            _Linear.of(transformer.noisy),
+        )
+        self._news = [
+            _Linear(
+                2 * time * weights[:, :-2] / self._spread.T, bias + time * weights[:, -2] + time**2 * weights[:, -1]
+            )
+            for time in (step / steps for step in range(1, steps))
+        ]
+        self._latents, self._hidden = _activations(3, LATENT), _activations(transformer.config.width)
+
+    def __call__(self, cells: np.ndarray, scratch: _Scratch, noise: np.ndarray) -> np.ndarray:
+        estimate, x, correction = self._latents
+        clean, x[:, :CELL_COUNT], x[:, CELL_COUNT:] = self._estimate(cells, estimate), noise.reshape(-1, LATENT).T, 0
+        x *= self._spread
+        for step, news in enumerate(self._news, 1):
+            x += (clean - x) / (self._steps - step + 1)
+            kernels.normalise(cells, self._hidden, scratch.spare)
+            self._gated(news(x - step / self._steps * estimate, self._hidden, add=True), scratch)
+            clean = estimate + self._spread * self._last(self._hidden, correction)
+        return clean
+
+
+class _Decoder:
+    def __init__(self, decoder: Decoder, across: int, down: int) -> None:
+        self._read, self._hidden = _Linear.of(decoder.read), _activations(decoder.read.out_features)
+        self._blocks = [_ConvBlock(block) for block in decoder.layers if isinstance(block, ConvBlock)]
+        both = (
+            np.column_stack(_Linear.of(decoder.write)).reshape(TICKS_PER_UPDATE, 2, 3, across * down, -1).swapaxes(2, 3)
+        )
+        both = both * (OUTPUT_SCALE * np.array([255, UNIT_GAIN], np.float32))[:, None, None, None]
+        both[..., -1] += np.array([NO_OFFSET, UNIT_GAIN])[:, None, None]
+        both = both.reshape(2 * TICKS_PER_UPDATE, 3 * across * down, -1)
+        self._writes = [_Linear(plane[:, :-1].copy(), plane[:, -1].copy()) for plane in both]
+        self._points, self._line = (down, across), np.zeros(PADDED, np.uint64)
+
+    def __call__(self, latent: np.ndarray, scratch: _Scratch) -> np.ndarray:
+        x, (down, across) = self._read(latent, self._hidden), self._points
+        for block in self._blocks:
+            block(x, scratch)
+        points = np.empty((len(self._writes), ROWS, down, COLUMNS, across), np.uint64)
+        for write, plane in zip(self._writes, points, strict=True):
+            kernels.write_points(write(x, scratch.rows).reshape(down, across, 3, PADDED), plane, self._line)
+        return points.view(np.uint16).reshape(TICKS_PER_UPDATE, 2, ROWS * down, COLUMNS * across, 4)
+
+
+class FusedNetwork:
+    """It copies the weights. Only one thread may call it at a time."""
+
+    def __init__(self, network: UpdateNetwork) -> None:
+        transformer, config, tokens = network.transformer, network.transformer.config, network.transformer.tokens
+        self._poses = _array(tokens.family.weight[tokens.family_of] + tokens.pose.weight)
+        self._motion, self._splat = _array(tokens.motion.weight.T), _array(transformer.splat.weight)
+        self._context = _Linear.of(transformer.context)
+        self._blocks = [
+            (
+                each.temporal and _Temporal(each.temporal),
+                each.attention and _Attention(each.attention),
+                _ConvBlock(each.local),
+            )
+            for each in transformer.all_blocks()
+        ]
+        self._sample, self._decode = (
+            _Sampler(transformer, network.steps),
+            _Decoder(network.decoder, *network.points.tolist()),
+        )
+        widest = max(2 * each.out_features for each in network.modules() if isinstance(each, nn.Linear))
+        self._scratch = _Scratch(max(TOKENS, widest, config.prefix_width))
+        self._cells, self._past = _activations(config.width), _activations(config.history, KEPT)
+
+    def __call__(self, history: np.ndarray, noise: np.ndarray, prefix: Prefix) -> tuple[np.ndarray, np.ndarray]:
+        """The decoder's points as `apply_light` takes them, for each tick, and the next history."""
+        x, past, scratch, tokens = self._cells, self._past, self._scratch, self._embed(prefix)
+        past[..., :CELL_COUNT] = history.transpose(2, 3, 0, 1).reshape(-1, KEPT, CELL_COUNT)
+        width, places = self._splat.shape[1], prefix.place.copy()
+        places[ROSTER], scratch.rows[:width] = -COLUMNS, 0  # Beyond the window.
+        kernels.splat(tokens, places, scratch.rows[:width])
+        _Linear(self._splat, self._context.weights @ tokens[ROSTER, :width] + self._context.bias)(scratch.rows, x)
+        for temporal, attention, local in self._blocks:
+            if temporal:
+                temporal(x, scratch, past)
+            if attention:
+                attention(x, scratch, tokens)
+            local(x, scratch)
+        latent, grown = self._sample(x, scratch, noise), np.ones((len(past), KEPT, CELL_COUNT), np.float32)
+        grown[0, :LATENT], grown[1:] = latent[:, :CELL_COUNT], past[:-1, :, :CELL_COUNT]
+        return self._decode(latent, scratch), grown.reshape(-1, KEPT, ROWS, COLUMNS).transpose(2, 3, 0, 1)
+
+    def _embed(self, prefix: Prefix) -> np.ndarray:
+        """[P, features]: each token, a 1, and its moments."""
+        tokens = self._poses.take(prefix.rows, 0).reshape(len(prefix.rows), -1) + prefix.motion @ self._motion
+        width, (x, y) = tokens.shape[1], prefix.place.T / UNIT
+        tokens -= tokens.sum(1, keepdims=True) / width
+        features = np.ones((len(tokens), width + 1 + MOMENTS), np.float32)
+        features[:, :width] = tokens / np.sqrt(np.einsum("pc,pc->p", tokens, tokens) / width + 1e-5)[:, None]
+        features.T[-MOMENTS:-1], features[ROSTER, -MOMENTS:] = (x, y, x * x, y * y, x * y), 0
+        return features

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy import int32, uint8, uint32, uint64
+from numpy import float32, int32, uint8, uint16, uint32, uint64
 from PIL import Image
 
 from agora_ray.compiling import cached_njit
@@ -51,8 +51,8 @@ def _halve(pairs: np.ndarray, small: np.ndarray) -> None:
             upper, lower = pairs[2 * y, x], pairs[2 * y + 1, x]
             a, b, c, d = uint32(upper), uint32(upper >> uint64(32)), uint32(lower), uint32(lower >> uint64(32))
             low = uint32((a & _PAIRS) + (b & _PAIRS) + (c & _PAIRS) + (d & _PAIRS) + 0x00020002)
-            high = uint32((a & 0xFF00) + (b & 0xFF00) + (c & 0xFF00) + (d & 0xFF00) + 0x200)
-            small[y, x] = uint32((low >> 2 & _PAIRS) | (high >> 2 & 0xFF00))
+            high = uint32((a >> 8 & _PAIRS) + (b >> 8 & _PAIRS) + (c >> 8 & _PAIRS) + (d >> 8 & _PAIRS) + 0x00020002)
+            small[y, x] = uint32((low >> 2 & _PAIRS) | (high << 6 & 0xFF00FF00))
 
 
 def apply_light(canvas: np.ndarray, points: np.ndarray, corner: np.ndarray, stride: np.ndarray) -> None:
@@ -70,9 +70,9 @@ def apply_light(canvas: np.ndarray, points: np.ndarray, corner: np.ndarray, stri
 
 @lru_cache(512)
 def _between(first: int, pixels: int, stride: int, points: int) -> np.ndarray:
-    """[pixels, 3]: the two points around each, and the second's weight out of 256."""
-    place = np.clip((2 * np.arange(first, first + pixels) + 1) * 128 // stride - 128, 0, 256 * (points - 1))
-    return np.stack([place >> 8, np.minimum((place >> 8) + 1, points - 1), place & 255], 1).astype(uint64)
+    """[pixels, 3]: the two points around each, and the second's weight out of 16."""
+    place = np.rint((np.arange(first, first + pixels) + 0.5) * 16 / stride - 8).clip(0, 16 * (points - 1)).astype(int)
+    return np.stack([place >> 4, np.minimum((place >> 4) + 1, points - 1), place & 15], 1).astype(uint64)
 
 
 @_compiled
@@ -82,18 +82,22 @@ def _apply_light(
     """`lines` holds the last even row of points and the last odd one, interpolated across. `wide` is a view of it."""
     done = -1
     for y in range(len(levels)):
-        above, below, second = int(down[y, 0]), int(down[y, 1]), int32(down[y, 2])
+        above, below, second = int(int32(down[y, 0])), int(int32(down[y, 1])), uint16(down[y, 2])
         for row in range(max(done + 1, above), below + 1):
-            for part in range(2):
-                for x in range(len(across)):
-                    left, right, weight = points[part, row, across[x, 0]], points[part, row, across[x, 1]], across[x, 2]
-                    lines[row & 1, part, x] = left * (uint64(256) - weight) + right * weight
-        done, upper, lower, first = below, above & 1, below & 1, int32(256 - second)
+            offsets, gains, line = points[0, row], points[1, row], lines[row & 1]
+            for x in range(len(across)):
+                left, right, weight = across[x, 0], across[x, 1], across[x, 2]
+                line[0, x] = offsets[left] * (uint64(16) - weight) + offsets[right] * weight
+                line[1, x] = gains[left] * (uint64(16) - weight) + gains[right] * weight
+        done, upper, lower, first = below, wide[above & 1], wide[below & 1], uint16(16 - second)
+        # In 16 bits, with 64 to a level. Operators would widen them to 64 bits, which numpy's functions do not.
         for at in range(levels.shape[1]):
-            gain = int32(int32(wide[upper, 1, at] * first + wide[lower, 1, at] * second) >> 7)
-            offset = int32(wide[upper, 0, at] * first + wide[lower, 0, at] * second)
-            level = int32(int32(levels[y, at] * gain + offset + 0x8000) >> 16)
-            levels[y, at] = min(max(int32(level - NO_OFFSET), int32(0)), int32(255))
+            gain = np.add(np.multiply(upper[1, at], first), np.multiply(lower[1, at], second))
+            offset = np.add(np.multiply(upper[0, at], first), np.multiply(lower[0, at], second))
+            scaled = np.add(np.multiply(uint16(levels[y, at]), uint16(128)), uint16(1))  # The 1 saves a shift.
+            lit = uint16(np.right_shift(np.multiply(uint32(gain), uint32(scaled)), uint32(16)))
+            level = np.right_shift(np.add(np.add(lit, np.right_shift(offset, uint16(2))), uint16(32)), uint16(6))
+            levels[y, at] = min(uint16(max(level, uint16(NO_OFFSET)) - NO_OFFSET), uint16(255))
 
 
 def to_rgb(canvas: np.ndarray) -> np.ndarray:
@@ -101,22 +105,22 @@ def to_rgb(canvas: np.ndarray) -> np.ndarray:
 
 
 def to_planes(canvas: np.ndarray) -> np.ndarray:
-    """What `colour.to_yuv420` gives: BT.601 in the limited range, with weights out of 2 to the 15."""
+    """What `colour.to_yuv420` gives: BT.601 in the limited range."""
     planes, small = np.empty(canvas.size * 3 // 2, uint8), halve(canvas).ravel()
-    _weighted(canvas.ravel(), planes, 8414, 16519, 3208, 16)
-    _weighted(small, planes[canvas.size :], -4857, -9535, 14392, 128)
-    _weighted(small, planes[canvas.size + len(small) :], 14392, -12052, -2340, 128)
+    _weighted(canvas.ravel(), planes, 0.2568, 0.5041, 0.0979, 16)
+    _weighted(small, planes[canvas.size :], -0.1482, -0.2910, 0.4392, 128)
+    _weighted(small, planes[canvas.size + len(small) :], 0.4392, -0.3678, -0.0714, 128)
     return planes.reshape(-1, canvas.shape[1])
 
 
 @_compiled
-def _weighted(pixels: np.ndarray, out: np.ndarray, red: int, green: int, blue: int, zero: int) -> None:
-    weights, start = (int32(red), int32(green), int32(blue)), int32((zero << 15) + 0x4000)
+def _weighted(pixels: np.ndarray, out: np.ndarray, red: float, green: float, blue: float, zero: int) -> None:
+    weights, start = (float32(red), float32(green), float32(blue)), float32(zero + 0.5)
     for at in range(len(pixels)):
         pixel = pixels[at]
         total = (
-            int32(pixel & 255) * weights[0]
-            + int32(pixel >> 8 & 255) * weights[1]
-            + int32(pixel >> 16 & 255) * weights[2]
+            float32(int32(pixel & 255)) * weights[0]
+            + float32(int32(pixel >> 8 & 255)) * weights[1]
+            + float32(int32(pixel >> 16 & 255)) * weights[2]
         )
-        out[at] = uint8(uint32(total + start) >> 15)
+        out[at] = uint8(int32(total + start))

@@ -84,12 +84,12 @@ class Pipeline:
     def tokenize(self, update: ViewUpdate) -> Prefix:
         return tokenize(self.layout, update.shown, update.window, floors=not self._with_sprites)
 
-    def composite(self, update: ViewUpdate) -> list[np.ndarray]:
-        return list(map(self.backend.composite, update.shown)) if self._with_sprites else []
+    def composite(self, update: ViewUpdate, half: bool = False) -> list[np.ndarray]:
+        return [self.backend.composite(each, half) for each in update.shown] if self._with_sprites else []
 
     def sprite_frames(self, update: ViewUpdate) -> list[np.ndarray]:
         """The sprites alone, as uint8 RGB, or none if they are off."""
-        return self.backend.finish(self.composite(update), None, update.window, half=False, planes=False)
+        return self.backend.finish(self.composite(update), None, update.window, planes=False)
 
     def generate(self, updates: Sequence[ViewUpdate], prefixes: Sequence[Prefix]) -> Sequence[Any]:
         """A batch's decoded windows, which the next call may overwrite. Its latents join the views' histories."""
@@ -110,7 +110,7 @@ class Pipeline:
                 [None] * len(batch) if self.sprites_only else self.generate(batch, list(map(self.tokenize, batch)))
             )
             for own, update in zip(decoded, batch, strict=True):
-                yield self.backend.finish(self.composite(update), own, update.window, half, planes)
+                yield self.backend.finish(self.composite(update, half), own, update.window, planes)
 
 
 class ViewRenderer(Pipeline):

@@ -112,7 +112,7 @@ class Transformer(nn.Module):
         prefix, real = self.tokens(tokens), (tokens.rows > 0).any(-1)
         placed = real & (torch.arange(real.shape[1], device=real.device) != ROSTER)
         own_moments = moments(tokens.place) * placed[..., None]
-        keys = [block.attention.keys(prefix, own_moments) if block.attention else prefix for block in self._blocks()]
+        keys = [block.attention.keys(prefix, own_moments) if block.attention else prefix for block in self.all_blocks()]
         mask = torch.zeros_like(real, dtype=torch.float32).masked_fill(~real, -torch.inf)[:, None, None]
 
         # Each token is also shared out among the four cells around it.
@@ -146,10 +146,10 @@ class Transformer(nn.Module):
             x = torch.lerp(x, clean, 1 / (steps - step))
         return x
 
-    def _blocks(self) -> list[Block]:
+    def all_blocks(self) -> list[Block]:
         return [block for block in self.blocks if isinstance(block, Block)]
 
     def _run(self, x: Tensor, given: Conditioning, part: slice) -> Tensor:
-        for block, keys in zip(self._blocks()[part], given.keys[part], strict=True):
+        for block, keys in zip(self.all_blocks()[part], given.keys[part], strict=True):
             x = block(x, keys, given, (self.cell_moments, self.recentring))
         return x

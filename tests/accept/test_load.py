@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +39,8 @@ def fresh_server(tmp_path):
         yield server
 
 
-def load(server, players, seconds):
-    command = [AGORA, "load", server.url, "--players", str(players), "--seconds", str(seconds), "--json"]
+def load(server, players, seconds, *flags):
+    command = [AGORA, "load", server.url, "--players", str(players), "--seconds", str(seconds), "--json", *flags]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 
 
@@ -47,6 +48,19 @@ def report_of(run):
     report = json.loads(run.communicate()[0])
     assert report["failures"] == []
     return report
+
+
+def report_with_cores(server, run, seconds):
+    """`cores` is what all of the server's processes take, in the middle of a run of so many `seconds`."""
+
+    def used():
+        return sum(sum(process.cpu_times()[:2]) for process in server.family())
+
+    time.sleep(12)
+    before = used()
+    time.sleep(seconds - 14)
+    cores = round((used() - before) / (seconds - 14), 2)
+    return report_of(run) | {"cores": cores}
 
 
 def megabytes(server):
@@ -92,12 +106,15 @@ def test_a_script_that_steps_as_fast_as_it_can_costs_a_player_no_frames(tmp_path
 
 
 @pytest.mark.timeout(900)
-def test_four_players_get_every_frame_in_good_time_for_ten_minutes(fresh_server, capsys):
-    report = report_of(load(fresh_server, 4, 600))
+def test_four_players_get_every_frame_in_good_time_for_ten_minutes(tmp_path, capsys):
+    with serving(tmp_path, PATIENT.replace("video = {", "video = { half_size = true,")) as server:
+        server.wait_until_serving()
+        report = report_with_cores(server, load(server, 4, 600), 600)
     RUNS.mkdir(exist_ok=True)
     (RUNS / "load.json").write_text(json.dumps(report))
     (RUNS / "load.svg").write_text(draw_trace(report))
     with capsys.disabled():
+        print(f"\nThe server took {report['cores']} cores")
         for player in report["players"]:
             print("", *(f"  {key}: {value}" for key, value in player.items() if key != "by_second"), sep="\n")
     for player in report["players"]:
@@ -108,6 +125,27 @@ def test_four_players_get_every_frame_in_good_time_for_ten_minutes(fresh_server,
         assert delay["median"] <= 120
         assert delay["unanswered"] == 0
         assert delay["last_quarter"] < delay["first_quarter"] + DELAY_DRIFT_MS
+
+
+def test_four_players_get_every_frame_at_full_size(fresh_server, capsys):
+    report = report_with_cores(fresh_server, load(fresh_server, 4, 60, "--no-decode"), 60)
+    found = [(player["fps"], player["full_size"]) for player in report["players"]]
+    with capsys.disabled():
+        print(f"\nFrames a second and their share at full size: {found}, for {report['cores']} cores")
+    assert (np.array(found) >= (29.5, 0.9)).all()
+
+
+@pytest.mark.parametrize("half_size", ["false", "true"])
+def test_a_full_node_queues_the_next_player_and_those_who_play_keep_their_frame_rate(tmp_path, capsys, half_size):
+    with serving(tmp_path, f"video.half_size = {half_size}") as server:
+        server.wait_until_serving()
+        players = json.loads(load(server, 16, 30, "--no-decode").communicate()[0])["players"]
+    rates = [player["fps"] for player in players if not player["failure"]]
+    with capsys.disabled():
+        print(f"\n{len(rates)} of 16 were seated, and got {rates} frames a second")
+    assert 4 <= len(rates) < 16
+    assert all("queued at position" in player["failure"] for player in players if player["failure"])
+    assert min(rates) >= 29.5
 
 
 @pytest.mark.timeout(2400)

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +12,10 @@ from agora_ray.inference.networks import random_networks
 from agora_ray.inference.rendering import Pipeline, ViewRenderer
 from agora_ray.inference.view_cache import View
 from agora_ray.models.tiers import TIERS
+from agora_ray.world.directing import create_world
 from agora_ray.world.state import UNIT
 from agora_ray.world.view import Viewport
+from agora_ray.world.worlds import join_states, rules_of
 from tests.worlds import T, fight
 
 
@@ -104,21 +104,21 @@ def test_views_that_take_turns_or_share_a_batch_get_what_they_would_alone(view_r
     assert psnr(streamed(batched, [0, 1, 2])[:, 1], alone) > 55
 
 
-def test_the_encoder_gets_the_same_views_at_full_size_or_half(view_renderer):
-    def jobs():
-        return [(View(), updates(1)[0], 1)]
-
-    (frames,) = view_renderer.render(jobs())
-    full, halved = (np.array(view_renderer.render_for_encoder(jobs(), half)[0]) for half in (False, True))
-    assert np.abs(full.astype(int) - to_yuv420(torch.from_numpy(frames)).numpy()).max() <= 1
-    assert psnr(halved, to_yuv420(torch.from_numpy(frames.reshape(2, 240, 2, 320, 2, 3).mean((2, 4)))).numpy()) > 42
-
-
-def test_onnx_runtime_is_kept_from_reporting_home(tmp_path):
-    """Left alone, it makes a device id and a queue of events in the user's cache folder."""
-    code = "from agora_ray.inference.onnx_graph import Graph; g = Graph(); g.compile(g('Neg', g.input(1)))"
-    subprocess.run([sys.executable, "-c", code], env={"HOME": str(tmp_path)}, check=True)
-    assert list(tmp_path.iterdir()) == []
+@pytest.mark.parametrize("environment", load_bundle().spec.environments)
+def test_the_encoder_gets_the_same_views_at_full_size_or_half(view_renderer, environment):
+    """At half size a view begins on an even pixel."""
+    spec, levels = view_renderer.spec, load_bundle().levels
+    ticks = join_states([create_world(rules_of(spec, levels), 3, environment, 4, None)] * 2)
+    for step in range(4):
+        ticks.position[:, 1, 0] += UNIT // 23
+        (frames,) = view_renderer.render([(View(), ticks, 1)])
+        full, halved = (
+            np.array(view_renderer.render_for_encoder([(View(), ticks, 1)], half)[0]) for half in (False, True)
+        )
+        assert np.abs(full.astype(int) - to_yuv420(torch.from_numpy(frames)).numpy()).max() <= 1
+        moved = np.roll(frames, view_renderer.layout.show(ticks, 0, 1).corner % 2, (2, 1))
+        small = to_yuv420(torch.from_numpy(moved.reshape(2, 240, 2, 320, 2, 3).mean((2, 4)))).numpy()
+        assert psnr(halved[:, 1:240, 1:], small[:, 1:240, 1:]) > 42, step
 
 
 @pytest.mark.parametrize(

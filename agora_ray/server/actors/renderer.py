@@ -104,7 +104,7 @@ class RendererActor(Worker["AnyRenderer"]):
         super().__init__(detached)
         self._threads, self._solver_steps = threads, solver_steps
         self._video = video
-        self._view_seconds = 0.0  # Always for full size, so that a fleet grows until its views have that.
+        self._view_seconds = 0.0  # For the size that is wanted, so that a fleet grows until its views have that.
         self._half_cost = 1.0  # The time of a view at half size, as a share of that.
         self._load = LoadDownscaler()
         self._downscaling = False  # In the last batch.
@@ -147,8 +147,8 @@ class RendererActor(Worker["AnyRenderer"]):
             self._encoder.submit(bind_context).result()
         if not self._view_seconds:
             rules = rules_of(bundle.spec, bundle.levels)
-            seconds = self._time_a_view(renderer, rules, half=False)
-            if _can_shrink(renderer):
+            seconds = self._time_a_view(renderer, rules, half=self._always_halves(renderer))
+            if self._may_halve(renderer):
                 self._half_cost = min(self._time_a_view(renderer, rules, half=True) / seconds, 1)
             self._view_seconds = seconds
         return renderer
@@ -171,6 +171,13 @@ class RendererActor(Worker["AnyRenderer"]):
             # Other workers are starting on the same cores, so the wall clock alone would overstate the cost.
             times.append(min(time.monotonic() - began, time.process_time() - cpu_began) / len(clips))
         return min(times)
+
+    def _always_halves(self, renderer: "AnyRenderer") -> bool:
+        return self._video.half_size and _can_shrink(renderer)
+
+    def _may_halve(self, renderer: "AnyRenderer") -> bool:
+        """To keep up."""
+        return not self._video.half_size and _can_shrink(renderer)
 
     def _busy_seconds(self) -> float:
         return self._batcher.busy_seconds()
@@ -214,7 +221,7 @@ class RendererActor(Worker["AnyRenderer"]):
 
     def _stream_batch(self, renderer: "AnyRenderer", jobs: list[_LiveJob]) -> None:
         began = time.monotonic()
-        self._downscaling = self._load.half(began) and _can_shrink(renderer)
+        self._downscaling = self._load.half(began) and self._may_halve(renderer)
         views = []
         for job in jobs:
             states = state_from_bytes(renderer.spec, job.ticks.states)
@@ -226,7 +233,7 @@ class RendererActor(Worker["AnyRenderer"]):
                     stream.number = job.request.number
                     asked = {viewer.connection: viewer.demand for viewer in audience.viewers}
                     narrow = stream.links.update(asked, began)
-                    halved = asked.keys() if self._downscaling else narrow
+                    halved = asked.keys() if self._downscaling or self._always_halves(renderer) else narrow
                     stream.halved = bool(halved)
                     demands = {name: demand._replace(half=name in halved) for name, demand in asked.items()}
                     views.append(_ViewUpdate(key, stream, states, audience, job, demands, narrow == asked.keys()))

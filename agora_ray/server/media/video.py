@@ -15,6 +15,7 @@ STAGE_BOUNDS = (0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.067, 0.1, 0.2, 0.5, flo
 class VideoConfig:
     crf: int = 18
     max_kbps: int = 4000
+    half_size: bool = False  # For every view, and not only when a renderer or a link needs it.
     connect_seconds: float = 10  # An answered offer must connect in this time.
     silence_seconds: float = 15  # A client that confirms nothing for this long has vanished.
     ports: tuple[int, int] | None = None  # The first and the last for UDP. By default the system picks each.

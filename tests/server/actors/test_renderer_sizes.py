@@ -78,3 +78,11 @@ def test_a_busy_renderer_halves_its_views_reports_their_full_cost_and_recovers(m
     rig.seconds = 0.02
     report = rig.play(6, player=4000)
     assert (rig.sizes["player"], report.half_views, report.downscaling) == (FULL, 0, False)
+
+
+def test_a_server_that_asks_for_half_size_counts_its_seats_by_that(monkeypatch):
+    rig = Rig(monkeypatch)
+    rig.actor._video, rig.actor._half_cost = VideoConfig(half_size=True), 1
+    report = rig.play(30, player=4000)
+    assert (rig.sizes["player"], rig.rendered, report.half_views, report.downscaling) == (HALF, HALF, 1, False)
+    assert report.view_seconds == pytest.approx(rig.seconds / 2, rel=0.02)
