@@ -14,7 +14,7 @@ from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.models.dynamics.sampling import Sampler
 from agora_ray.models.dynamics.terms import ANCHOR, LAST, ONE, TERMS, UNITS
-from agora_ray.training.dynamics.calibration import calibrate, highest_thresholds, kept_chances
+from agora_ray.training.dynamics.calibration import calibrate, highest_thresholds, kept_chances, lowered_for_chance
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.training.dynamics.law_search import LawSearch
 from agora_ray.training.dynamics.objective import PhaseData, brier, predict
@@ -253,3 +253,16 @@ def test_thresholds_keep_rare_starts_and_stops_that_would_cancel_in_the_total():
     chances, weights = torch.tensor([resting, moving]), 1e4 * torch.eye(2)
     assert torch.equal(kept_chances(chances, highest_thresholds(chances, weights)), chances)
     assert kept_chances(chances, highest_thresholds(chances, weights.sum(0, keepdim=True))).count_nonzero() == 2
+
+
+def test_a_markov_kind_still_draws_a_random_act_where_it_is_underrated_but_no_sure_one_by_mistake():
+    """The outcomes are to wait, to start by chance, and to stop at a wall."""
+    free, odd, at_wall = [0.899, 0.1, 0.001], [0.99, 0.008, 0.002], [0.01, 0, 0.99]
+    chances = torch.tensor([[*each, *[0] * COMPONENTS] for each in (free, odd, at_wall)])
+    weight = torch.tensor([1e4, 100, 1e3])
+    thresholds = highest_thresholds(chances, weight[None])
+    assert kept_chances(chances, thresholds)[1, 1:3].tolist() == [0, 0]
+    assert (kept_chances(chances, lowered_for_chance(thresholds, chances, weight))[1, 1:3] > 0).tolist() == [
+        True,
+        False,
+    ]

@@ -234,3 +234,64 @@ def test_a_game_ends_with_its_last_foe_though_each_kind_was_seldom_that():
 def test_three_wins_show_that_a_game_ends_with_its_last_foe():
     laws = fit(Siege(), play(Siege(), 3))[0].phases[Phase.ENDING].laws
     assert [np.flatnonzero(law).tolist() for law in laws.coefficients[0].T] == [[ANCHOR]]
+
+
+class Patrol(Corridor):
+    """The guard walks the way that it faces for half of the time. Walking or not, it turns away from the player."""
+
+    def advance(self, move):
+        self.me += 3 * move
+        if self.rng.random() < 0.3:
+            self.angle = 45 * (round(np.angle(self.guard - self.me, deg=True) / 45) + self.rng.integers(-1, 2)) % 360
+        self.guard += 2 * 1j ** (self.angle / 90) * (self.rng.random() < 0.5)
+
+    def scene(self):
+        guard = Entity("guard", "guard", self.guard.real, self.guard.imag, self.angle)
+        return Scene([Entity("me", "me", self.me.real, self.me.imag), guard], over=self.tick == self.ticks)
+
+
+def test_one_that_turns_on_the_spot_steps_the_way_that_it_has_just_turned():
+    dynamics, dataset = fit(Patrol(), play(Patrol(), 30))
+    guard = dataset.transitions.rows["kind"] == 1
+    before, made = dataset.transitions.rows["values"][guard], predicted(dynamics, dataset).values[guard]
+    step = points(made) - points(before)
+    turns = (made[:, ANGLE] != before[:, ANGLE]) & (np.abs(step.real * step.imag) > 0.1)
+    assert dynamics.statistics.turns_first.tolist() == [False, True, False]
+    assert turns.sum() > 20
+    np.testing.assert_allclose(step[turns], 2 * 1j ** (made[turns, ANGLE] / 90), atol=0.01)
+
+
+@pytest.mark.parametrize("game", [Watch, Corridor])
+def test_one_that_only_turns_or_never_stops_is_not_taken_to_turn_first(game):
+    assert not fit(game(), play(game(), 10))[0].statistics.turns_first.any()
+
+
+class Alarm(Game):
+    """A sleeper wakes by chance. Its clock is wound up on that tick, and runs down to the next."""
+
+    spec = Spec(
+        "Alarm",
+        (200, 100),
+        (Kind("me", (10, 10), "player"), Kind("sleeper", (10, 10), attributes=("clock", "awake"), markov=True)),
+        tick_rate=10,
+        camera=(0, 0),
+    )
+
+    def start(self):
+        self.clock = 0
+
+    def advance(self, move):
+        self.clock = self.clock - 1 if self.clock else 6 * (self.rng.random() < 0.2)
+
+    def scene(self):
+        sleeper = Entity("it", "sleeper", 30, 0, attributes={"clock": self.clock, "awake": int(self.clock > 0)})
+        return Scene([Entity("me", "me", 0, 0), sleeper], over=self.tick == self.ticks)
+
+
+def test_a_flag_that_rises_by_chance_starts_its_timer_on_the_same_tick():
+    dynamics, dataset = fit(Alarm(), play(Alarm(), 30))
+    rows, columns = dataset.transitions.rows, [*dynamics.schema.carried[1].values()]
+    was_asleep = (rows["kind"] == 1) & (rows["values"][:, columns[1]] == 0)
+    clock, awake = predicted(dynamics, dataset).values[was_asleep][:, columns].T
+    assert 0.1 < awake.mean() < 0.3
+    np.testing.assert_array_equal(clock, 6 * awake)

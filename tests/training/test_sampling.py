@@ -158,6 +158,16 @@ def test_only_a_markov_kind_is_not_told_how_long_things_have_been_so(phase):
     np.testing.assert_array_equal(differs, rows["kind"][queries.index] == KEEPER)
 
 
+def test_a_markov_kind_is_told_of_the_walls_around_it_and_of_no_scenery(cellar):
+    dynamics, dataset = cellar
+    queries = examples_of(dynamics.schema, dynamics.statistics, dataset, Phase.MOTION).queries
+    tiles = dynamics.featurizer.inputs(Phase.MOTION, dataset.transitions, queries).tiles
+    is_moth = dataset.transitions.rows["kind"][queries.index] == MOTH
+    assert {*tiles[is_moth, 4, 0]} == {FLOOR, MOSS}
+    assert {*tiles[is_moth, 5].ravel()} == {dynamics.schema.empty_tile, dynamics.schema.outside_tile}
+    assert {*tiles[~is_moth, 5, 0]} >= {FLOOR, MOSS}
+
+
 def test_a_row_remembers_which_way_its_animation_goes(cellar):
     schema, statistics = cellar[0].schema, cellar[0].statistics
     rows, steps = first_rows(schema, np.array([MOTH]), np.ones(1), np.zeros((1, schema.columns))), []

@@ -10,9 +10,9 @@ from agora_ray.data.transitions.walls import find_walls
 from agora_ray.data.transitions.wraps import fit_wraps
 from agora_ray.errors import AgoraError
 from agora_ray.models.dynamics.game import DRIVES, SPRING
-from agora_ray.models.dynamics.statistics import POSE_TICKS, POSES, TIMINGS, WRAP_SHARE, Statistics
+from agora_ray.models.dynamics.statistics import EIGHTH, POSE_TICKS, POSES, TIMINGS, WRAP_SHARE, Statistics
 from agora_ray.models.dynamics.tiles import padded
-from agora_ray.world.entities.rows import points
+from agora_ray.world.entities.rows import points, wrapped
 from agora_ray.world.entities.schema import ANGLE, CAMERA_X, FRAME, HEALTH, MODE, Schema, Y
 from agora_ray.world.entities.spec import MAX_SLOTS, EntitySpec, Observed
 from agora_ray.world.entities.state import Starts
@@ -23,6 +23,7 @@ MAX_NEW_TILES = 32
 UNBOUNDED = 1e30
 _NEIGHBOURS = 6, 10  # In a game of few kinds, and of many.
 _LEAP_LENGTHS = 3
+_LEAST_TURNS = 20
 _SAMPLE = 600_000  # Rows, for what needs no more.
 _MAX_STARTS, _MAX_START_BYTES = 512, 8 << 20
 
@@ -93,12 +94,33 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
         kinds,
     )
     unfitted = (np.zeros(shape, np.uint8) for shape in shapes)
-    return Statistics(*[*measured, neighbours, *unfitted, np.full(kinds, UNBOUNDED)])
+    return Statistics(
+        *[*measured, neighbours, _turns_first(schema, trajectories), *unfitted, np.full(kinds, UNBOUNDED)]
+    )
 
 
 def _has_few_lengths(pixels: np.ndarray) -> bool:
     counts = np.sort(np.unique(pixels.round(), return_counts=True)[1])
     return bool(counts[-_LEAP_LENGTHS:].sum() >= 0.8 * len(pixels) + 2 * _LEAP_LENGTHS)
+
+
+def _turns_first(schema: Schema, trajectories: Sequence[Trajectory]) -> np.ndarray:
+    """One that also turns on the spot does not just face the way that it went. A player's turns are its controls'."""
+    counts = np.zeros((4, schema.world_kind + 1))
+    for each in trajectories:
+        angle = np.nan_to_num(each.values[:, ANGLE])
+        rows = np.flatnonzero((each.following >= 0) & (angle[each.following] != angle))
+        after = each.values[each.following[rows]]
+        step = points(after) - points(each.values[rows])
+        is_along = np.abs(wrapped(np.angle(step, deg=True) - after[:, ANGLE])) < EIGHTH / 4
+        for count, cases in zip(
+            counts, (step == 0, step != 0, (step != 0) & is_along, after[:, ANGLE] % EIGHTH != 0), strict=True
+        ):
+            count += np.bincount(each.kind[rows[cases]], minlength=len(count))
+    standing, walking, along, between = counts
+    return (
+        (np.minimum(standing, walking) >= _LEAST_TURNS) & (along > 0.75 * walking) & (between == 0) & ~schema.is_player
+    )
 
 
 def _new_tiles(schema: Schema, trajectories: Sequence[Trajectory]) -> tuple[np.ndarray, np.ndarray]:

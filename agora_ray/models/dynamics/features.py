@@ -11,7 +11,7 @@ from agora_ray.models.dynamics.inputs import VECTORS, Inputs, Widths, put_token
 from agora_ray.models.dynamics.own_features import write_own
 from agora_ray.models.dynamics.pair_features import write_pairs
 from agora_ray.models.dynamics.phases import Phase
-from agora_ray.models.dynamics.senses import PROBES, sense
+from agora_ray.models.dynamics.senses import PATCH, PROBES, sense
 from agora_ray.models.dynamics.statistics import Statistics
 from agora_ray.models.dynamics.terms import TERMS, write_all_terms
 from agora_ray.models.dynamics.transitions import Asked, Queries, Transitions, TransitionView
@@ -78,9 +78,12 @@ def write_row(
     at, token = write_own(game, batch, contacts, phase, index, inputs.dense[row], tokens, places)
     if len(asked.child):
         token = put_token(tokens, put_token(tokens, token, asked.sibling[query]), asked.elder[query, -1])
+    kind, outside = fields_of(batch.rows, index).kind, game.solid.shape[2] - 1
     for probe in range(PROBES):
-        for layer in range(batch.tiles.shape[2]):
-            inputs.tiles[row, probe, layer] = batch.tiles[index, probe, layer]
+        is_plain = game.kinds[kind].is_markov and probe != PATCH // 2
+        for layer, tile in enumerate(batch.tiles[index, probe]):
+            # Scenery would tell it where it is. So a wall is given as the outside, and any other tile as empty.
+            inputs.tiles[row, probe, layer] = outside - (not game.solid[kind, layer, tile]) if is_plain else tile
     return at, token
 
 

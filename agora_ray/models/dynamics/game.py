@@ -14,6 +14,7 @@ DRIVES = 5  # The last step, the move, the last move, and gravity along each axi
 SPRING = 4  # Its stiffness by this tick's gap and by the last's, its length, and the log of its softness.
 _MOST_NEIGHBOURS = 32
 _MEASURES = "speed", "teleport", "top_speed", "slowest", "activation_range"
+_TRAITS = "brittle", "turns_first"
 _KIND = np.dtype(
     [
         *((name, float) for name in _MEASURES),
@@ -22,7 +23,7 @@ _KIND = np.dtype(
         ("shown", np.int64, (SHOWN,)),
         *(
             (name, bool)
-            for name in ("is_player", "is_world", "is_corpse", "is_markov", "rotates", "brittle", "has_walls")
+            for name in (*_TRAITS, "is_player", "is_world", "is_corpse", "is_markov", "rotates", "has_walls")
         ),
     ],
     align=True,
@@ -39,6 +40,7 @@ class GameTables(NamedTuple):
     springs: np.ndarray
     delays: np.ndarray
     timing: np.ndarray
+    flags: np.ndarray  # See `markov_flags`.
     world_attributes: np.ndarray  # Their columns.
     pixel: float
     body: float
@@ -52,7 +54,7 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
     """Raises `ValueError` for statistics of another game."""
     count = schema.world_kind + 1
     kinds, limits = np.zeros(count, _KIND), np.zeros((count, schema.columns), _LIMITS)
-    for name in (*_MEASURES, "wrap", "clearance", "gains", "brittle"):
+    for name in (*_MEASURES, *_TRAITS, "wrap", "clearance", "gains"):
         kinds[name] = getattr(statistics, name)
     kinds["half_size"], kinds["is_player"], kinds["rotates"] = schema.half_size, schema.is_player, schema.rotates
     kinds["shown"] = [[*own.values(), *[HEALTH] * SHOWN][:SHOWN] for own in schema.carried]
@@ -77,6 +79,7 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
         statistics.springs.reshape(count, count, SPRING).astype(float),
         delays,
         statistics.timing.reshape(count, POSES, POSE_TICKS, TIMINGS).astype(np.uint8),
+        markov_flags(schema, statistics),
         np.array([*schema.carried[-1].values()], np.int64),
         schema.pixel,
         schema.body,
@@ -85,6 +88,21 @@ def game_of(schema: Schema, statistics: Statistics) -> GameTables:
         float(schema.spec.tick_rate),
         float(statistics.speed.max()),
     )
+
+
+def markov_flags(schema: Schema, statistics: Statistics) -> np.ndarray:
+    """bool [columns]: the attributes from 0 to 1 that only Markov kinds have.
+
+    A flag often starts a timer. Drawn at once, it could be raised without that, in a state that was never recorded.
+    """
+    carried, others = np.zeros((2, schema.columns), bool)
+    for number, own in enumerate(schema.carried):
+        columns, is_markov = list(own.values()), number < schema.world_kind and schema.kinds[number].markov
+        carried[columns] = True
+        others[columns] |= (
+            (statistics.low[number, columns] < 0) | (statistics.high[number, columns] > 1) | (not is_markov)
+        )
+    return carried & ~others
 
 
 def require_indices(indices: np.ndarray, count: int) -> None:

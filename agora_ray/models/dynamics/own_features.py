@@ -9,17 +9,18 @@ from agora_ray.compiling import jitable
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.hits import Contacts, count_victims, foreseen, pose_of
 from agora_ray.models.dynamics.inputs import put, put_bits, put_log, put_squashed, put_token, put_vector, squash
-from agora_ray.models.dynamics.phases import Phase, is_decided, known_move
+from agora_ray.models.dynamics.phases import Phase, has_moved, is_decided, known_move
 from agora_ray.models.dynamics.senses import IN_SIGHT, ROUTE
-from agora_ray.models.dynamics.statistics import TIMING_STEPS, WOUNDS
+from agora_ray.models.dynamics.statistics import EIGHTH, TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.terms import TERMS, UNITS
 from agora_ray.models.dynamics.tiles import DIRECTIONS
 from agora_ray.models.dynamics.transitions import TransitionView
-from agora_ray.models.dynamics.vectors import facing, length, point
+from agora_ray.models.dynamics.vectors import facing, length, nearest_eighth, point
 from agora_ray.world.entities.rows import SINCE_CHANGE, RowView, arrays_of, fields_of, wrapped
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, FRAME, HEALTH, MODE, X, Y
 
 _SIGHTS = 1.5 ** np.arange(1, 9)  # Bodies.
+_WOUND_SECONDS = 2  # For which a Markov kind remembers one.
 _VICTIMS = 2 * (TERMS - UNITS)
 
 
@@ -29,6 +30,17 @@ def moment_of(game: GameTables, rows: RowView, index: int) -> tuple[int, int, in
     kind, (values, _, timers) = fields_of(rows, index).kind, arrays_of(rows, index)
     pose = pose_of(values)
     return kind, pose, min(timers[SINCE_CHANGE + MODE], timers[SINCE_CHANGE + FRAME], game.durations[kind, pose] - 1)
+
+
+@jitable
+def own_step(kind: Any, batch: TransitionView, index: int, phase: int) -> tuple[complex, float]:
+    """As `foreseen`. For one that turns first, the guess is a full step the way that it faces."""
+    if kind.turns_first and phase <= Phase.TURNING:
+        angle = np.float64(
+            (batch.outcome[index] if phase == Phase.MOTION else arrays_of(batch.rows, index).values)[ANGLE]
+        )
+        return kind.speed * facing(angle), angle
+    return foreseen(kind, batch, index, phase > Phase.MOTION, phase > Phase.TURNING)
 
 
 @jitable
@@ -46,12 +58,12 @@ def write_own(
     rows, (at, token) = batch.rows, places
     own, before, outcome = fields_of(rows, index), arrays_of(rows, index).values, batch.outcome[index]
     kind, limits, changes = game.kinds[own.kind], game.limits[own.kind], arrays_of(rows, index).changes
-    step, angle = foreseen(kind, batch, index, phase > Phase.MOTION, phase > Phase.TURNING)
+    (step, angle), moved = own_step(kind, batch, index, phase), has_moved(kind, phase)
     place, per_speed, ahead = point(before) + step, 1 / kind.speed, facing(before[ANGLE])
     token = put_token(tokens, token, own.kind)
 
     for axis, along in enumerate((place.real, place.imag)):
-        scaled = (along - limits[axis].middle) * limits[axis].scale
+        scaled = (along - limits[axis].middle) * limits[axis].scale * (not kind.is_markov)
         slow = facing(360 * scaled)
         at = put_vector(dense, put_vector(dense, put(dense, at, min(max(scaled, -2), 2)), slow), facing(1260 * scaled))
         for edge in (along - limits[axis].low, limits[axis].high - along):
@@ -61,10 +73,11 @@ def write_own(
         at = put(dense, at, squash(change))
     at = put(dense, at, angle / 180 - 1)
     for column in range(MODE, rows.columns):
-        limit, is_known = limits[column], is_decided(phase, column, kind.is_world)
+        limit, is_known = limits[column], is_decided(phase, column, kind.is_world, game.flags[column])
         value = outcome[column] if is_known else before[column]
         at = put(dense, at, min(max((value - limit.middle) * limit.scale, -2), 2))
-        at = put(dense, put(dense, at, squash(changes[column])), squash(value - before[column]))
+        at = put(dense, at, squash(changes[column]) * (column < ATTRIBUTES or not kind.is_markov))
+        at = put(dense, at, squash(value - before[column]))
         if column >= HEALTH:
             at = put(dense, put(dense, at, value <= limit.low), value >= limit.high)
         if column >= HEALTH or column <= FRAME:
@@ -80,7 +93,7 @@ def write_own(
         at = put(dense, at, 4 * squash(length(velocity) * per_speed / 2) - 2)
     at = put(dense, at, length(step) > kind.teleport)
 
-    move, is_steered = known_move(kind, phase, own), own.steered and phase in (Phase.MOTION, Phase.EFFECTS)
+    move, is_steered = known_move(kind, phase, own), own.steered and (not moved or phase == Phase.EFFECTS)
     for vector in (ahead, move * ahead.conjugate(), move, own.last_move + 0j, own.heading + 0j, own.aim + 0j):
         at = put_vector(dense, at, vector)
     at = put_squashed(dense, put_squashed(dense, at, 4 * move, 1.0), 4 * own.last_move + 0j, 1.0)
@@ -92,32 +105,33 @@ def write_own(
     token = put_token(tokens, token, math.log2(held & -held) + 1 if held else 0.0)
 
     player, apart, still = batch.neighbours[index, 0], 0j, 0
-    if player >= 0 and phase == Phase.MOTION:
+    if player >= 0 and not moved:
         apart = (point(arrays_of(rows, player).values) - point(before)) * (1 / game.body)
     elif player >= 0:
         apart = (point(batch.outcome[player]) - place) * (1 / game.body)
     # What follows from where the two stand would have happened when they came there.
     if player >= 0 and not kind.is_markov:
-        still = min(_ticks_still(batch, phase, index), _ticks_still(batch, phase, player))
+        still = min(_ticks_still(batch, moved, index), _ticks_still(batch, moved, player))
     at, token = put(dense, put_log(dense, at, still), squash(still / 2)), put_token(tokens, token, still)
     at, token = put(dense, at, squash(length(apart) / 8)), put_token(tokens, token, 8 * length(apart))
     blocks = abs(apart.real) + abs(apart.imag)  # Games wake and steer things by that.
     for sight in _SIGHTS:
         at = put(dense, at, squash(5 * (blocks / sight - 1)))
     at, token = put(dense, at, squash(2 * (abs(apart.real) - abs(apart.imag)))), put_token(tokens, token, blocks)
+    token = put_token(tokens, token, abs(wrapped(nearest_eighth(apart) - angle)) / EIGHTH * kind.turns_first)
 
     at, token = _write_times(game, batch, index, dense, tokens, at, token)
     at = _write_relations(game, batch, contacts, phase, index, dense, at)
     if batch.surroundings.shape[1]:
         at = _write_surroundings(game, batch.surroundings[index], point(before), step, ahead, per_speed, dense, at)
-        at = put(dense, at, 2 * batch.surroundings[index, IN_SIGHT + (phase > Phase.MOTION)])
+        at = put(dense, at, 2 * batch.surroundings[index, IN_SIGHT + moved])
     return at, token
 
 
 @jitable
-def _ticks_still(batch: TransitionView, phase: int, index: int) -> int:
+def _ticks_still(batch: TransitionView, moved: bool, index: int) -> int:
     values, _, timers = arrays_of(batch.rows, index)
-    if phase > Phase.MOTION and point(batch.outcome[index]) != point(values):
+    if moved and point(batch.outcome[index]) != point(values):
         return 0
     return min(timers[SINCE_CHANGE + X], timers[SINCE_CHANGE + Y]) + 1
 
@@ -133,8 +147,9 @@ def _write_times(
     own, timers = fields_of(batch.rows, index), arrays_of(batch.rows, index).timers
     is_told, pose_ticks = int(not game.kinds[own.kind].is_markov), moment_of(game, batch.rows, index)[2]
     at, token = put_log(dense, at, own.age * is_told), put_token(tokens, token, own.age * is_told)
+    recent = int(_WOUND_SECONDS * game.tick_rate)
     for timer in range(len(timers)):
-        count = timers[timer] * (is_told or timer == SINCE_CHANGE + HEALTH)
+        count = timers[timer] if is_told else min(timers[timer], recent) * (timer == SINCE_CHANGE + HEALTH)
         at, token = put_log(dense, at, count), put_token(tokens, token, count)
     for count in (own.age * is_told, timers[SINCE_CHANGE + MODE] * is_told):  # These show most short periods.
         token = put_token(tokens, put_token(tokens, token, count % 12), count % 20)
@@ -144,8 +159,8 @@ def _write_times(
     for chance in game.timing[moment_of(game, batch.rows, index)][:WOUNDS]:
         at = put(dense, at, 2 * chance / TIMING_STEPS)
     is_last_to_come = batch.timers[batch.world[index], 0, own.kind % batch.timers.shape[2]] == own.age
-    for flag in (batch.rank[index, 0], batch.rank[index, 1], is_last_to_come and bool(is_told)):
-        at = put(dense, at, flag)
+    for flag in (batch.rank[index, 0], batch.rank[index, 1], is_last_to_come):
+        at = put(dense, at, flag * is_told)
     return at, token
 
 

@@ -6,8 +6,8 @@ from agora_ray.compiling import jitable
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.hits import FAR, Contacts, foreseen, pose_of
 from agora_ray.models.dynamics.inputs import Inputs, put, put_bits, put_squashed, put_vector, squash
-from agora_ray.models.dynamics.own_features import moment_of
-from agora_ray.models.dynamics.phases import Phase, known_move
+from agora_ray.models.dynamics.own_features import moment_of, own_step
+from agora_ray.models.dynamics.phases import Phase, has_moved, known_move
 from agora_ray.models.dynamics.statistics import POSES, TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.tiles import cell_of
 from agora_ray.models.dynamics.transitions import TransitionView
@@ -67,8 +67,8 @@ def _write_pair(
     own, their = fields_of(rows, index), fields_of(rows, other)
     values, their_values = arrays_of(rows, index).values, arrays_of(rows, other).values
     kind, their_kind, limits = game.kinds[own.kind], game.kinds[their.kind], game.limits[their.kind]
-    step, angle = foreseen(kind, batch, index, phase > Phase.MOTION, phase > Phase.TURNING)
-    their_step, their_angle = foreseen(their_kind, batch, other, phase > Phase.MOTION, phase > Phase.TURNING)
+    step, angle = own_step(kind, batch, index, phase)
+    their_step, their_angle = foreseen(their_kind, batch, other, has_moved(kind, phase), phase > Phase.TURNING)
     faced, they_faced = facing(values[ANGLE]), facing(their_values[ANGLE])
     faces = faced if angle == values[ANGLE] else facing(angle)
     they_face = they_faced if their_angle == their_values[ANGLE] else facing(their_angle)

@@ -9,9 +9,9 @@ from agora_ray.world.entities.schema import HEALTH, MODE
 
 class Phase(IntEnum):
     MOTION = 0
-    TURNING = 1
+    TURNING = 1  # It comes before motion for a kind that `turns_first`.
     REMOVAL = 2
-    HEALTH = 3
+    HEALTH = 3  # And `markov_flags`.
     MODE = 4
     EFFECTS = 5  # On an entity's frame and attributes, and how many children it has.
     WORLD = 6
@@ -20,14 +20,20 @@ class Phase(IntEnum):
 
 
 @jitable
-def is_decided(phase: int, column: int, is_world: bool) -> bool:
+def is_decided(phase: int, column: int, is_world: bool, is_flag: bool) -> bool:
     """Whether an earlier phase gave a value after the angle."""
     if is_world:
         return phase > Phase.WORLD
-    return phase > (Phase.HEALTH if column == HEALTH else Phase.MODE if column == MODE else Phase.EFFECTS)
+    return phase > (Phase.HEALTH if column == HEALTH or is_flag else Phase.MODE if column == MODE else Phase.EFFECTS)
+
+
+@jitable
+def has_moved(kind: Any, phase: int) -> bool:
+    """Whether a row of this kind is told of the tick's steps."""
+    return bool(phase > Phase.TURNING or (phase == Phase.TURNING and not kind.turns_first))
 
 
 @jitable
 def known_move(kind: Any, phase: int, row: Any) -> complex:
     """A recorded agent's move is taken from its step, which would tell later phases that it survives."""
-    return complex(row.move) if kind.is_player or kind.is_world or phase == Phase.MOTION else 0j
+    return complex(row.move) if kind.is_player or kind.is_world or not has_moved(kind, phase) else 0j

@@ -42,7 +42,7 @@ class Predictor:
         keep_in_bounds(self._game, batch.view, entities)
         keep_apart(schema, statistics, batch, entities)
         look_again(self._game, batch.view, tiles)
-        self.fill(Phase.TURNING, batch, entities, keys)
+        self.turn(batch, entities, keys, first=False)
         self.fill(Phase.REMOVAL, batch, entities, keys)
         keep_out_of_walls(self._game, batch.view, entities, tiles)
         corrected = np.flatnonzero(np.hypot(*(outcome[:, :2] - asked).T) > schema.pixel)
@@ -56,11 +56,16 @@ class Predictor:
         return TickOutcome(values, outcome[:, schema.columns] > 0, bore, births, tile_changes, corrected)
 
     def move(self, batch: Transitions, index: np.ndarray, keys: np.ndarray) -> None:
+        self.turn(batch, index, keys, first=True)
         self.fill(Phase.MOTION, batch, index, keys)
         wrap(self._schema, self._statistics, batch, index)
 
+    def turn(self, batch: Transitions, index: np.ndarray, keys: np.ndarray, first: bool) -> None:
+        """Those that turn before their step, or else the others."""
+        self.fill(Phase.TURNING, batch, index[self._statistics.turns_first[batch.rows["kind"][index]] == first], keys)
+
     def fill(self, phase: Phase, batch: Transitions, index: np.ndarray, keys: np.ndarray) -> None:
-        if len((sampler := self.samplers[phase]).columns):
+        if len((sampler := self.samplers[phase]).columns) and len(index):
             batch.outcome[index[:, None], sampler.columns] = sampler(batch, Queries(index), keys)
 
     @cached_property

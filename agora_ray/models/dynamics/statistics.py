@@ -8,6 +8,7 @@ from agora_ray.world.entities.schema import FRAME, MODE
 
 JOLT = 0.2  # Of a fast step.
 SAME_STEP = 0.003  # Pixels.
+EIGHTH = 45  # Degrees. For a kind that has eight facings, "towards the player" is a law once it is rounded to one.
 WRAP_SHARE = 0.8  # Of the way across.
 POSES = 64  # Modes and frames share this many shapes and embeddings.
 POSE_TICKS = 32  # An entity that has held its pose for longer counts as having held it for so long.
@@ -45,6 +46,7 @@ class Statistics:
     new_tiles: np.ndarray  # [changes, 2]
     old_tiles: np.ndarray  # bool [changes, tiles]: what it has replaced.
     neighbours: np.ndarray  # [1]: how many others an entity sees.
+    turns_first: np.ndarray  # bool [kinds]: those that turn to one of eight ways, and then may step along it.
     # The rest are fitted with the laws.
     delays: (
         np.ndarray

@@ -6,11 +6,11 @@ import numpy as np
 
 from agora_ray.compiling import inlined, jitable, kernel
 from agora_ray.models.dynamics.game import GameTables
-from agora_ray.models.dynamics.phases import Phase, known_move
+from agora_ray.models.dynamics.phases import Phase, has_moved, known_move
 from agora_ray.models.dynamics.senses import ROUTE
 from agora_ray.models.dynamics.tiles import cell_of
 from agora_ray.models.dynamics.transitions import Asked, TransitionView
-from agora_ray.models.dynamics.vectors import facing, length, point, unit
+from agora_ray.models.dynamics.vectors import bearing, facing, length, nearest_eighth, point, unit
 from agora_ray.world.entities.rows import arrays_of, fields_of, wrapped
 from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_Y, HEALTH, X, Y
 
@@ -49,7 +49,8 @@ def write_terms(
     before, is_value = value_before(batch, phase, index, column), column < rows.columns
     terms[:] = 0
     terms[ONE], terms[ABSOLUTE] = 1, -before
-    if is_value and phase != Phase.BIRTHS:
+    is_hidden = column >= ATTRIBUTES and game.kinds[fields_of(rows, index).kind].is_markov
+    if is_value and phase != Phase.BIRTHS and not is_hidden:
         terms[LAST] = arrays_of(rows, index).changes[column]
     if column <= ANGLE:
         _write_moves(game, batch, phase, index, column, terms)
@@ -82,21 +83,24 @@ def _write_moves(
     kind, before = game.kinds[own.kind], batch.outcome[index] if is_birth else values
     step, place, move = point(batch.outcome[index]) - point(values), point(before), known_move(kind, phase, own)
     to_player = point(arrays_of(rows, player).values) - place if player >= 0 else 0j
+    forward = backward = grid = 0j
+    route = (point(batch.surroundings[index, ROUTE + 2 :]) if batch.surroundings.shape[1] else 0j) or to_player
     if column == ANGLE:
-        moved = step if length(step) > 0.01 * game.pixel else 0j
+        moved = route if not has_moved(kind, phase) else step if length(step) > 0.01 * game.pixel else 0j
         for term, way in enumerate((moved, move, own.aim + 0j, to_player, own.heading + 0j)):
             if way != 0:
-                terms[LENGTHS + term] = wrapped(math.degrees(math.atan2(way.imag, way.real)) - before[ANGLE])
+                terms[LENGTHS + term] = wrapped(
+                    (nearest_eighth(way) if kind.turns_first else bearing(way)) - before[ANGLE]
+                )
         terms[UNITS], terms[UNITS + 1] = move.real, move.imag
         return
     last, ahead = step if is_birth else own.steps[0] + 0j, facing(before[ANGLE])
-    forward = backward = grid = 0j
-    route = to_player
+    if kind.turns_first and batch.outcome[index, ANGLE] != before[ANGLE]:
+        last, ahead = last * facing(batch.outcome[index, ANGLE] - before[ANGLE]), facing(batch.outcome[index, ANGLE])
     if batch.surroundings.shape[1]:
         around, (x, y) = batch.surroundings[index], cell_of(place + last, game.tile)
         forward, backward = complex(around[1], around[5]) + 0j, -complex(around[3], around[7]) + 0j
         grid = complex(x, y) * game.tile - place
-        route = point(around[ROUTE + 2 :]) or to_player
     forced = _forced_step(game, batch, index) if phase == Phase.MOTION and kind.top_speed else 0j
     # What a player carries moves by that player's controls.
     led = own.last_move + 0j if kind.is_player else fields_of(rows, player).move + 0j if player >= 0 else 0j
@@ -110,7 +114,7 @@ def _write_moves(
         to_player,
     )
     signs = complex(np.sign(last.real), np.sign(last.imag))
-    eighth = facing(45 * np.rint(math.atan2(route.imag, route.real) * (4 / math.pi))) * (route != 0)
+    eighth = facing(nearest_eighth(route)) * (route != 0)
     units = ahead, move, led, own.heading + 0j, own.aim + 0j, 1j * ahead, signs, unit(to_player), eighth
     terms[LAST] = last.real if column == X else last.imag
     for term, vector in enumerate(lengths + units):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from agora_ray.compiling import jitable
+from agora_ray.models.dynamics.statistics import EIGHTH
 
 
 def as_pairs(vectors: np.ndarray) -> np.ndarray:
@@ -37,3 +38,15 @@ def unit(vector: complex) -> complex:
 @jitable
 def point(values: np.ndarray) -> complex:
     return complex(np.float64(values[0]), np.float64(values[1]))
+
+
+@jitable
+def bearing(vector: complex) -> float:
+    """In degrees."""
+    return math.degrees(math.atan2(vector.imag, vector.real))
+
+
+@jitable
+def nearest_eighth(vector: complex) -> float:
+    """Its bearing, rounded to one of eight."""
+    return float(EIGHTH * np.rint(bearing(vector) / EIGHTH))

@@ -28,11 +28,11 @@ def write_world(
     dense: np.ndarray,
     tokens: np.ndarray,
 ) -> tuple[int, int]:
-    """Returns how many of each it wrote. A row that `is_markov` gets no timers. `sums` [kinds, SUMS] is scratch."""
+    """Returns how many of each it wrote. A Markov row gets no counts or timers. `sums` [kinds, SUMS] is scratch."""
     rows, first, last = batch.rows, batch.starts[world], batch.starts[world + 1] - 1
     is_whole = Phase.WORLD <= phase <= Phase.ENDING
     sums[:, :_EDGES], sums[:, _EDGES:] = 0, 1e9
-    for index in range(first, last):
+    for index in range(first, first if is_markov else last):
         number, values, outcome = fields_of(rows, index).kind, arrays_of(rows, index).values, batch.outcome[index]
         own, kind, limits = sums[number], game.kinds[number], game.limits[number]
         own[_PRESENT] += 1

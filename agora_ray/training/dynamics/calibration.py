@@ -9,6 +9,7 @@ from torch import Tensor
 
 from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.network import FAINT, PhaseNetwork, confidence
+from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.trees import tree_columns
 from agora_ray.training.dynamics.objective import PhaseData, brier, predict
 
@@ -17,6 +18,7 @@ _THRESHOLDS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 0)
 _TRUST = (1, 0.6, 0.3, 0)
 _TREE_MARGINS = 0.02, 0.005, 0.02  # Of a Brier score, by which a blend must beat the trees alone, by `confidence`.
 _KNEES, _SLOPES = (0, 0.03, 0.08, 0.2, 0.5), (1, 2, 4)  # A knee is a quantile of the odds at which the event happened.
+_OF_CHANCE, _RANDOM_SHARE = 1e-3, 0.3
 _LEAST_EVENTS, _LEAST_GAIN = 30, 3  # Nats.
 
 
@@ -39,13 +41,18 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
     _fit_trust(network, group, logits, by_tree, fits, weight)
     chances, observed = network.chances(group, logits, by_tree, network.tree_share(group, by_tree)), fits.any(-1)
     network.thresholds[:] = 1
+    is_markov = data.featurizer.game.kinds["is_markov"].take(network.laws.groups, mode="clip")
+    is_markov &= data.held_out.phase != Phase.BIRTHS
     for index, head in np.argwhere(network.laws.chosen & ~network.trees.settled).tolist():
         rows = (group == index) & observed[:, head]
         if not rows.any():
             network.thresholds[index, head] = 0.01
             continue
         weights = F.one_hot(changing[rows, head].long(), 2).T * weight[rows]
-        network.thresholds[index, head, : 1 - COMPONENTS] = highest_thresholds(chances[rows, head], weights)
+        thresholds = highest_thresholds(chances[rows, head], weights)
+        if is_markov[index]:
+            thresholds = lowered_for_chance(thresholds, chances[rows, head], weight[rows])
+        network.thresholds[index, head, : 1 - COMPONENTS] = thresholds
 
 
 def highest_thresholds(chances: Tensor, weights: Tensor) -> Tensor:
@@ -66,6 +73,16 @@ def highest_thresholds(chances: Tensor, weights: Tensor) -> Tensor:
             break
         rung += lower
     return ladder[rung]
+
+
+def lowered_for_chance(thresholds: Tensor, chances: Tensor, weight: Tensor) -> Tensor:
+    """Those of the outcomes that often happen where they are not the likeliest.
+
+    A Markov kind stays as it is until it acts. Where that chance is underrated, a high threshold would hold it.
+    """
+    merged = _merged(chances)
+    unlikely = weight @ (merged * (merged < merged.amax(1, keepdim=True)))
+    return thresholds.where(unlikely <= _RANDOM_SHARE * (weight @ merged), thresholds.clamp(max=_OF_CHANCE))
 
 
 def _fit_trust(

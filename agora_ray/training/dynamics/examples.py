@@ -8,6 +8,7 @@ import numpy as np
 from agora_ray.data.transitions.dataset import TransitionDataset
 from agora_ray.models.dynamics.births import birth_queries, with_elders
 from agora_ray.models.dynamics.features import Featurizer
+from agora_ray.models.dynamics.game import markov_flags
 from agora_ray.models.dynamics.laws import Laws
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.statistics import Statistics
@@ -92,14 +93,18 @@ def examples_of(schema: Schema, statistics: Statistics, dataset: TransitionDatas
     seen = entity & ~is_unseen(schema, transitions.outcome)
     if phase == Phase.MOTION and statistics.wrap.any():
         seen &= ~_wraps(schema, statistics, transitions)
+    flags = np.flatnonzero(markov_flags(schema, statistics)).tolist()
     rows, columns = {
         Phase.MOTION: (seen, [X, Y]),
         Phase.TURNING: (seen, [ANGLE]),
         # The next phase decides health. Foretelling it here too teaches what kills, since wounds outnumber deaths.
         Phase.REMOVAL: (entity, [HEALTH, goes]),
-        Phase.HEALTH: (stays, [HEALTH]),
+        Phase.HEALTH: (stays, [HEALTH, *flags]),
         Phase.MODE: (stays, [MODE]),
-        Phase.EFFECTS: (entity, [*range(FRAME, HEALTH), *range(ATTRIBUTES, goes), *counts]),
+        Phase.EFFECTS: (
+            entity,
+            [*range(FRAME, HEALTH), *(each for each in range(ATTRIBUTES, goes) if each not in flags), *counts],
+        ),
         Phase.WORLD: (world, [*range(ATTRIBUTES, goes), *counts]),
         Phase.ENDING: (world, [goes]),
         Phase.BIRTHS: (entity, list(range(goes))),

@@ -13,7 +13,7 @@ from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import DynamicsConfig, Ranges
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.senses import AHEAD
-from agora_ray.models.dynamics.statistics import SAME_STEP, Statistics
+from agora_ray.models.dynamics.statistics import EIGHTH, SAME_STEP, Statistics
 from agora_ray.models.dynamics.terms import ABSOLUTE, LAST, ONE, TERMS
 from agora_ray.models.dynamics.tiles import is_solid
 from agora_ray.models.dynamics.trees import Trees
@@ -31,7 +31,6 @@ _MAX_LAWS = 20  # Of one group and head.
 _FEW_CHANGES = 12
 _STRATUM = 8000  # Examples of each sort: no change, the last change again, and the rest.
 _DEGREE_TOLERANCE = 0.05
-_EIGHTH = 45  # Degrees. For a kind that has eight facings, "towards the player" is a law once it is rounded to one.
 _RANGE_SAMPLE = 4000  # Of each group's ordinary examples, and as many of its unusual ones.
 _SPACING_SAMPLE, _LEAST_TOUCHES = 1_000_000, 100
 _LEAST_STIRS, _LEAST_REPEATS = 20, 1000
@@ -179,7 +178,7 @@ def _fit_head(
     tolerance = PIXEL_TOLERANCE * schema.pixel if is_length else _DEGREE_TOLERANCE
     if not is_length and column != ANGLE:
         tolerance = 1e-3 * float(np.median(np.abs(changes[changes != 0]))) + 2e-7 * np.abs(after).max()
-    steps = (1, schema.pixel) if is_length else (_EIGHTH, 1) if column == ANGLE else (1,)
+    steps = (1, schema.pixel) if is_length else (EIGHTH, 1) if column == ANGLE else (1,)
     lattice, offset = _lattice(after, changes, steps, tolerance)
     tolerance = 0.49 * lattice or tolerance
 

@@ -19,7 +19,7 @@ def impute_last_steps(dynamics: Dynamics, dataset: TransitionDataset) -> None:
     rows["steered"][index], rows["move"][index] = False, moves * ~steered
     predictor.move(transitions, index, keys)
     keep_in_bounds(dynamics.featurizer.game, transitions.view, index)
-    predictor.fill(Phase.TURNING, transitions, index, keys)
+    predictor.turn(transitions, index, keys, first=False)
     rows["steered"][index], rows["move"][index] = steered, moves
     transitions.outcome[transitions.world_rows, :2] = transitions.outcome[transitions.leader, :2]
     dynamics.featurizer.hits.measure(transitions, True, np.unique(transitions.world[index]).astype(np.int64))
