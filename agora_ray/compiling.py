@@ -30,13 +30,19 @@ def inlined(function: Function) -> Function:
     return function
 
 
-def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
+def _cached_njit(function: Callable[..., Any], signature: str | None = None, **options: Any) -> Any:
     from numba import njit
 
+    options |= {"no_cfunc_wrapper": True}  # Nothing calls through one, and it takes time to compile.
     try:
-        return njit(function, cache=True, **options)
+        return njit(signature, cache=True, **options)(function)
     except RuntimeError:  # Neither the package nor the home folder can be written, as in some containers.
-        return njit(function, **options)
+        return njit(signature, **options)(function)
+
+
+def eager_kernel(arguments: str, **options: Any) -> Callable[[Function], Function]:
+    """It is compiled on import, for `arguments` of these types, and runs without Python's lock."""
+    return lambda function: _cached_njit(function, f"void({arguments})", nogil=True, **(_OPTIONS | options))
 
 
 def kernel(function: Function) -> Function:
@@ -49,7 +55,7 @@ def kernel(function: Function) -> Function:
             register_jitable(forceinline=is_inlined, **_OPTIONS)(helper)
         # Numba names a cached file after the function, and would miss a change to what that uses from other modules.
         function.__qualname__ += "_" + hashlib.sha256(b"".join(_sources(function, set()))).hexdigest()[:12]
-        return cached_njit(function, **_OPTIONS)
+        return _cached_njit(function, **_OPTIONS)
 
     return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
 

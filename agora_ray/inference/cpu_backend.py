@@ -1,5 +1,6 @@
 """Renders on a CPU, with Numba, which a GPU machine does not need."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,6 +88,7 @@ class CpuBackend:
         """With no `network`, the sprites are the whole picture."""
         self._layout, self._atlas, self._tints = sprites.layout, _Atlas(sprites), tint_matrices(sprites)
         self._ground, self._half_ground = GroundCache(self._atlas.ground), GroundCache(self._atlas.half_ground)
+        self._lock = threading.Lock()  # Its activations are shared between calls.
         self._network = FusedNetwork(network) if network else None
         self._stride = cell_size(self._layout.view) // network.points if network else np.zeros(2, int)  # In pixels.
         self._can_halve = not (np.remainder(self._layout.view, 4).any() or (self._stride % 2).any())
@@ -118,7 +120,8 @@ class CpuBackend:
     ) -> list[tuple[np.ndarray, Tensor]]:
         """A decoded window is the decoder's points as `apply_light` takes them, for each tick."""
         assert self._network
-        points, history = self._network(histories[0].numpy(), noises[0], prefixes[0])
+        with self._lock:
+            points, history = self._network(histories[0].numpy(), noises[0], prefixes[0])
         return [(points, torch.from_numpy(history))]
 
     def finish(

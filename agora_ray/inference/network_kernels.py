@@ -1,7 +1,7 @@
 """The layers of the renderer's networks for one view on a CPU, compiled by Numba. Tests hold them to torch.
 
 Activations are float32 [channels, PADDED], with a column for each cell, so every loop runs along vectors of cells.
-No kernel checks a shape.
+No kernel checks a shape. It imports no torch, so that a server can compile it early.
 """
 
 from functools import partial
@@ -14,8 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 from numpy import float32, int32, uint64
 
-from agora_ray.compiling import cached_njit
-from agora_ray.models.attention import MOMENTS
+from agora_ray.compiling import eager_kernel
 from agora_ray.models.window import COLUMNS, ROWS
 
 CELL_COUNT = ROWS * COLUMNS
@@ -24,7 +23,7 @@ PADDED = -(-CELL_COUNT // _LANES) * _LANES
 _ZERO, _HALF, _ONE, _TWO = map(float32, (0, 0.5, 1, 2))
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "nnan", "nsz"}}
-_compiled: Any = partial(cached_njit, nogil=True, **_OPTIONS)
+_compiled: Any = partial(eager_kernel, **_OPTIONS)
 
 
 @intrinsic
@@ -68,7 +67,7 @@ def _multiply_tile(_: Any, weights: Any, bias: Any, inputs: Any, out: Any, add: 
     return types.void(weights, bias, inputs, out, add, row, column), generate
 
 
-@_compiled
+@_compiled("f4[:, ::1], f4[::1], f4[:, ::1], f4[:, ::1], b1")
 def multiply(weights: np.ndarray, bias: np.ndarray, inputs: np.ndarray, out: np.ndarray, add: bool) -> None:
     """Writes `weights @ inputs + bias` to `out`, or adds it."""
     for row in range(0, len(weights), _TILE_ROWS):
@@ -86,7 +85,7 @@ def _exp(x: float32) -> float32:
     return power
 
 
-@_compiled
+@_compiled("f4[:, ::1], f4[:, ::1], f4[:, ::1]")
 def normalise(x: np.ndarray, out: np.ndarray, spare: np.ndarray) -> None:
     """A layer norm. `spare` has two rows."""
     mean, scale, share = spare[0], spare[1], float32(1 / len(x))
@@ -103,7 +102,7 @@ def normalise(x: np.ndarray, out: np.ndarray, spare: np.ndarray) -> None:
             out[channel, cell] = (x[channel, cell] - mean[cell]) * scale[cell]
 
 
-@_compiled
+@_compiled("f4[:, ::1], f4[:, ::1]")
 def gate(gates: np.ndarray, values: np.ndarray) -> None:
     """Multiplies the values by the gates' SiLU."""
     for channel in range(len(gates)):
@@ -111,7 +110,7 @@ def gate(gates: np.ndarray, values: np.ndarray) -> None:
             values[channel, cell] *= gates[channel, cell] / (_ONE + _exp(-gates[channel, cell]))
 
 
-@_compiled
+@_compiled("f4[:, ::1], f4[:, :, ::1], f4[:, ::1], f4[::1]")
 def convolve(x: np.ndarray, weights: np.ndarray, inside: np.ndarray, line: np.ndarray) -> None:
     """Adds a depthwise convolution [channels, side, side]. `line` has margins of zeros.
 
@@ -129,7 +128,7 @@ def convolve(x: np.ndarray, weights: np.ndarray, inside: np.ndarray, line: np.nd
                     x[channel, cell] += weight * inside[across, cell] * shifted[cell]
 
 
-@_compiled
+@_compiled("f4[:, ::1], f4[:, ::1], f4[:, ::1]")
 def splat(tokens: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """Adds each token to the four cells around it."""
     for token in range(len(tokens)):
@@ -142,17 +141,17 @@ def splat(tokens: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
                     out[channel, row * COLUMNS + column] += share * tokens[token, channel]
 
 
-_X, _Y, _XX, _YY, _XY, _MASS = (PADDED * moment for moment in range(MOMENTS))
+_X, _Y, _XX, _YY, _XY, _MASS, _MOMENTS = range(0, 7 * PADDED, PADDED)  # Where each begins, and their length.
 
 
-@_compiled
+@_compiled("f4[:, ::1], f4[:, ::1]")
 def write_gaussians(queries: np.ndarray, cells: np.ndarray) -> None:
     """Turns the ends of `queries` [heads, D * PADDED] into coefficients of the tokens' moments.
 
     `cells` has their x and y. This and `recentre` are the products with `attention.recentring`, written out.
     """
     for head in range(len(queries)):
-        own = queries[head, -MOMENTS * PADDED :]
+        own = queries[head, -_MOMENTS:]
         for cell in range(PADDED):
             u, v, x, y = cells[0, cell], cells[1, cell], _TWO * own[_X + cell], _TWO * own[_Y + cell]
             across = _exp(_HALF * min(max(own[_XX + cell], float32(-4)), float32(4)))
@@ -164,11 +163,11 @@ def write_gaussians(queries: np.ndarray, cells: np.ndarray) -> None:
             own[_MASS + cell] = _TWO * own[_MASS + cell] + u * (xx * u + xy * v - x) + v * (yy * v - y)
 
 
-@_compiled
+@_compiled("f4[:, ::1], f4[:, ::1]")
 def recentre(mixed: np.ndarray, cells: np.ndarray) -> None:
     """Turns the mean moments that end `mixed` [heads, D * PADDED] into those of the offsets from each cell."""
     for head in range(len(mixed)):
-        own = mixed[head, -MOMENTS * PADDED :]
+        own = mixed[head, -_MOMENTS:]
         for cell in range(PADDED):
             u, v, x, y, mass = cells[0, cell], cells[1, cell], own[_X + cell], own[_Y + cell], own[_MASS + cell]
             own[_X + cell], own[_Y + cell] = x - mass * u, y - mass * v
@@ -177,15 +176,15 @@ def recentre(mixed: np.ndarray, cells: np.ndarray) -> None:
             own[_XY + cell] += u * (mass * v - y) - x * v
 
 
-@_compiled
+@_compiled("f4[:, :, ::1], f4[:, :, ::1], f4[:, :, ::1], f4[::1], f4[:, ::1], f4[:, ::1]")
 def attend(
     queries: np.ndarray, keys: np.ndarray, values: np.ndarray, zeros: np.ndarray, scores: np.ndarray, spare: np.ndarray
 ) -> None:
     """Replaces `queries` [heads, D, PADDED] by what they read, from `keys` [heads, P, D] and `values` [heads, D, P]."""
-    most, total, tokens, add = spare[0], spare[1], keys.shape[1], np.bool_(False)
+    most, total, tokens = spare[0], spare[1], keys.shape[1]
     for head in range(len(queries)):
         own = queries[head]
-        multiply(keys[head], zeros, own, scores, add)
+        multiply(keys[head], zeros, own, scores, False)
         for cell in range(PADDED):
             most[cell] = scores[0, cell]
         for token in range(tokens):
@@ -198,13 +197,18 @@ def attend(
             for cell in range(PADDED):
                 scores[token, cell] = weight = _exp(scores[token, cell] - most[cell])
                 total[cell] += weight
-        multiply(values[head], zeros, scores, own, add)
+        multiply(values[head], zeros, scores, own, False)
         for channel in range(len(own)):
             for cell in range(PADDED):
                 own[channel, cell] /= total[cell]
 
 
-@_compiled
+@register_jitable(forceinline=True, **_OPTIONS)
+def _byte(level: float32) -> uint64:
+    return uint64(int32(min(max(level + _HALF, _ZERO), float32(255))))
+
+
+@_compiled("f4[:, :, :, ::1], u8[:, :, :, ::1], u8[::1]")
 def write_points(levels: np.ndarray, points: np.ndarray, line: np.ndarray) -> None:
     """From `levels` [down, across, 3, PADDED] to uint64 [ROWS, down, COLUMNS, across], with 16 bits for each byte."""
     for down in range(levels.shape[0]):
@@ -215,8 +219,3 @@ def write_points(levels: np.ndarray, points: np.ndarray, line: np.ndarray) -> No
             for row in range(ROWS):
                 for column in range(COLUMNS):
                     points[row, down, column, across] = line[row * COLUMNS + column]
-
-
-@register_jitable(forceinline=True, **_OPTIONS)
-def _byte(level: float32) -> uint64:
-    return uint64(int32(min(max(level + _HALF, _ZERO), float32(255))))

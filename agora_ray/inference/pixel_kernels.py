@@ -4,23 +4,19 @@ A canvas is uint32 [height, width]: red in the lowest byte, then green, blue and
 on in one word, and the loops have plain indices, so that the compiler can use vector instructions.
 """
 
-from functools import lru_cache, partial
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 from numpy import float32, int32, uint8, uint16, uint32, uint64
 from PIL import Image
 
-from agora_ray.compiling import cached_njit
+from agora_ray.compiling import eager_kernel
 
 UNIT_GAIN, NO_OFFSET = 128, 64  # As bytes.
 _PAIRS = uint32(0x00FF00FF)  # Red and blue, or after a shift green and the spare.
 
 
-_compiled: Any = partial(cached_njit, nogil=True, error_model="numpy")
-
-
-@_compiled
+@eager_kernel("u4[:, ::1], u4[::1], i8[:, :], i8[:, :]")
 def composite(canvas: np.ndarray, atlas: np.ndarray, boxes: np.ndarray, corners: np.ndarray) -> None:
     """Lays premultiplied pictures over the canvas in turn. A box is an offset in the atlas, and then its four sides."""
     for index in range(len(boxes)):
@@ -44,7 +40,7 @@ def halve(canvas: np.ndarray) -> np.ndarray:
     return small
 
 
-@_compiled
+@eager_kernel("u8[:, ::1], u4[:, ::1]")
 def _halve(pairs: np.ndarray, small: np.ndarray) -> None:
     for y in range(small.shape[0]):
         for x in range(small.shape[1]):
@@ -75,7 +71,7 @@ def _between(first: int, pixels: int, stride: int, points: int) -> np.ndarray:
     return np.stack([place >> 4, np.minimum((place >> 4) + 1, points - 1), place & 15], 1).astype(uint64)
 
 
-@_compiled
+@eager_kernel("u1[:, ::1], u8[:, :, ::1], u8[:, ::1], u8[:, ::1], u8[:, :, ::1], u2[:, :, ::1]")
 def _apply_light(
     levels: np.ndarray, points: np.ndarray, across: np.ndarray, down: np.ndarray, lines: np.ndarray, wide: np.ndarray
 ) -> None:
@@ -113,7 +109,7 @@ def to_planes(canvas: np.ndarray) -> np.ndarray:
     return planes.reshape(-1, canvas.shape[1])
 
 
-@_compiled
+@eager_kernel("u4[::1], u1[::1], f8, f8, f8, i8")
 def _weighted(pixels: np.ndarray, out: np.ndarray, red: float, green: float, blue: float, zero: int) -> None:
     weights, start = (float32(red), float32(green), float32(blue)), float32(zero + 0.5)
     for at in range(len(pixels)):
