@@ -7,11 +7,13 @@ import pytest
 import torch
 
 from agora_ray.adapter import Entity, Kind, Scene, Spec, Tile
+from agora_ray.compiling import kernel
+from agora_ray.models.dynamics.blocking import slid
 from agora_ray.models.dynamics.laws import COMPONENTS
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.models.dynamics.sampling import ATTEMPTS
-from agora_ray.models.dynamics.senses import IN_SIGHT, ROUTE
+from agora_ray.models.dynamics.senses import IN_SIGHT, ROUTE, sense
 from agora_ray.models.dynamics.statistics import TIMING_STEPS, WOUNDS
 from agora_ray.models.dynamics.terms import ABSOLUTE
 from agora_ray.models.dynamics.trees import tree_columns
@@ -192,3 +194,25 @@ def test_a_table_that_points_outside_its_array_is_refused(cellar, monkeypatch, t
     monkeypatch.setattr(network, table, dataclasses.replace(getattr(network, table), **{field: indices * 100_000 - 9}))
     with pytest.raises(ValueError, match="indices"):
         Predictor(cellar[0])
+
+
+def test_a_step_slides_along_a_wall_or_a_cell_that_a_player_is_in(cellar):
+    dynamics, game = cellar[0], cellar[0].featurizer.game
+    kinds, values = np.array([KEEPER, MOTH, dynamics.schema.world_kind]), np.zeros((3, dynamics.schema.columns))
+    tiles = np.where(Cellar.tiles < 0, dynamics.schema.empty_tile, Cellar.tiles)[None]
+
+    @kernel
+    def slide(game, batch, step):
+        return slid(game, batch, 1, step)
+
+    for keeper, moth, free in [
+        ((15, 15), (35, 35), 2 + 2j),
+        ((15, 15), (59, 35), 2j),
+        ((35, 45), (35, 39), 2),
+        ((55, 45), (59, 39), 0),
+        ((35, 35), (34, 34), 2 + 2j),
+    ]:
+        values[:2, :2] = keeper, moth
+        rows = first_rows(dynamics.schema, kinds, np.arange(3), values)
+        batch = sense(game, dynamics.statistics, rows, 0 * kinds, np.zeros((1, 2, 2)), tiles)
+        assert slide(game, batch.view, 2 + 2j) == free

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from agora_ray.compiling import jitable
+from agora_ray.models.dynamics.blocking import obstacles, slid
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.hits import Contacts, count_victims, foreseen, pose_of
 from agora_ray.models.dynamics.inputs import put, put_bits, put_log, put_squashed, put_token, put_vector, squash
@@ -77,7 +78,7 @@ def write_own(
         value = outcome[column] if is_known else before[column]
         at = put(dense, at, min(max((value - limit.middle) * limit.scale, -2), 2))
         at = put(dense, at, squash(changes[column]) * (column < ATTRIBUTES or not kind.is_markov))
-        at = put(dense, at, squash(value - before[column]))
+        at = put(dense, at, squash(value - before[column]) * (not game.flags[column]))
         if column >= HEALTH:
             at = put(dense, put(dense, at, value <= limit.low), value >= limit.high)
         if column >= HEALTH or column <= FRAME:
@@ -125,6 +126,7 @@ def write_own(
     if batch.surroundings.shape[1]:
         at = _write_surroundings(game, batch.surroundings[index], point(before), step, ahead, per_speed, dense, at)
         at = put(dense, at, 2 * batch.surroundings[index, IN_SIGHT + moved])
+        at = _write_way_ahead(game, batch, index, step * (kind.turns_first and phase <= Phase.TURNING), dense, at)
     return at, token
 
 
@@ -197,6 +199,18 @@ def _write_relations(
         count_victims(game, batch, contacts, index, victims)
         for count in victims:
             at = put(dense, at, min(count, 4) / 2)
+    return at
+
+
+@jitable
+def _write_way_ahead(
+    game: GameTables, batch: TransitionView, index: int, step: complex, dense: np.ndarray, at: int
+) -> int:
+    """Otherwise one that stands at the edge of a cell is taken to be blocked, as in the captures it mostly is."""
+    found, free = obstacles(game, batch, index, step), slid(game, batch, index, step)
+    at = put(dense, put_bits(dense, at, found, 2), found > 0)
+    for along in (abs(free.real), abs(free.imag), length(free)):
+        at = put(dense, at, 2.0 * (along > 0.01 * game.pixel))
     return at
 
 

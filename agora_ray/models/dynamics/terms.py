@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from agora_ray.compiling import inlined, jitable, kernel
+from agora_ray.models.dynamics.blocking import slid
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.phases import Phase, has_moved, known_move
 from agora_ray.models.dynamics.senses import ROUTE
@@ -102,6 +103,8 @@ def _write_moves(
         forward, backward = complex(around[1], around[5]) + 0j, -complex(around[3], around[7]) + 0j
         grid = complex(x, y) * game.tile - place
     forced = _forced_step(game, batch, index) if phase == Phase.MOTION and kind.top_speed else 0j
+    if phase == Phase.MOTION and kind.turns_first and batch.surroundings.shape[1]:
+        forced = slid(game, batch, index, kind.speed * ahead)
     # What a player carries moves by that player's controls.
     led = own.last_move + 0j if kind.is_player else fields_of(rows, player).move + 0j if player >= 0 else 0j
     lengths = (
