@@ -40,6 +40,7 @@ IDLE_SECONDS = 10  # A stream that nobody has asked for in this time is forgotte
 _SMOOTHING = 0.01  # The weight of each batch in the measured time of a view.
 _TRIALS = 5
 _TRIAL_SCROLL = 3  # Pixels a frame. A picture that stood still would cost the encoder far less than play does.
+_PLAY_COST = 1.25  # Of a view in play, over one in the trials, which has no fight and finds the caches warm.
 _LIVE_SECONDS = 1  # A stream counts in a report if it has had an update in this time.
 
 
@@ -150,7 +151,7 @@ class RendererActor(Worker["AnyRenderer"]):
             seconds = self._time_a_view(renderer, rules, half=self._always_halves(renderer))
             if self._may_halve(renderer):
                 self._half_cost = min(self._time_a_view(renderer, rules, half=True) / seconds, 1)
-            self._view_seconds = seconds
+            self._view_seconds = _PLAY_COST * seconds
         return renderer
 
     def _time_a_view(self, renderer: "AnyRenderer", rules: AnyRules, half: bool) -> float:
@@ -168,6 +169,7 @@ class RendererActor(Worker["AnyRenderer"]):
                 first = number * TICKS_PER_UPDATE
                 scrolled = [np.roll(picture, _TRIAL_SCROLL * frame, 1) for frame, picture in enumerate(clip, first)]
                 stream.broadcast.encode(scrolled, first, demands, None, began)
+                _describe(renderer, states, 0, {0: ""})
             # Other workers are starting on the same cores, so the wall clock alone would overstate the cost.
             times.append(min(time.monotonic() - began, time.process_time() - cpu_began) / len(clips))
         return min(times)

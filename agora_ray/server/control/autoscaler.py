@@ -54,7 +54,7 @@ class Autoscaler:
 
     def renderers_needed(self, players: int) -> int:
         """Including the spares, and before the pool's limits are applied."""
-        renderers = self._registry.select("renderer")
+        renderers = [each for each in self._registry.select("renderer") if not each.gpu_error]
         measured = [self._registry.slots(renderer) for renderer in renderers if renderer.unit_seconds]
         views = statistics.median_low(measured) if measured else self._pool.fixed_views
         return (math.ceil(players / views) if views else 0) + self._pool.spares

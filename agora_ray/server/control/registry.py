@@ -14,6 +14,9 @@ STANDINGS: tuple[WorkerState, ...] = get_args(WorkerState)
 
 SUSPECT_SECONDS = 1.25  # Work is routed around a worker that is this late, if there is another.
 CORES_PER_GATEWAY = 2  # A node has a gateway for so many at most.
+# What no worker times, as measured on a shared AMD EPYC: a seat's share of its session and of Ray's calls for each
+# update, and what Ray takes of a node with no players.
+RELAY_SECONDS, IDLE_CORES = 0.0025, 0.1
 VACANT_SECONDS = 15  # A node with no renderer is kept this long, since a replacement may be starting on it.
 
 
@@ -133,7 +136,8 @@ class Registry:
         node, world = self._nodes[renderer.node], self._world_seconds * max(self._worlds, 1) / max(self._players, 1)
         view, sharers = renderer.unit_seconds, max(node.renderers, 1)
         gateways = node.connection_seconds * sharers / self.most_gateways(renderer.node)
-        cores = (self.pool.threads * view + world + node.connection_seconds) * sharers / node.cores
+        work = self.pool.threads * view + world + node.connection_seconds + RELAY_SECONDS
+        cores = work * sharers / max(node.cores - IDLE_CORES, IDLE_CORES)
         return self._fitting(max(view, world, gateways, cores))
 
     def worlds_per_simulation(self) -> int:

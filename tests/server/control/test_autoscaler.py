@@ -187,12 +187,13 @@ def test_after_any_failures_the_fleet_converges_with_everyone_served(steps):
 
 def test_a_node_gets_more_gateways_as_it_fills_and_seats_nobody_that_they_cannot_carry():
     fleet = Fleet(nodes="a", view_seconds=0.001, cores=6, min_renderers=2, max_renderers=2)
+    fleet.connection_seconds = 0.005
     fleet.run(3)
-    assert (fleet.registry.capacity(), fleet.count_by_node("gateway")) == (21, {"a": 1})
+    assert (fleet.registry.capacity(), fleet.count_by_node("gateway")) == (10, {"a": 1})
     tickets = fleet.join(70)
-    assert len(fleet.lobby.seated) == 21
+    assert len(fleet.lobby.seated) == 10
     fleet.run()
-    assert list(Counter(ticket.gateway for ticket in fleet.lobby.seated.values()).values()) == [21] * 3
+    assert list(Counter(ticket.gateway for ticket in fleet.lobby.seated.values()).values()) == [10] * 3
     for ticket in tickets[::-1]:
         fleet.lobby.cancel(ticket, fleet.now)
     fleet.run()
@@ -211,7 +212,7 @@ def test_slow_worlds_get_more_simulations_and_limit_the_seats_of_those_who_share
 
 
 def test_renderers_that_share_few_cores_with_the_rest_seat_fewer():
-    for cores, seats in ((16, 10), (2, 6)):  # Beside its view's 10 ms, a player takes 3.5.
+    for cores, seats in ((16, 10), (2, 6)):  # Beside its view's 10 ms, a player takes 6.
         fleet = Fleet(nodes="a", view_seconds=0.01, cores=cores, min_renderers=2, max_renderers=2)
         fleet.run()
         assert fleet.registry.capacity() == seats
