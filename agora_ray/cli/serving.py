@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 import threading
 import time
 import webbrowser
@@ -157,6 +158,15 @@ def _interrupt_on_signals() -> None:
             signal.signal(each, lambda *_: None)
         raise KeyboardInterrupt
 
+    def try_again(ignored: Any) -> None:
+        """Python drops what is raised in a finaliser or in a hook of `fork`."""
+        if ignored.exc_type is KeyboardInterrupt:
+            _interrupt_on_signals()
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        else:
+            sys.__unraisablehook__(ignored)
+
+    sys.unraisablehook = try_again
     for each in _STOP_SIGNALS:
         if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # nohup has it ignored.
             signal.signal(each, stop)

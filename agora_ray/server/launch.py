@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -86,6 +87,7 @@ def _compiling_kernels() -> Iterator[None]:
     command = [sys.executable, "-P", "-c", "from agora_ray.inference import network_kernels, pixel_kernels"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as compiler:
         try:
+            threading.Thread(target=compiler.wait, daemon=True).start()  # Or it would stay as a zombie.
             yield
         finally:
             compiler.kill()

@@ -104,6 +104,26 @@ def test_ctrl_c_during_the_start_leaves_no_process(tmp_path, begun):
     assert server.log.read_text().splitlines()[1:] == ["Stopped."]
 
 
+INTERRUPTED_IN_A_FINALISER = """
+import signal, time
+from agora_ray.cli.serving import _interrupt_on_signals
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+_interrupt_on_signals()
+try:
+    Interrupted()
+    time.sleep(20)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+def test_a_ctrl_c_that_python_drops_comes_again():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED_IN_A_FINALISER], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("stopped\n", "")
+
+
 CRASH_ON_LOADING = """
 import os, resource, sys
 def crash(event, arguments):

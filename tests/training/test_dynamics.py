@@ -255,14 +255,13 @@ def test_thresholds_keep_rare_starts_and_stops_that_would_cancel_in_the_total():
     assert kept_chances(chances, highest_thresholds(chances, weights.sum(0, keepdim=True))).count_nonzero() == 2
 
 
-def test_a_markov_kind_still_draws_a_random_act_where_it_is_underrated_but_no_sure_one_by_mistake():
-    """The outcomes are to wait, to start by chance, and to stop at a wall."""
-    free, odd, at_wall = [0.899, 0.1, 0.001], [0.99, 0.008, 0.002], [0.01, 0, 0.99]
-    chances = torch.tensor([[*each, *[0] * COMPONENTS] for each in (free, odd, at_wall)])
-    weight = torch.tensor([1e4, 100, 1e3])
-    thresholds = highest_thresholds(chances, weight[None])
+@pytest.mark.parametrize("walking", [0, 1e6])
+def test_a_markov_kind_still_draws_a_random_act_where_it_is_underrated_but_no_sure_one_by_mistake(walking):
+    """The outcomes are to wait, to walk, and to fall. It starts to walk by chance, and then it may walk for long."""
+    free, odd, at_a_pit, on_its_way = [0.899, 0.1, 0.001], [0.99, 0.008, 0.002], [0.01, 0, 0.99], [0, 1, 0]
+    chances = torch.tensor([[*each, *[0] * COMPONENTS] for each in (free, odd, at_a_pit, on_its_way)])
+    weights = torch.tensor([[1e4, 100, 1e3, walking]])
+    thresholds = highest_thresholds(chances, weights)
+    lowered = lowered_for_chance(thresholds, chances, weights, torch.tensor([2e3]))
     assert kept_chances(chances, thresholds)[1, 1:3].tolist() == [0, 0]
-    assert (kept_chances(chances, lowered_for_chance(thresholds, chances, weight))[1, 1:3] > 0).tolist() == [
-        True,
-        False,
-    ]
+    assert (kept_chances(chances, lowered)[1, 1:3] > 0).tolist() == [True, False]

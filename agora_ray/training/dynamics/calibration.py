@@ -51,7 +51,8 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
         weights = F.one_hot(changing[rows, head].long(), 2).T * weight[rows]
         thresholds = highest_thresholds(chances[rows, head], weights)
         if is_markov[index]:
-            thresholds = lowered_for_chance(thresholds, chances[rows, head], weight[rows])
+            events = weights @ (~fits[rows, head, network.log_prior[index, head].argmax()]).to(weights.dtype)
+            thresholds = lowered_for_chance(thresholds, chances[rows, head], weights, events)
         network.thresholds[index, head, : 1 - COMPONENTS] = thresholds
 
 
@@ -75,14 +76,17 @@ def highest_thresholds(chances: Tensor, weights: Tensor) -> Tensor:
     return ladder[rung]
 
 
-def lowered_for_chance(thresholds: Tensor, chances: Tensor, weight: Tensor) -> Tensor:
-    """Those of the outcomes that often happen where they are not the likeliest.
+def lowered_for_chance(thresholds: Tensor, chances: Tensor, weights: Tensor, events: Tensor) -> Tensor:
+    """Those of outcomes that, where they are not the likeliest, make up much of their own rate or of all `events`.
 
     A Markov kind stays as it is until it acts. Where that chance is underrated, a high threshold would hold it.
     """
     merged = _merged(chances)
-    unlikely = weight @ (merged * (merged < merged.amax(1, keepdim=True)))
-    return thresholds.where(unlikely <= _RANDOM_SHARE * (weight @ merged), thresholds.clamp(max=_OF_CHANCE))
+    unlikely = weights @ (merged * (merged < merged.amax(1, keepdim=True)))
+    is_random = (
+        unlikely > _RANDOM_SHARE * torch.minimum(weights.sum(0) @ merged, events.clamp(min=_LEAST_EVENTS)[:, None])
+    ).any(0)
+    return thresholds.where(~is_random, thresholds.clamp(max=_OF_CHANCE))
 
 
 def _fit_trust(
