@@ -40,7 +40,7 @@ def _activations(*channels: int) -> np.ndarray:
     return room[-room.ctypes.data // room.itemsize % _ALIGNMENT :][:count].reshape(*channels, PADDED)
 
 
-class _Scratch:
+class _Workspace:
     """What the layers share, so that it stays in the processor's cache."""
 
     def __init__(self, rows: int) -> None:
@@ -80,7 +80,7 @@ class _Gated:
             layer.out.in_features,
         )
 
-    def __call__(self, x: np.ndarray, scratch: _Scratch) -> None:
+    def __call__(self, x: np.ndarray, scratch: _Workspace) -> None:
         both = self._both(scratch.normed(x), scratch.rows)
         kernels.gate(both[: self._inner], values := both[self._inner :])
         self._out(values, x, add=True)
@@ -94,7 +94,7 @@ class _ConvBlock:
         self._inside = ((column >= 0) & (column < COLUMNS)).astype(np.float32)
         self._line = np.zeros(PADDED + side * (COLUMNS + 1), np.float32)
 
-    def __call__(self, x: np.ndarray, scratch: _Scratch) -> None:
+    def __call__(self, x: np.ndarray, scratch: _Workspace) -> None:
         kernels.convolve(x, self._weights, self._inside, self._line)
         self._mlp(x, scratch)
 
@@ -104,7 +104,7 @@ class _Temporal:
         self._query, self._out = _Linear.of(layer.query), _Linear.of(layer.out)
         self._recency = _array(layer.recency.T[..., None])
 
-    def __call__(self, x: np.ndarray, scratch: _Scratch, past: np.ndarray) -> None:
+    def __call__(self, x: np.ndarray, scratch: _Workspace, past: np.ndarray) -> None:
         query = self._query(scratch.normed(x), scratch.rows).reshape(-1, KEPT, PADDED)
         score = np.einsum("hkn,akn->han", query, past) * KEPT**-0.5 + self._recency
         weight = np.exp(np.minimum(score, 30)) * past[:, -1]
@@ -129,7 +129,7 @@ class _Attention:
         both[:, :, content:, width + 1 :] = np.eye(MOMENTS)
         self._keys, self._values = both[0].swapaxes(1, 2).copy(), both[1]
 
-    def __call__(self, x: np.ndarray, scratch: _Scratch, tokens: np.ndarray) -> None:
+    def __call__(self, x: np.ndarray, scratch: _Workspace, tokens: np.ndarray) -> None:
         queries = self._queries
         flat, by_head = queries.reshape(-1, PADDED), queries.reshape(len(queries), -1)
         self._query(scratch.normed(x), flat)
@@ -158,7 +158,7 @@ class _Sampler:
         ]
         self._latents, self._hidden = _activations(3, LATENT), _activations(transformer.config.width)
 
-    def __call__(self, cells: np.ndarray, scratch: _Scratch, noise: np.ndarray) -> np.ndarray:
+    def __call__(self, cells: np.ndarray, scratch: _Workspace, noise: np.ndarray) -> np.ndarray:
         estimate, x, correction = self._latents
         clean, x[:, :CELL_COUNT], x[:, CELL_COUNT:] = self._estimate(cells, estimate), noise.reshape(-1, LATENT).T, 0
         x *= self._spread
@@ -183,7 +183,7 @@ class _Decoder:
         self._writes = [_Linear(plane[:, :-1].copy(), plane[:, -1].copy()) for plane in both]
         self._points, self._line = (down, across), np.zeros(PADDED, np.uint64)
 
-    def __call__(self, latent: np.ndarray, scratch: _Scratch) -> np.ndarray:
+    def __call__(self, latent: np.ndarray, scratch: _Workspace) -> np.ndarray:
         x, (down, across) = self._read(latent, self._hidden), self._points
         for block in self._blocks:
             block(x, scratch)
@@ -214,7 +214,7 @@ class FusedNetwork:
             _Decoder(network.decoder, *network.points.tolist()),
         )
         widest = max(2 * each.out_features for each in network.modules() if isinstance(each, nn.Linear))
-        self._scratch = _Scratch(max(TOKENS, widest, config.prefix_width))
+        self._scratch = _Workspace(max(TOKENS, widest, config.prefix_width))
         self._cells, self._past = _activations(config.width), _activations(config.history, KEPT)
 
     def __call__(self, history: np.ndarray, noise: np.ndarray, prefix: Prefix) -> tuple[np.ndarray, np.ndarray]:

@@ -68,6 +68,7 @@ class Cellar:
 
 @pytest.fixture(scope="module")
 def cellar():
+    torch.manual_seed(0)
     return fit(Cellar(), play(Cellar(), 30))
 
 
