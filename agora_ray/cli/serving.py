@@ -18,6 +18,7 @@ import typer
 
 from agora_ray.cli.arguments import UsageError, usage_errors
 from agora_ray.cli.output import note
+from agora_ray.inference.runtime import compiling_kernels
 
 Host = Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets other machines in.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The HTTP port.")]
@@ -96,6 +97,8 @@ def _run(
     held = ExitStack()
     try:
         _interrupt_on_signals()
+        if address is None:
+            held.enter_context(compiling_kernels())
         from agora_ray.bundle import load_bundle
         from agora_ray.server.addresses import local_url
         from agora_ray.server.config import Config, read_config

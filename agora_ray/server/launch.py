@@ -5,10 +5,7 @@ import ipaddress
 import logging
 import secrets
 import socket
-import subprocess
-import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -51,8 +48,6 @@ def running(
     logging.getLogger("ray.serve").disabled = True  # It would log every step of the start to the terminal.
     with ExitStack() as stack:
         if address is None:
-            if bundle.format > 1:
-                stack.enter_context(_compiling_kernels())
             stack.enter_context(embedded(bundle.path))
         else:
             stack.enter_context(joined(address))
@@ -79,18 +74,6 @@ def running(
         except (RayError, RuntimeError, TimeoutError) as error:
             raise AgoraError(f"the server failed to start: {cause_of(error)}") from None
         yield _EventReader(matchmaker).read
-
-
-@contextmanager
-def _compiling_kernels() -> Iterator[None]:
-    """Fills Numba's cache for the renderers while Ray starts, which leaves a core idle."""
-    command = [sys.executable, "-P", "-c", "from agora_ray.inference import network_kernels, pixel_kernels"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as compiler:
-        try:
-            threading.Thread(target=compiler.wait, daemon=True).start()  # Or it would stay as a zombie.
-            yield
-        finally:
-            compiler.kill()
 
 
 def claim_port(host: str, port: int, held: ExitStack) -> str:

@@ -295,3 +295,39 @@ def test_a_flag_that_rises_by_chance_starts_its_timer_on_the_same_tick():
     clock, awake = predicted(dynamics, dataset).values[was_asleep][:, columns].T
     assert 0.1 < awake.mean() < 0.3
     np.testing.assert_array_equal(clock, 6 * awake)
+
+
+class Hoard(Game):
+    """A heap lasts for five ticks. Then one of two players gets its gold, and mostly that is the nearer."""
+
+    spec = Spec(
+        "Hoard",
+        (200, 100),
+        (Kind("me", (10, 10), "player", attributes=("gold",)), Kind("heap", (10, 10), "loot", attributes=("amount",))),
+        tick_rate=10,
+        camera=(0, 0),
+    )
+
+    def start(self):
+        self.gold, self.amount = [0, 0], 7
+
+    def advance(self, move):
+        if self.tick % 5 == 0:
+            self.gold[int(self.rng.random() < 0.2)] += self.amount
+            self.amount = int(self.rng.integers(10, 21))
+
+    def scene(self):
+        players = [
+            Entity(key, "me", x, 0, attributes={"gold": own})
+            for key, x, own in zip(("me", "you"), (0, 40), self.gold, strict=True)
+        ]
+        heap = Entity(self.tick // 5, "heap", 10, 0, attributes={"amount": self.amount})
+        return Scene([*players, heap], over=self.tick == self.ticks)
+
+
+def test_a_player_gains_what_was_in_a_heap_though_at_times_the_further_one_takes_it():
+    dynamics = fit(Hoard(), play(Hoard(), 10))[0]
+    laws = dynamics.phases[Phase.EFFECTS].laws
+    head = laws.columns.tolist().index(dynamics.schema.carried[0]["gold"])
+    usual = laws.coefficients[head, :, laws.prior[0, head].argmax()]
+    assert (np.flatnonzero(usual).tolist(), usual[ANCHOR]) == ([ANCHOR], 1)

@@ -18,8 +18,9 @@ from agora_ray.world.entities.schema import ANGLE, ATTRIBUTES, CAMERA_X, CAMERA_
 # Those before LENGTHS are special, and those from UNITS on have no unit.
 ONE, LAST, ABSOLUTE, LENGTHS = range(4)
 # The anchor is the way to the nearest player, or for a child to the one before it. For a player's attribute, it is what
-# was carried by those who go nearest to that player, such as the amount in a heap of gold. For an ending, it is
-# whether the last foe goes, of whatever kind: any but a player that has been seen to lose health.
+# was carried by those who go nearest to that player, such as the amount in a heap of gold, but not a Markov kind's
+# timers or another player's. For an ending, it is whether the last foe goes, of whatever kind: any but a player that
+# has been seen to lose health.
 ANCHOR, UNITS, TERMS = 9, 10, 19
 
 
@@ -69,8 +70,11 @@ def write_terms(
             respawns = phase > Phase.EFFECTS and outcome[rows.columns + len(game.kinds)] > 0
             if outcome[rows.columns]:
                 terms[UNITS + kind % (TERMS - UNITS)] += 1
+                is_taken = batch.neighbours[other, 0] == index and not (
+                    game.kinds[kind].is_markov or game.kinds[kind].is_player
+                )
                 for carried in arrays_of(rows, other).values[ATTRIBUTES:]:
-                    terms[ANCHOR] += carried * (batch.neighbours[other, 0] == index)
+                    terms[ANCHOR] += carried * is_taken
             elif respawns or length(point(outcome) - point(arrays_of(rows, other).values)) > game.kinds[kind].teleport:
                 terms[LENGTHS + kind % (ANCHOR - LENGTHS)] += 1
 
