@@ -10,7 +10,8 @@ from agora_ray.evaluation.recorded import score_ticks
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.models.dynamics.terms import ANCHOR
-from agora_ray.world.entities.rows import points
+from agora_ray.models.dynamics.transitions import Queries
+from agora_ray.world.entities.rows import points, wrapped
 from agora_ray.world.entities.schema import ANGLE
 from tests.data.orchard import fit, play
 
@@ -259,6 +260,18 @@ def test_one_that_turns_on_the_spot_steps_the_way_that_it_has_just_turned():
     assert dynamics.statistics.turns_first.tolist() == [False, True, False]
     assert turns.sum() > 20
     np.testing.assert_allclose(step[turns], 2 * 1j ** (made[turns, ANGLE] / 90), atol=0.01)
+
+
+def test_one_with_eight_facings_may_still_aim_a_child_straight_at_the_player():
+    dynamics, dataset = fit(Patrol(), play(Patrol(), 5))
+    shown = dataset.transitions
+    index = np.flatnonzero((shown.rows["kind"] == 1) & (shown.rows["age"] > 9))
+    births = Queries(index, 0 * index, 0 * index, np.zeros((len(index), dynamics.schema.columns + 1)))
+    turns = dynamics.featurizer.terms(Phase.BIRTHS, shown, births, np.array([ANGLE]))[:, 0]
+    to_player = points(shown.rows["values"][index - 1]) - points(shown.outcome[index])
+    wanted = np.angle(to_player, deg=True) - shown.outcome[index, ANGLE]
+    assert dynamics.statistics.turns_first[1]
+    assert (np.abs(wrapped(turns - wanted[:, None])).max(0) < 0.01).any()
 
 
 @pytest.mark.parametrize("game", [Watch, Corridor])

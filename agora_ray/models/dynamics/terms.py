@@ -95,7 +95,7 @@ def _write_moves(
         for term, way in enumerate((moved, move, own.aim + 0j, to_player, own.heading + 0j)):
             if way != 0:
                 terms[LENGTHS + term] = wrapped(
-                    (nearest_eighth(way) if kind.turns_first else bearing(way)) - before[ANGLE]
+                    (nearest_eighth(way) if kind.turns_first and not is_birth else bearing(way)) - before[ANGLE]
                 )
         terms[UNITS], terms[UNITS + 1] = move.real, move.imag
         return
