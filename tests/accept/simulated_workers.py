@@ -13,7 +13,7 @@ from agora_ray.server.session.saves import save_world
 from agora_ray.world.directing import create_world
 from agora_ray.world.worlds import rules_of
 
-RENDERERS_PER_NODE, CORES = 4, 8
+RENDERERS_PER_NODE, CORES = 4, 12
 VIEW_SECONDS, WORLD_SECONDS, CONNECTION_SECONDS = 0.0053, 0.003, 0.0025
 
 
