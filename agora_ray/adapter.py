@@ -70,9 +70,7 @@ class Kind:
     exit: Box | None = None  # In here it leaves the world, until it respawns.
     attributes: tuple[str, ...] = ()  # The names of the numbers that it carries.
     rotates: bool = False  # Whether its picture turns with its angle, so that it needs no `facings`.
-    markov: bool = (
-        False  # Whether it acts on its attributes and on what is near it alone, whatever the time and the place.
-    )
+    markov: bool = False  # Whether it acts on its attributes and on what is near it alone, at any time and place.
 
 
 @dataclass(frozen=True)

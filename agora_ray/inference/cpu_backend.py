@@ -43,10 +43,9 @@ class _Atlas:
         for stop in (*np.flatnonzero(~np.isnan(placed.turn[order])).tolist(), len(order)):
             pixel_kernels.composite(canvas, self._pixels, boxes[done:stop], least[order[done:stop]])
             if (done := stop + 1) <= len(order):
-                row, (first, left, top, right, bottom) = order[stop], boxes[stop]
+                row, (_, left, top, _, _) = order[stop], boxes[stop]
                 picture = np.zeros(placed.size[row, ::-1], np.uint32)
-                shown = picture[top:bottom, left:right]
-                shown[:] = self._pixels[first : first + shown.size].reshape(shown.shape)
+                self._copy(placed.picture[row], picture[top:, left:])
                 picture = turned(picture[..., None].view(np.uint8), placed, row, least[row], most[row])
                 whole = np.array([(0, 0, 0, *picture.shape[1::-1])])
                 pixel_kernels.composite(canvas, picture.view(np.uint32).flatten(), whole, least[row, None])
@@ -65,18 +64,18 @@ class _Atlas:
         corner = placed.corner[order] + self._boxes[picture, 1:3] + shift
         which = 4 * picture + corner % 2 @ (1, 2)
         for each in set(which[~self._is_halved[which]].tolist()):
-            (first, left, top, right, bottom), (start, _, _, width, height) = (
-                self._boxes[each // 4],
-                self._half_boxes[each],
-            )
+            start, _, _, width, height = self._half_boxes[each]
             whole = np.zeros((2 * height, 2 * width), np.uint32)
-            shown = whole[each // 2 % 2 :, each % 2 :][: bottom - top, : right - left]
-            shown[:] = self._pixels[first : first + shown.size].reshape(shown.shape)
-            self._halves[start : start + width * height], self._is_halved[each] = (
-                pixel_kernels.halve(whole).ravel(),
-                True,
-            )
+            self._copy(each // 4, whole[each // 2 % 2 :, each % 2 :])
+            self._halves[start : start + width * height] = pixel_kernels.halve(whole).ravel()
+            self._is_halved[each] = True
         pixel_kernels.composite(canvas, self._halves, self._half_boxes[which], corner // 2)
+
+    def _copy(self, picture: int, out: np.ndarray) -> None:
+        """What it shows, to the top left corner."""
+        first, left, top, right, bottom = self._boxes[picture]
+        shown = out[: bottom - top, : right - left]
+        shown[:] = self._pixels[first : first + shown.size].reshape(shown.shape)
 
 
 class CpuBackend:
