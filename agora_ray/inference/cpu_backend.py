@@ -61,15 +61,15 @@ class _Atlas:
         """Upright sprites, each moved by `shift` pixels of the full size."""
         order = placed.order(self._depths)
         picture = placed.picture[order]
-        corner = placed.corner[order] + self._boxes[picture, 1:3] + shift
-        which = 4 * picture + corner % 2 @ (1, 2)
+        corner = placed.corner.take(order, 0) + self._boxes.take(picture, 0)[:, 1:3] + shift
+        which = 4 * picture + (corner[:, 0] & 1) + 2 * (corner[:, 1] & 1)
         for each in set(which[~self._is_halved[which]].tolist()):
             start, _, _, width, height = self._half_boxes[each]
             whole = np.zeros((2 * height, 2 * width), np.uint32)
             self._copy(each // 4, whole[each // 2 % 2 :, each % 2 :])
             self._halves[start : start + width * height] = pixel_kernels.halve(whole).ravel()
             self._is_halved[each] = True
-        pixel_kernels.composite(canvas, self._halves, self._half_boxes[which], corner // 2)
+        pixel_kernels.composite(canvas, self._halves, self._half_boxes.take(which, 0), corner >> 1)
 
     def _copy(self, picture: int, out: np.ndarray) -> None:
         """What it shows, to the top left corner."""

@@ -48,32 +48,36 @@ def tokenize(layout: Layout, shown: Sequence[Any], window: Window, floors: bool)
 
     def nearest(all_of: Located, reach: np.ndarray, count: int) -> Located:
         place = (all_of.place - middle) / window.cell
-        distance = (np.abs(place) / (CELLS / 2 + reach)).max(1)
+        distance = np.maximum(*(np.abs(place) / (CELLS / 2 + reach)).T)
         kept = np.flatnonzero(distance < 1)
         if len(kept) > count:
             kept = kept[np.argsort(distance[kept], kind="stable")[:count]]
-        return Located(first_pose + all_of.pose[kept], place[kept], all_of.id[kept])
+        return Located(first_pose + all_of.pose[kept], place.take(kept, 0), all_of.id[kept])
 
     box = box_at((window.origin - _TILE_REACH) * window.cell, (CELLS + 2 * _TILE_REACH) * window.cell)
     tiles = layout.tiles(shown[-1], box)
     if not floors and tiles.id.any():
-        tiles = Located(*(column[tiles.id] for column in tiles))
+        tiles = Located(*(column.compress(tiles.id, 0) for column in tiles))
     tiles = nearest(tiles, _TILE_REACH, TILE_TOKENS)
 
     before, after = (nearest(layout.entities(each), _ENTITY_REACH, ENTITY_TOKENS) for each in shown)
-    same = (after.id[:, None] == before.id) & (np.abs(after.place[:, None] - before.place).max(-1) < 1)
-    gone = np.flatnonzero(~same.any(0))[: ENTITY_TOKENS - len(after.id)]
-    motion = (after.place - same @ before.place) * same.any(1)[:, None]
+    now, then = np.nonzero(after.id[:, None] == before.id)
+    step = after.place.take(now, 0) - before.place.take(then, 0)
+    walked = np.maximum(*np.abs(step).T) < 1
+    now, then = now[walked], then[walked]
+    earlier_pose, is_gone = np.zeros_like(after.pose), np.ones(len(before.id), bool)
+    earlier_pose[now], is_gone[then] = before.pose[then], False
+    gone = np.flatnonzero(is_gone)[: ENTITY_TOKENS - len(after.id)]
 
     context = np.add(layout.context(shown[-1]), 1)
     camera = (window.views[-1] + np.divide(layout.view, 2)) / window.cell - CELLS / 2
     ticks = (
-        (context, tiles.pose, same @ before.pose, before.pose[gone]),
+        (context, tiles.pose, earlier_pose, before.pose[gone]),
         (context, tiles.pose, after.pose, 0 * gone),
     )
     place = np.concatenate([[camera, (0, 0)], tiles.place, after.place, before.place[gone]], dtype=np.float32)
     motions = np.zeros_like(place)
-    motions[2 + len(tiles.pose) :][: len(motion)] = motion
+    motions[2 + len(tiles.pose) + now] = step[walked]
     return Prefix(np.stack([np.concatenate(each) for each in ticks], 1), place, motions)
 
 

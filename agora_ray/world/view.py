@@ -39,6 +39,9 @@ class Poses(NamedTuple):
     place: np.ndarray  # [N, 2]: where it stands, in the pixels of the whole map.
     source: np.ndarray  # Its slot among the bodies, props and shots. For a tile, -1 as ground and -2 as a cover.
 
+    def where(self, kept: np.ndarray) -> "Poses":
+        return Poses(self.pose[kept], self.place.compress(kept, 0), self.source[kept])  # Faster than an index, in 2D.
+
 
 class Camera:
     """Get one from `camera_for`, which caches them."""
@@ -53,6 +56,8 @@ class Camera:
         self.layer = self.tables.look_layer[self.look]
         self.size = np.ceil(self.tables.look_size[self.look] * viewport.zoom).astype(int)
         self.anchor = np.floor(self.tables.look_anchor[self.look] * viewport.zoom).astype(int)
+        self._middle = np.array(viewport.size) // 2
+        self._feet = np.add(self._middle, (0, round(CHEST * viewport.zoom)))  # Of the body that a view follows.
         self._tiles_in = lru_cache(256)(self._find_tiles)
         self._things_in = lru_cache(TICKS_PER_UPDATE)(self._find_things)  # A world's views are drawn in a row.
 
@@ -62,11 +67,10 @@ class Camera:
 
     def origin(self, states: State, row: int, target: CameraTarget) -> np.ndarray:
         """The view's top left corner."""
-        middle = np.array(self.viewport.size) // 2
         if self.spec.camera and not isinstance(target, complex):
-            return self.project(complex(*self.spec.camera)) - middle
+            return self.project(complex(*self.spec.camera)) - self._middle
         point = target if isinstance(target, complex) else to_tiles(states.position[row, target])
-        return self.project(point) - middle - (0, round(CHEST * self.viewport.zoom))
+        return self.project(point) - self._feet
 
     def things(self, states: State, row: int) -> Poses:
         """The bodies, props and shots of the whole world."""
@@ -101,9 +105,8 @@ class Camera:
 
     def covers(self, tile_map: bytes, box: PixelBox, tick: int) -> Poses:
         """What lies or stands on those tiles."""
-        _, covers, period, frame = self._tiles_in(tile_map, _on_grid(box))
-        frames = self.tables.look_frames[self.look[covers.pose]]
-        return covers._replace(pose=covers.pose + (frame + tick // period) % frames)
+        _, (pose, place, source), period, frame, frames = self._tiles_in(tile_map, _on_grid(box))
+        return Poses(pose + (frame + tick // period) % frames, place, source)
 
     def depth(self, poses: Poses) -> np.ndarray:
         """Rises from back to front: by layer, then down the screen, then across it. Covers lie over all floors."""
@@ -113,8 +116,8 @@ class Camera:
     def _pose(self, look: np.ndarray, facing: np.ndarray | int, frame: np.ndarray | int) -> np.ndarray:
         return self.first_pose[look] + facing * self.tables.look_frames[look] + frame
 
-    def _find_tiles(self, tile_map: bytes, box: PixelBox) -> tuple[Poses, Poses, np.ndarray, np.ndarray]:
-        """Their floors, their covers' first frames, and each cover's ticks to a frame and its frame at tick 0."""
+    def _find_tiles(self, tile_map: bytes, box: PixelBox) -> tuple[Poses, Poses, np.ndarray, np.ndarray, np.ndarray]:
+        """Their floors and their covers' first frames. Then each cover's period, frame at tick 0, and frame count."""
         own, tiles = self.tables, np.frombuffer(tile_map, np.uint8).reshape(self.spec.map_size, -1)
         poses = self.first_pose[[look for look in (*own.tile_ground, *own.tile_cover) if look != NONE]]
         least = box[:2] - (self.size - self.anchor)[poses].max(0)
@@ -139,7 +142,8 @@ class Camera:
         first = self._pose(own.tile_cover[tile], same_neighbours * own.tile_joins[tile], 0)
         period = np.where(own.tile_period[tile] > 0, own.tile_period[tile].astype(np.int64), 2**62)
         covers = Poses(first, places[covered], np.full(len(tile), -2))
-        return floors, covers, period, variant[covered] // 12 * (not self.spec.traced)
+        frames = own.look_frames[own.tile_cover[tile]]
+        return floors, covers, period, variant[covered] // 12 * (not self.spec.traced), frames
 
 
 @cache

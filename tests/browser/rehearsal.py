@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from agora_ray.games.cinderkeep import physics
 from agora_ray.games.cinderkeep.game import VIEWPORT
 from agora_ray.server.protocol import parse_input
-from agora_ray.server.session.hud import LARGE_MAP, MAP_SLICE, describe_view
+from agora_ray.server.session.hud import LARGE_MAP, MAP_SLICE, Hud
 from agora_ray.server.world_description import describe_world
 from agora_ray.world.engine import Engine, Physics
 from agora_ray.world.rules import Rules
@@ -71,4 +71,4 @@ class Rehearsal:
     def _update(self) -> dict[str, Any]:
         ticks = self._engine.update(self.state, np.ones((1, BODIES), bool))
         stamps = {"rtp": 3000 * int(self.state.tick[0]), "ack": self.ack}
-        return describe_view(self._camera, ticks, 0, self.names) | stamps
+        return Hud(self._camera, ticks, self.names).describe(0) | stamps

@@ -32,6 +32,8 @@ class RuleLayout:
         self.spec, self.camera, self.view = spec, camera_for(spec, viewport), viewport.size
         self.sizes, self.families = self.camera.size, self.camera.look
         self.contexts, self.depths = SEATS + 1 + len(spec.environments), [0.0] * 3
+        moving = self.camera.tables.tile_cover[self.camera.tables.tile_period > 0]
+        self._is_ground = (self.camera.layer == 0) & ~np.isin(self.camera.look, moving)  # By pose: flat and still.
 
     def show(self, states: State, row: int, target: CameraTarget) -> RuleShown:
         view = self.camera.things(states, row), states.tiles[row].tobytes(), self.camera.origin(states, row, target)
@@ -50,13 +52,11 @@ class RuleLayout:
     def foreground(self, shown: RuleShown) -> tuple[bytes, Placements]:
         box = box_at(shown.corner, self.view)
         covers = self.camera.covers(shown.tiles, box, shown.clock)
-        raised = ~self._is_ground(covers)
-        return shown.tiles, self._placed(joined(Poses(*(each[raised] for each in covers)), shown.things), box)
+        return shown.tiles, self._placed(joined(covers.where(~self._is_ground[covers.pose]), shown.things), box)
 
     def ground(self, key: bytes, box: PixelBox) -> Placements:
         covers = self.camera.covers(key, box, 0)
-        flat = self._is_ground(covers)
-        return self._placed(joined(self.camera.floors(key, box), Poses(*(each[flat] for each in covers))), box)
+        return self._placed(joined(self.camera.floors(key, box), covers.where(self._is_ground[covers.pose])), box)
 
     def opacity_limits(self, picture: int) -> np.ndarray | None:
         """What lies flat on a tile stays on it, and a floor fills it."""
@@ -81,17 +81,11 @@ class RuleLayout:
     def context(self, shown: RuleShown) -> tuple[int, int]:
         return shown.players, SEATS + 1 + shown.environment
 
-    def _is_ground(self, covers: Poses) -> np.ndarray:
-        """Whether each lies flat and still."""
-        tables = self.camera.tables
-        moving = tables.tile_cover[tables.tile_period > 0]
-        return (self.camera.layer[covers.pose] == 0) & (self.camera.look[covers.pose, None] != moving).all(1)
-
     def _placed(self, poses: Poses, box: PixelBox) -> Placements:
-        corner, size = poses.place - self.camera.anchor[poses.pose], self.sizes[poses.pose]
-        seen = np.flatnonzero(((corner + size > box[:2]) & (corner < box[2:])).all(1))
-        poses, corner = Poses(*(each[seen] for each in poses)), corner[seen] - box[:2]
-        upright, group = np.full(len(seen), np.nan), (poses.source < 0).astype(int)
-        return Placements(
-            poses.pose, corner, size[seen], upright, corner, group, self.camera.depth(poses), poses.source
-        )
+        corner = poses.place - self.camera.anchor.take(poses.pose, 0) - box[:2]
+        (left, top), (width, height) = corner.T, self.sizes.take(poses.pose, 0).T
+        seen = (left > -width) & (top > -height) & (left < box[2] - box[0]) & (top < box[3] - box[1])
+        poses, corner = poses.where(seen), corner.compress(seen, 0)
+        size, upright = self.sizes.take(poses.pose, 0), np.full(len(corner), np.nan)
+        group = (poses.source < 0).astype(int)
+        return Placements(poses.pose, corner, size, upright, corner, group, self.camera.depth(poses), poses.source)

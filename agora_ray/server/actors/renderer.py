@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from agora_ray.server.media.resizing import resize_clip
 from agora_ray.server.media.video import Demand, Frame, Update, VideoConfig
 from agora_ray.server.messages import Audience, RendererReport, RenderRequest, Ticks
 from agora_ray.server.session.game_hud import describe_game_view
-from agora_ray.server.session.hud import describe_view
+from agora_ray.server.session.hud import Hud
 from agora_ray.server.worker import Worker
 from agora_ray.world.directing import create_world
 from agora_ray.world.entities.spec import EntitySpec
@@ -65,6 +65,7 @@ class _ViewUpdate(NamedTuple):
     key: tuple[str, int, int]  # Its stream's session, seat and generation.
     stream: _Stream
     states: AnyState
+    describe: Callable[[int], dict[str, Any]]
     audience: Audience
     job: _LiveJob
     demands: dict[str, Demand]  # By connection, each with its size.
@@ -75,10 +76,12 @@ class _ViewUpdate(NamedTuple):
         return all(demand.half for demand in self.demands.values())
 
 
-def _describe(renderer: "AnyRenderer", ticks: Any, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
+def _describer(renderer: "AnyRenderer", ticks: Any, names: Mapping[int, str]) -> Callable[[int], dict[str, Any]]:
+    """Gives a seat's `state` message."""
     if isinstance(renderer.spec, EntitySpec):
-        return describe_game_view(renderer.spec, ticks, seat, names, cast("ViewRenderer", renderer).heights)
-    return describe_view(camera_for(renderer.spec, renderer.viewport), ticks, seat, names)
+        heights = cast("ViewRenderer", renderer).heights
+        return partial(describe_game_view, renderer.spec, ticks, names=names, heights=heights)
+    return Hud(camera_for(renderer.spec, renderer.viewport), ticks, names).describe
 
 
 def _encode(view: _ViewUpdate, clip: Sequence[np.ndarray], now: float) -> tuple[dict[str, list[Frame]], float]:
@@ -169,7 +172,7 @@ class RendererActor(Worker["AnyRenderer"]):
                 first = number * TICKS_PER_UPDATE
                 scrolled = [np.roll(picture, _TRIAL_SCROLL * frame, 1) for frame, picture in enumerate(clip, first)]
                 stream.broadcast.encode(scrolled, first, demands, None, began)
-                _describe(renderer, states, 0, {0: ""})
+                _describer(renderer, states, {0: ""})(0)
             # Other workers are starting on the same cores, so the wall clock alone would overstate the cost.
             times.append(min(time.monotonic() - began, time.process_time() - cpu_began) / len(clips))
         return min(times)
@@ -227,6 +230,7 @@ class RendererActor(Worker["AnyRenderer"]):
         views = []
         for job in jobs:
             states = state_from_bytes(renderer.spec, job.ticks.states)
+            describe = _describer(renderer, states, job.request.names)
             for audience in job.request.audiences:
                 key = job.request.session, audience.seat, audience.generation
                 stream = self._streams[key] = self._streams.get(key) or self._new_stream(renderer)
@@ -238,7 +242,8 @@ class RendererActor(Worker["AnyRenderer"]):
                     halved = asked.keys() if self._downscaling or self._always_halves(renderer) else narrow
                     stream.halved = bool(halved)
                     demands = {name: demand._replace(half=name in halved) for name, demand in asked.items()}
-                    views.append(_ViewUpdate(key, stream, states, audience, job, demands, narrow == asked.keys()))
+                    is_narrow = narrow == asked.keys()
+                    views.append(_ViewUpdate(key, stream, states, describe, audience, job, demands, is_narrow))
         try:
             if views:
                 self._render_and_send(renderer, views, began)
@@ -258,7 +263,7 @@ class RendererActor(Worker["AnyRenderer"]):
                 clips = renderer.render_for_encoder(jobs, half=all(view.half for view in group))
                 encoding += [self._encoder.submit(_encode, *pair, began) for pair in zip(group, clips, strict=True)]
             rendered = time.monotonic()
-            huds = [_describe(renderer, view.states, view.audience.seat, view.job.request.names) for view in views]
+            huds = [view.describe(view.audience.seat) for view in views]
             work_seconds = time.monotonic() - began
         finally:
             wait(encoding)

@@ -1,7 +1,8 @@
 """Builds the `state` message: what a page needs to draw the HUD over one seat's video."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -53,86 +54,104 @@ def _cause_of_death(camera: Camera, ticks: State, seat: int) -> str | None:
     return tile if any(rule.on == "stand" and rule.subject == tile for rule in spec.rules) else None
 
 
-def describe_view(camera: Camera, ticks: State, seat: int, names: Mapping[int, str]) -> dict[str, Any]:
-    """Describes the last of one update's `ticks`."""
-    spec, tables, viewport = camera.spec, camera.tables, camera.viewport
-    last = len(ticks) - 1
-    tick = int(ticks.tick[last])
-    kind, alive, points = ticks.kind[last], ticks.present[last], to_tiles(ticks.position[last])  # Each by slot.
-    feet = camera.project(points) - camera.origin(ticks, last, seat)
-    height, margin = tables.look_anchor[tables.kind_look[kind], 1] * viewport.zoom, _MARGIN * viewport.zoom
-    x, y = feet.T
-    seen = alive & (x > -margin) & (x < viewport.size[0] + margin) & (y > -margin) & (y - height < viewport.size[1])
-    friendly = tables.team[kind] == tables.team[kind[seat]]
+class Hud:
+    """Describes the last of one update's `ticks`. What all seats share is worked out once, by slot."""
 
-    health = (ticks.health[last] / tables.health[kind]).round(4).tolist()
-    screen, heights = feet.tolist(), np.rint(height).astype(int).tolist()
-    kinds = [spec.kinds[index] for index in kind.tolist()]
-    cooldowns = zip(spec.buttons, kinds[seat].abilities, ticks.cooldown[last, seat].tolist(), strict=False)
-    shown = np.flatnonzero(seen)
-    if len(shown) > MAX_ENTITIES:
-        shown = np.sort(shown[np.argsort(np.abs(points[shown] - points[seat]), kind="stable")[:MAX_ENTITIES]])
-    events = ticks.events_since(0, last)
-    events = events[events["tick"] > tick - RECENT_TICKS]
-    # In a crowd, the player's own come first, and then those in sight.
-    if len(events) > RECENT_EVENTS:
-        in_sight = (events["slot"][:, None] == shown).any(1) | (events["slot"] == NONE)
-        rank = 2 * ((events["slot"] == seat) | (events["by"] == seat)) + in_sight
-        events = events[np.sort(np.argsort(rank, kind="stable")[-RECENT_EVENTS:])]
-    facing = tables.facing_direction[ticks.facing[last, seat]]
+    def __init__(self, camera: Camera, ticks: State, names: Mapping[int, str]) -> None:
+        spec, tables, last = camera.spec, camera.tables, len(ticks) - 1
+        self._camera, self._ticks, self._tick = camera, ticks, int(ticks.tick[last])
+        kind, points = ticks.kind[last], to_tiles(ticks.position[last])
+        self._points, self._feet = points.tolist(), camera.project(points)
+        self._kinds, self._teams = [spec.kinds[index] for index in kind.tolist()], tables.team[kind].tolist()
+        self._alive, self._ids = ticks.present[last].tolist(), ticks.id[last].tolist()
+        self._health = (ticks.health[last] / tables.health[kind]).round(4).tolist()
+        self._heights = (tables.look_anchor[tables.kind_look[kind], 1] * camera.viewport.zoom).tolist()
+        self._bosses = np.flatnonzero(ticks.present[last] & (kind != NONE) & (tables.respawn[kind] == 0)).tolist()
+        self._exits = np.flatnonzero(tables.prop_reach[ticks.prop_kind[last]] > 0).tolist()
+        events = ticks.events_since(0, last)
+        self._events = describe_events(events[events["tick"] > self._tick - RECENT_TICKS])
+        self._party = [
+            self._status(slot) | {"name": name, "position": _rounded(self._points[slot])}
+            for slot, name in sorted(names.items())
+        ]
 
-    def status(slot: int) -> dict[str, Any]:
-        return {"seat": slot, "kind": kinds[slot].name, "alive": bool(alive[slot]), "health": health[slot]}
+    def describe(self, seat: int) -> dict[str, Any]:
+        camera, ticks, spec = self._camera, self._ticks, self._camera.spec
+        screen = (self._feet - camera.origin(ticks, -1, seat)).tolist()
+        shown, facing = self._in_sight(seat, screen), camera.tables.facing_direction[ticks.facing[-1, seat]]
+        cooldowns = zip(spec.buttons, self._kinds[seat].abilities, ticks.cooldown[-1, seat].tolist(), strict=False)
+        return {
+            "tick": self._tick,
+            "environment": spec.environments[ticks.environment[-1]],
+            "stage": int(ticks.stage[-1]),
+            "map": describe_map(ticks.tiles[-1], self._tick, self._points[seat]),
+            "you": {
+                **self._status(seat),
+                "position": _rounded(self._points[seat], 3),
+                "screen": screen[seat],
+                "facing": spec.to_screen((facing.real, facing.imag)).round(2).tolist(),
+                "cooldowns": {button: round(left / max(ability.cooldown, 1), 2) for button, ability, left in cooldowns},
+                "cause": None if self._alive[seat] else _cause_of_death(camera, ticks, seat),
+                "respawn": round(int(ticks.wait[-1, seat]) / spec.step_rate, 1),
+            },
+            "party": self._party,
+            "entities": [
+                {
+                    "slot": slot,
+                    "id": self._ids[slot],
+                    "kind": self._kinds[slot].name,
+                    "role": self._kinds[slot].role,
+                    "friendly": self._teams[slot] == self._teams[seat],
+                    "health": self._health[slot],
+                    "screen": screen[slot],
+                    "height": round(self._heights[slot]),
+                }
+                for slot in shown
+            ],
+            "agents": sum(self._alive[spec.seats :]),
+            "goal": self._goal(seat),
+            "events": self._events_for(seat, shown),
+        }
 
-    def rounded(point: complex, digits: int = 1) -> list[float]:
-        return [round(float(point.real), digits), round(float(point.imag), digits)]
+    def _status(self, slot: int) -> dict[str, Any]:
+        return {"seat": slot, "kind": self._kinds[slot].name, "alive": self._alive[slot], "health": self._health[slot]}
 
-    def heading(name: str, point: complex) -> dict[str, Any]:
-        apart = complex(point - points[seat])
+    def _nearest_first(self, seat: int, slots: Iterable[int]) -> list[int]:
+        return sorted(slots, key=lambda slot: abs(self._points[slot] - self._points[seat]))
+
+    def _in_sight(self, seat: int, screen: list[list[int]]) -> list[int]:
+        (width, height), margin = self._camera.viewport.size, _MARGIN * self._camera.viewport.zoom
+        seen = (
+            slot
+            for slot, (x, y) in enumerate(screen)
+            if self._alive[slot] and -margin < x < width + margin and -margin < y < height + self._heights[slot]
+        )
+        return sorted(self._nearest_first(seat, seen)[:MAX_ENTITIES])
+
+    def _events_for(self, seat: int, shown: list[int]) -> list[dict[str, Any]]:
+        """In a crowd, the player's own come first, and then those in sight."""
+        ranked = sorted(
+            self._events, key=lambda each: (seat in (each["slot"], each["by"]), each["slot"] in (*shown, NONE))
+        )
+        return sorted(ranked[-RECENT_EVENTS:], key=itemgetter("number"))
+
+    def _goal(self, seat: int) -> dict[str, Any] | None:
+        """The way out, or else the nearest foe that does not respawn."""
+        spec, ticks = self._camera.spec, self._ticks
+        goal: dict[str, Any]
+        if self._exits:
+            prop = -1, self._exits[0]
+            point, goal = complex(to_tiles(ticks.prop_position[prop])), {"name": spec.props[ticks.prop_kind[prop]].name}
+        elif foes := [slot for slot in self._bosses if self._teams[slot] != self._teams[seat]]:
+            boss = self._nearest_first(seat, foes)[0]
+            point, kind = self._points[boss], self._kinds[boss]
+            goal = {"name": kind.name, "health": self._health[boss], "points": kind.health}
+        else:
+            return None
+        apart = point - self._points[seat]
         direction = spec.to_screen((apart.real, apart.imag)).round(3).tolist()
-        return {"name": name, "direction": direction, "distance": round(abs(apart), 1), "position": rounded(point)}
+        return goal | {"direction": direction, "distance": round(abs(apart), 1), "position": _rounded(point)}
 
-    goal = None
-    exits = np.flatnonzero(tables.prop_reach[ticks.prop_kind[last]] > 0)
-    bosses = np.flatnonzero(alive & ~friendly & (kind != NONE) & (tables.respawn[kind] == 0))
-    if len(exits):
-        prop = last, exits[0]
-        goal = heading(spec.props[ticks.prop_kind[prop]].name, complex(to_tiles(ticks.prop_position[prop])))
-    elif len(bosses):
-        boss = bosses[np.abs(points[bosses] - points[seat]).argmin()]
-        goal = heading(kinds[boss].name, points[boss]) | {"health": health[boss], "points": kinds[boss].health}
 
-    return {
-        "tick": tick,
-        "environment": spec.environments[ticks.environment[last]],
-        "stage": int(ticks.stage[last]),
-        "map": describe_map(ticks.tiles[last], tick, complex(points[seat])),
-        "you": {
-            **status(seat),
-            "position": rounded(points[seat], 3),
-            "screen": screen[seat],
-            "facing": spec.to_screen((facing.real, facing.imag)).round(2).tolist(),
-            "cooldowns": {button: round(left / max(ability.cooldown, 1), 2) for button, ability, left in cooldowns},
-            "cause": None if alive[seat] else _cause_of_death(camera, ticks, seat),
-            "respawn": round(int(ticks.wait[last, seat]) / spec.step_rate, 1),
-        },
-        "party": [
-            status(slot) | {"name": name, "position": rounded(points[slot])} for slot, name in sorted(names.items())
-        ],
-        "entities": [
-            {
-                "slot": slot,
-                "id": int(ticks.id[last, slot]),
-                "kind": kinds[slot].name,
-                "role": kinds[slot].role,
-                "friendly": bool(friendly[slot]),
-                "health": health[slot],
-                "screen": screen[slot],
-                "height": heights[slot],
-            }
-            for slot in shown.tolist()
-        ],
-        "agents": int(alive[spec.seats :].sum()),
-        "goal": goal,
-        "events": describe_events(events),
-    }
+def _rounded(point: complex, digits: int = 1) -> list[float]:
+    return [round(point.real, digits), round(point.imag, digits)]

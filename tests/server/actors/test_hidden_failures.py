@@ -21,12 +21,13 @@ from agora_ray.server.http.matchmaker_client import MatchmakerClient
 from agora_ray.server.media.video import VideoConfig
 from agora_ray.server.messages import Audience, RenderRequest, Ticks
 from agora_ray.world.state import State
+from agora_ray.world.view import Viewport
 
 
 def test_a_renderer_that_raises_for_two_sessions_in_a_batch_counts_as_failing(monkeypatch):
     monkeypatch.setattr(worker, "ray", MagicMock())
     view_renderer = MagicMock(batch=4, size=(64, 48))
-    view_renderer.spec = SPEC
+    view_renderer.spec, view_renderer.viewport = SPEC, Viewport((64, 48))
     view_renderer.render_for_encoder.side_effect = RuntimeError("the device is lost")
     ticks = Ticks("b", State.empty(SPEC, 2).to_bytes(), 0)
 

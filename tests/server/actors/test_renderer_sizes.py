@@ -29,7 +29,7 @@ class Rig:
         clock = SimpleNamespace(monotonic=lambda: self.now, process_time=lambda: self.now)
         monkeypatch.setattr(worker, "ray", MagicMock())
         monkeypatch.setattr(renderer, "time", clock)
-        monkeypatch.setattr(renderer, "_describe", lambda *_: {})
+        monkeypatch.setattr(renderer, "_describer", lambda *_: lambda seat: {})
         self.actor = renderer.RendererActor(False, 1, VideoConfig())
         self.actor._loaded["b"], self.actor._view_seconds, self.actor._half_cost = self, self.seconds, 0.5
         self.actor._find_gateway = lambda name: SimpleNamespace(deliver=SimpleNamespace(remote=self.deliver))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from agora_ray.games.cinderkeep.spec import SPEC
-from agora_ray.server.session.hud import describe_map, describe_view
+from agora_ray.server.session.hud import Hud, describe_map
 from agora_ray.server.world_description import describe_world
 from agora_ray.world.state import State
 from agora_ray.world.view import TICKS_PER_UPDATE, Viewport, camera_for
@@ -38,7 +38,7 @@ def test_the_party_and_the_goal_are_placed_even_out_of_sight():
     rules, state = arena([("tyrant", START + 12)])
     rules.join(state, 1, "mage")
     rules.editor(state).place(1, START + 8j)
-    message = describe_view(CAMERA, State.join([state, state]), 0, {0: "Ada", 1: "Grace"})
+    message = Hud(CAMERA, State.join([state, state]), {0: "Ada", 1: "Grace"}).describe(0)
     assert [body["slot"] for body in message["entities"]] == [0]
     placed = [complex(*each["position"]) for each in (*message["party"], message["goal"])]
     assert placed == pytest.approx([where(state, slot) for slot in (0, 1, AGENT)], abs=0.08)
@@ -48,7 +48,7 @@ def test_the_party_and_the_goal_are_placed_even_out_of_sight():
 def test_the_worlds_projection_leads_from_tiles_to_a_states_pixels(scale):
     _, state = arena([("imp", START + 1.5 - 0.5j)])
     world = describe_world(SPEC, viewport := Viewport((640, 480), scale), None)
-    you, imp = describe_view(camera_for(SPEC, viewport), State.join([state, state]), 0, {0: "Ada"})["entities"]
+    you, imp = Hud(camera_for(SPEC, viewport), State.join([state, state]), {0: "Ada"}).describe(0)["entities"]
     apart = where(state, AGENT) - where(state)
     expected = np.array([apart.real, apart.imag]) @ world["map"]["projection"]
     assert np.subtract(imp["screen"], you["screen"]) == pytest.approx(expected, abs=scale)

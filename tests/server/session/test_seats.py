@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from agora_ray.bundle import load_bundle
 from agora_ray.server.messages import ClientStatus, Player
-from agora_ray.server.session.hud import RECENT_TICKS, describe_view
+from agora_ray.server.session.hud import RECENT_TICKS, Hud
 from agora_ray.server.session.inputs import HeldControls
 from agora_ray.server.session.seats import TAP_SECONDS, Seats
 from agora_ray.world.outcome import Outcome
@@ -77,7 +77,7 @@ def test_the_state_message_repeats_events_for_a_while_and_serves_the_dead(world)
     seats, state = world
 
     def message():
-        return describe_view(CAMERA, State.join([state, state]), 0, {0: "Ada"})
+        return Hud(CAMERA, State.join([state, state]), {0: "Ada"}).describe(0)
 
     attacks(seats, state, tapped(1), RECENT_TICKS - 1)
     first = message()
