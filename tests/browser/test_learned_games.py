@@ -1,13 +1,15 @@
 """The page in games that are learned whole, on staged messages."""
 
+from dataclasses import replace
+
 import pytest
 from playwright.sync_api import expect
 
 from agora_ray.server.session.game_hud import describe_game_view
 from agora_ray.server.world_description import describe_world
 from agora_ray.world.entities.engine import PAUSE_SECONDS
-from agora_ray.world.entities.schema import HEALTH
-from agora_ray.world.entities.spec import EntitySpec
+from agora_ray.world.entities.schema import HEALTH, X
+from agora_ray.world.entities.spec import EntitySpec, Observed
 from agora_ray.world.state import NONE
 from agora_ray.world.view import Viewport
 from tests.browser.rehearsal import SCRIPT
@@ -60,6 +62,23 @@ def test_attributes_being_out_the_end_and_the_next_game_are_each_told(tab: Tab, 
     stage.show(PAUSE_SECONDS * stage.spec.tick_rate // 2)
     expect(shown("#party dd")).to_have_text(["0", "0"])
     assert shown("#announcements > :visible, #feed li, #game img").count() == 0
+
+
+def test_foes_that_must_be_beaten_are_counted_and_the_nearest_is_pointed_to(tab: Tab, server) -> None:
+    spec = replace(cave(), observed=(Observed(health=9), Observed(health=4)), foes=(1,))
+    stage, shown = GameRehearsal(tab, server.url, spec), tab.page.locator
+    expect(shown("#goal-name")).to_have_text("Defeat the coin")
+
+    stage.state.rows[0, 5] = stage.state.rows[0, 4]
+    stage.state.id[0, 5] = 99
+    stage.state.values[0, 4:6, X], stage.state.values[0, 5, HEALTH] = (900, 500), 3
+    stage.show()
+    expect(shown("#goal > *")).to_have_text(["Defeat the coin and 1 more", "3 / 4"])
+    expect(shown("#pointer")).to_have_text("coin · 20")
+
+    stage.state.kind[0, 4:6] = NONE
+    stage.show()
+    expect(shown("#goal")).to_be_hidden()
 
 
 def test_a_spectator_is_told_who_is_out(tab: Tab, server) -> None:

@@ -29,6 +29,25 @@ def rules_of(spec, *entities):
     return EntityRules(fitted, pick_starts(fitted, episodes))
 
 
+@pytest.mark.parametrize(
+    ("games", "foes"),
+    [
+        ([([2, 1, 0], True), ([2, 2], False)], (1,)),
+        ([([2, 1, 0], True), ([2, 0, 2], False)], ()),  # Another wave comes.
+        ([([2, 1, 0], False)], ()),
+        ([([2, 1], True)], ()),
+    ],
+)
+def test_foes_are_to_be_beaten_only_if_the_last_has_always_ended_the_game(games, foes):
+    kinds = Kind("cat", (8, 8), "player"), Kind("rat", (8, 8)), Kind("dog", (8, 8), "companion"), Kind("crumb", (4, 4))
+    spec, episodes = Spec("Cellar", (64, 64), kinds), []
+    others = [CAT, Entity("d", "dog", 5, 5, health=3), Entity("x", "crumb", 7, 7)]
+    for rats, over in games:
+        scenes = [Scene([*others, *(Entity(id, "rat", 9, 9, health=2) for id in range(count))]) for count in rats]
+        episodes.append(replace(trajectory(spec, *scenes), over=over))
+    assert fit_spec(schema_of(spec), episodes, measure(schema_of(spec), episodes)).foes == foes
+
+
 def test_an_id_that_comes_back_or_changes_its_kind_is_another_entity():
     scenes = [[CAT, Entity(1, "crumb", 0, 0)], [CAT], [CAT, Entity(1, "crumb", 0, 0)], [CAT, Entity(1, "mouse", 0, 0)]]
     assert trajectory(SPEC, *map(Scene, scenes)).id.tolist() == [1, 2, 0, 1, 0, 1, 3, 0, 1, 4, 0]

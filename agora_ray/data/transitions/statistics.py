@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -153,7 +154,7 @@ def fit_spec(
     crowd = max(int(each.counts.max()) for each in trajectories)
     layers, height, width = np.max([each.tiles.shape for each in trajectories], 0).tolist()
     walls = statistics.solid[schema.is_player].any((0, 1))[: schema.empty_tile]
-    return EntitySpec(
+    spec = EntitySpec(
         schema.spec,
         slots=min(max(SEATS + int(crowd * spare), BODIES), MAX_SLOTS),
         seats=schema.spec.seats or max(int(each.max()) for each in players),
@@ -163,6 +164,18 @@ def fit_spec(
         map_shape=(layers, height, width),
         walls=tuple(np.flatnonzero(walls).tolist()),
     )
+    return replace(spec, foes=_foes_to_beat(spec, trajectories))
+
+
+def _foes_to_beat(spec: EntitySpec, trajectories: Sequence[Trajectory]) -> tuple[int, ...]:
+    """The other teams' kinds that have health, if games have ended without any of those, and none has gone on."""
+    teams = {kind.team for kind in spec.kinds if kind.name in spec.playable}
+    foes = tuple(
+        index for index, kind in enumerate(spec.kinds) if spec.observed[index].health and kind.team not in teams
+    )
+    counts = [np.bincount(each.tick[np.isin(each.kind, foes)], minlength=len(each)) for each in trajectories]
+    endings = [each.over and own[:-1].all() for each, own in zip(trajectories, counts, strict=True) if not own.all()]
+    return foes if endings and all(endings) else ()
 
 
 def pick_starts(spec: EntitySpec, trajectories: Sequence[Trajectory]) -> Starts:

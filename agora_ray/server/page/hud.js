@@ -130,7 +130,8 @@ function drawGoal(goal) {
   if (!goal) return;
   const [bar, boss] = [byId("goal-health"), goal.health !== undefined];
   byId("goal").className = boss ? "boss" : "exit";
-  setText(byId("goal-name"), `${boss ? "Defeat" : "Enter"} the ${spoken(goal.name)}`);
+  const others = goal.left > 1 ? ` and ${goal.left - 1} more` : "";
+  setText(byId("goal-name"), `${boss ? "Defeat" : "Enter"} the ${spoken(goal.name)}${others}`);
   bar.hidden = !boss;
   setBar(bar, goal.health ?? 0);
   setText(bar.children[0], boss ? inPoints(goal.health, goal.points) : "");

@@ -79,7 +79,8 @@
  *
  * @typedef {{seat: number, name: string, kind: string, alive: boolean, health: number, position: Point,
  *   attributes?: Attributes}} Member
- * @typedef {{name: string, direction: Point, distance: number, position: Point, health?: number, points?: number}} Goal
+ * @typedef {{name: string, direction: Point, distance: number, position: Point, health?: number, points?: number,
+ *   left?: number}} Goal
  * @typedef {{number: number, tick: number, type: string, slot: number, by: number, value: number}} WorldEvent
  *
  * @typedef {object} State

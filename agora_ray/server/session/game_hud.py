@@ -96,6 +96,21 @@ def describe_game_view(
             "height": heights.get(int(kind[slot]), round(height)),
         }
 
+    def nearest_foe() -> dict[str, Any] | None:
+        if not len(foes := np.flatnonzero(np.isin(kind, spec.foes))):
+            return None
+        foe = foes[np.hypot(*(places[foes] - places[seat]).T).argmin()]
+        apart = places[foe] - places[seat]
+        return {
+            "name": spec.kinds[kind[foe]].name,
+            "direction": spec.to_screen(apart).round(3).tolist(),
+            "distance": round(float(np.hypot(*apart)), 1),
+            "position": places[foe].round(1).tolist(),
+            "health": health[foe],
+            "points": float(spec.full_health[kind[foe]]),
+            "left": len(foes),
+        }
+
     angle = np.radians(values[seat, ANGLE])
     waited = int(ticks.waited[last]) * 2 / spec.tick_rate
     return {
@@ -117,7 +132,7 @@ def describe_game_view(
         ],
         "entities": list(map(entity, sorted(seen[nearest[:MAX_ENTITIES]].tolist()))),
         "agents": int((kind[SEATS:] != NONE).sum()),
-        "goal": None,
+        "goal": nearest_foe(),
         "events": describe_events(events[events["tick"] > tick - RECENT_TICKS]),
         "attributes": shown(-1, ticks.rows["values"][last, -1]),
         "next_game": round(max(PAUSE_SECONDS - waited, 0), 1) if ticks.over[last] else None,

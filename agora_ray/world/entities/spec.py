@@ -44,6 +44,7 @@ class EntitySpec(BaseSpec):
     players_return: bool = False  # Whether a player's body has ever appeared in the course of an episode.
     map_shape: tuple[Annotated[int, Field(ge=0, le=MAX_LAYERS)], _Side, _Side] = (0, 0, 0)  # Layers, rows and columns.
     walls: tuple[Annotated[int, Field(ge=0)], ...] = ()  # The tiles that stop players, for maps and observations.
+    foes: tuple[Annotated[int, Field(ge=0)], ...] = ()  # Kinds, if the game ends when the last of them all has gone.
 
     def __post_init__(self) -> None:
         checked(self.game)
