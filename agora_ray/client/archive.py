@@ -16,6 +16,7 @@ import numpy as np
 from agora_ray.errors import AgoraError
 from agora_ray.files import MAX_MANIFEST, write_file
 from agora_ray.validation import build
+from agora_ray.world.spec import AGENTS, SEATS
 from agora_ray.world.worlds import (
     FORMATS,
     AnySpec,
@@ -40,8 +41,11 @@ class Origin(NamedTuple):
     bundle: str
     size: tuple[int, int] | None = None  # Of its frames, where the game's own is not wanted. Files do not hold it.
 
-    def check_compatible(self, what: str, spec_id: str, game: str, bundle: str, depth: int = 0) -> None:
+    def check_compatible(self, what: str, spec_id: str, game: str, large: bool, bundle: str, depth: int = 0) -> None:
         """Raises if `what` cannot be continued with the given spec, and warns if only the bundle differs."""
+        if game == self.spec.name and large != self.spec.large:
+            sizes = f"up to {SEATS} players and {AGENTS} agents", f"over {SEATS} players or {AGENTS} agents"
+            raise AgoraError(f"{what} is of a world for {sizes[not large]}, and cannot go on in one for {sizes[large]}")
         if spec_id != self.spec.id:
             theirs, ours = f"{self.spec.name} (spec {self.spec.id})", f"{game} (spec {spec_id})"
             raise AgoraError(f"{what} is of {theirs}, and cannot go on in {ours}: connect with a bundle of its spec")

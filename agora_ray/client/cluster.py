@@ -179,7 +179,8 @@ class Cluster(AbstractContextManager["Cluster"]):
 
     def _continuing(self, what: str, origin: Origin) -> Runtime:
         runtime = self._runtime_for(origin.spec.large)
-        origin.check_compatible(what, runtime.rules.spec.id, self.spec.name, runtime.bundle_id, depth=1)
+        spec = runtime.rules.spec
+        origin.check_compatible(what, spec.id, spec.name, spec.large, runtime.bundle_id, depth=1)
         return runtime
 
     def _check_recording(self, recording: object) -> Recording:

@@ -26,7 +26,8 @@ CheckedPolicy: TypeAlias = dict[str, Any] | Callable[[WorldState, int], Any]
 def read_action(spec: AnySpec, action: object) -> dict[str, Any]:
     """Converts an action to a plain dict that `parse_action` accepts."""
     value, sizes = plain(action), action_sizes(spec)
-    if isinstance(value, list):
+    if isinstance(value, list | int):
+        value = value if isinstance(value, list) else [value]
         if len(value) != len(sizes) or any(each not in range(size) for each, size in zip(value, sizes, strict=True)):
             raise AgoraError(f"{action!r} is not an action: give a dict, or three whole numbers below {sizes}")
         move, aim, button = map(int, value)

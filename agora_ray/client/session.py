@@ -177,7 +177,9 @@ class Session(AbstractContextManager["Session"]):
         if address is None:
             raise AgoraError("the server does not know its own address: connect with `server=URL`")
         if not isinstance(handle, ServerWorldHandle):
-            driver.origin.check_compatible("this session", about["spec"], about["game"], about["bundle"])
+            driver.origin.check_compatible(
+                "this session", about["spec"], about["game"], about["large"], about["bundle"]
+            )
             handle = driver.move_to(server)
         return f"{address}/?{urlencode({'room': handle.room})}"
 

@@ -1,7 +1,7 @@
 """A PettingZoo environment for any of a world's bodies, and a Gymnasium environment for one of them."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium
@@ -92,6 +92,8 @@ class parallel_env(ParallelEnv[str, np.ndarray, Any], EzPickle):  # Lower case, 
         """One update. An agent left out stands still."""
         if not self.agents:
             raise AgoraError("no episode is under way: call reset")
+        if not isinstance(actions, Mapping):
+            raise AgoraError(f"actions must be a dict with any of the agents {', '.join(self.agents)}")
         task, names = self.task, self.agents
         held: SlotActions = {self._slots[name]: {} for name in names}
         for name in actions:

@@ -45,8 +45,8 @@ def rewards_of(spec: AnySpec, reward: Reward | str | None) -> Rewards:
     if reward is None:
         return _damage
     if not callable(function := reward):
-        names = f", or one of the attributes {', '.join(attributes)}" if attributes else ""
-        raise AgoraError(f"reward must be a function of a step and a slot{names}")
+        names = f", or one of the attributes {', '.join(attributes)}" if attributes else " in this game"
+        raise AgoraError(f"reward must be a function of a step and a slot{names}, not {reward!r}")
 
     def called(before: AnyState, ticks: AnyState, slot: int) -> np.ndarray:
         updates = (

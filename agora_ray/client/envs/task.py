@@ -99,9 +99,12 @@ class Task:
         number = int(seeds.integers(2**63)) if seed is None else int(seed) % 2**63
         if (snapshot := (options or {}).get("snapshot")) is None:
             return seeds, self._new_world(number)
-        if not isinstance(snapshot, Snapshot) or hasattr(self.models, "restart"):
-            raise AgoraError("the option `snapshot` takes a Snapshot, and a real game cannot be put into one")
-        snapshot._origin.check_compatible("this snapshot", self.spec.id, self.spec.name, self.models.bundle_id)
+        if not isinstance(snapshot, Snapshot):
+            raise AgoraError(f"the option `snapshot` takes a Snapshot, such as `Snapshot.load` gives, not {snapshot!r}")
+        if hasattr(self.models, "restart"):
+            raise AgoraError("a real game cannot go on from a snapshot")
+        spec = self.spec
+        snapshot._origin.check_compatible("this snapshot", spec.id, spec.name, spec.large, self.models.bundle_id)
         world = snapshot._world.copy()
         for slot in self.slots.values():
             check_body(world, slot)

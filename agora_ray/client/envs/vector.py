@@ -16,13 +16,15 @@ from agora_ray.client.stepping import steering_for
 from agora_ray.errors import AgoraError
 from agora_ray.world.steering import idle
 from agora_ray.world.view import TICKS_PER_UPDATE
-from agora_ray.world.worlds import join_states
+from agora_ray.world.worlds import AnyState, join_states
 
 MAX_ENVS = 4096
 
 
 def vector_env(num_envs: int, *arguments: Any, **options: Any) -> VectorEnv:
     """`num_envs` worlds, with the arguments of `gym_env`. One that has ended starts again on its next step."""
+    if "max_episode_steps" in options:  # As `gymnasium.make_vec` calls it.
+        options["max_cycles"] = options.pop("max_episode_steps")
     if type(count := plain(num_envs)) is not int or not 1 <= count <= MAX_ENVS:
         raise AgoraError(f"num_envs must be a whole number from 1 to {MAX_ENVS}, not {num_envs!r}")
     if options.get("game") is None:
@@ -47,7 +49,9 @@ class BatchedEnv(VectorEnv):
         self.action_space = batch_space(single.action_space, count)
         self._seeds = [np.random.default_rng() for _ in range(count)]
         self._cycles, self._ended = np.zeros(count, int), np.zeros(count, bool)
-        self._keys: list[str] = []
+        self._options: list[dict[str, Any]] = [{}] * count  # Of each world's last reset.
+        self._keys = [""] * count
+        self._has_begun = False
         self._steering: dict[Any, tuple[Any, ...]] = {}  # By action.
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
@@ -57,19 +61,23 @@ class BatchedEnv(VectorEnv):
             or len(seeds) != self.num_envs
         ):
             raise AgoraError(f"give one seed, or a list of {self.num_envs}")
-        self._options, worlds = options, []
-        for index, each in enumerate(seeds):
-            self._seeds[index], world = self._task.start(self._seeds[index], each, options)
-            worlds.append(world)
-        self._state = join_states(worlds)
-        self._ticks = self._state[np.arange(self.num_envs).repeat(TICKS_PER_UPDATE)]
-        self._cycles[:], self._ended[:] = 0, False
-        self._keys = [secrets.token_hex(6) for _ in worlds]
+        options = dict(options or {})
+        mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.dtype != bool or mask.shape != (self.num_envs,) or not (self._has_begun or mask.all()):
+            raise AgoraError(f"`reset_mask` takes {self.num_envs} booleans, and the first reset must take every world")
+        chosen = np.flatnonzero(mask).tolist()
+        starts = {index: self._task.start(self._seeds[index], seeds[index], options) for index in chosen}
+        if not self._has_begun:
+            self._state, self._has_begun = join_states([world for _, world in starts.values()]), True
+            self._ticks = self._state[np.arange(self.num_envs).repeat(TICKS_PER_UPDATE)]
+        for index, (later_seeds, world) in starts.items():
+            self._seeds[index], self._options[index], self._ended[index] = later_seeds, options, False
+            self._begin(index, world)
         return self._observe(), {}
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         task, actions = self._task, plain(actions)
-        if not self._keys:
+        if not self._has_begun:
             raise AgoraError("no episode is under way: call reset")
         if not isinstance(actions, list) or len(actions) != self.num_envs:
             raise AgoraError(f"give an action for each of the {self.num_envs} worlds")
@@ -81,16 +89,17 @@ class BatchedEnv(VectorEnv):
         self._cycles += 1
         terminated = ended(task.spec, before, self._state, self._slot) & ~self._ended
         for index in np.flatnonzero(self._ended).tolist():
-            world = task.start(self._seeds[index], None, self._options)[1]
-            self._state.records[index], self._cycles[index] = world.records[0], 0
-            self._ticks.records[TICKS_PER_UPDATE * index : TICKS_PER_UPDATE * (index + 1)] = world.records[0]
-            self._keys[index] = secrets.token_hex(6)
+            self._begin(index, task.start(self._seeds[index], None, self._options[index])[1])
         truncated = self._cycles >= task.max_cycles
         self._ended = terminated | truncated
         return self._observe(), rewards, terminated, truncated, {}
 
     def render(self) -> Any:
         return tuple(self._frames("/shown")) if self.render_mode else None
+
+    def _begin(self, index: int, world: AnyState) -> None:
+        self._state.records[index], self._cycles[index], self._keys[index] = world.records[0], 0, secrets.token_hex(6)
+        self._ticks.records[TICKS_PER_UPDATE * index : TICKS_PER_UPDATE * (index + 1)] = world.records[0]
 
     def _steer(self, action: Any) -> tuple[Any, ...]:
         key = tuple(action) if type(action) is list and all(type(each) is int for each in action) else action

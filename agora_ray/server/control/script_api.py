@@ -37,8 +37,8 @@ class ScriptApi:
     async def about(self) -> dict[str, Any]:
         running = (record for record in self._lobby.sessions.values() if record.worker)
         sessions = [describe_session(self._controller, record, set()) | {"room": record.room} for record in running]
-        answer = {"game": self._spec.name, "spec": self._spec.id, "bundle": self._lobby.bundle, "sessions": sessions}
-        return answer | self._urls
+        game = {"game": self._spec.name, "spec": self._spec.id, "large": self._spec.large}
+        return {**game, "bundle": self._lobby.bundle, "sessions": sessions, **self._urls}
 
     async def host(self, world: dict[str, Any], names: list[str | None]) -> dict[str, Any]:
         """Continues a script's world in a private room. The script keeps the seats that it held."""

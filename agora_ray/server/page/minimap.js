@@ -9,6 +9,8 @@ import { minus } from "./points.js";
 
 const WIDTH = 100; // In the pen's units.
 const MARK = 2.6;
+const MARGIN = 4; // For a mark on the edge.
+const FEW_PLAYERS = 4;
 const MOST = 40; // Tiles to a side.
 
 export class Minimap {
@@ -35,7 +37,7 @@ export class Minimap {
     const [wide, tall] = [Math.abs(a) + Math.abs(c), Math.abs(b) + Math.abs(d)];
     // Less squashed than the picture, which would leave it little height.
     const aspect = Math.sqrt(wide / tall);
-    const [across, down] = [(WIDTH - 2) / wide, (WIDTH / aspect - 2) / tall];
+    const [across, down] = [(WIDTH - 2 * MARGIN) / wide, (WIDTH / aspect - 2 * MARGIN) / tall];
     const middle = side / 2;
     this.#placing = new DOMMatrix([a * across, b * down, c * across, d * down, WIDTH / 2, WIDTH / aspect / 2])
       .scale(1 / side)
@@ -68,10 +70,11 @@ export class Minimap {
       const placed = this.#placing.transformPoint({ x, y });
       drawMark(pen, name, [placed.x, placed.y], scale);
     };
+    if (goal) mark(goal.health === undefined ? "exit" : "boss", goal.position);
+    for (const { seat, alive, position } of party)
+      if (alive && seat !== you.seat) mark("friend", position, party.length > FEW_PLAYERS ? MARK * 0.55 : MARK);
     for (const body of entities)
       if (!body.friendly) mark(this.#stranger, this.#atlas.toGround(state, body.screen), MARK * 0.7);
-    if (goal) mark(goal.health === undefined ? "exit" : "boss", goal.position);
-    for (const { seat, alive, position } of party) if (alive && seat !== you.seat) mark("friend", position);
     mark("you", you.position);
   }
 

@@ -79,6 +79,36 @@ def test_a_bad_size_is_refused(size):
         agora_ray.parallel_env(size=size)
 
 
+def test_a_reset_mask_leaves_the_other_worlds_alone():
+    (some, none), actions = (agora_ray.vector_env(3, max_episode_steps=6) for _ in range(2)), [[1, 0, 1]] * 3
+    with pytest.raises(AgoraError, match="first reset must take every world"):
+        some.reset(options={"reset_mask": np.array([True, False, False])})
+    first, _ = some.reset(seed=1)
+    none.reset(seed=1)
+    for _ in range(5):
+        some.step(actions)
+        before, *_ = none.step(actions)
+    seen, _ = some.reset(seed=1, options={"reset_mask": np.array([False, True, False])})
+    np.testing.assert_array_equal(seen, [before[0], first[1], before[2]])
+    seen, _, _, truncated, _ = some.step(actions)
+    np.testing.assert_array_equal(seen[::2], none.step(actions)[0][::2])
+    assert truncated.tolist() == [True, False, True]
+
+
+def test_a_snapshot_of_a_large_world_is_refused_for_its_size():
+    with pytest.raises(AgoraError, match="for over 4 players or 16 agents, and cannot go on in one for up to 4"):
+        agora_ray.gym_env().reset(options={"snapshot": agora_ray.gym_env(players=16).snapshot()})
+
+
+def test_actions_of_the_wrong_shape_are_told_the_right_one():
+    env = agora_ray.parallel_env(players=1)
+    env.reset()
+    with pytest.raises(AgoraError, match="a dict with any of the agents player_0"):
+        env.step([[0, 0, 0]])
+    with pytest.raises(AgoraError, match="three whole numbers"):
+        env.step({"player_0": 3})
+
+
 def tick(step, slot):
     return step.state.tick + slot
 
