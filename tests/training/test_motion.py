@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from agora_ray.adapter import Entity, Kind, Scene, Spec
+from agora_ray.adapter import Entity, Kind, Scene, Spec, Tile
 from agora_ray.evaluation.recorded import score_ticks
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
@@ -344,3 +344,50 @@ def test_a_player_gains_what_was_in_a_heap_though_at_times_the_further_one_takes
     head = laws.columns.tolist().index(dynamics.schema.carried[0]["gold"])
     usual = laws.coefficients[head, :, laws.prior[0, head].argmax()]
     assert (np.flatnonzero(usual).tolist(), usual[ANCHOR]) == ([ANCHOR], 1)
+
+
+class Doorway(Game):
+    """A walker keeps out of walls, and out of the cell of another player, who stands in one of two by turns."""
+
+    spec = Spec(
+        "Doorway",
+        (200, 100),
+        (Kind("me", (10, 10), "player", steering="four"),),
+        tick_rate=10,
+        tile=10,
+        tiles=(Tile("wall"),),
+    )
+    tiles = np.pad(np.full((2, 4), -1), 1)[None]
+
+    def start(self):
+        self.me, self.you = 15 + 15j, 35 + 19j
+
+    def advance(self, move):
+        ahead, there = self.me + 3 * move, complex(35, 41 - self.you.imag)
+        if self.tiles[(0, *self.cell(ahead))] < 0 and self.cell(ahead) != self.cell(self.you):
+            self.me = ahead
+        if self.rng.random() < 0.1 and self.cell(there) != self.cell(self.me):
+            self.you = there
+
+    def cell(self, at):
+        return int(at.imag // 10), int(at.real // 10)
+
+    def scene(self):
+        players = [Entity(key, "me", at.real, at.imag) for key, at in (("me", self.me), ("you", self.you))]
+        return Scene(players, self.tiles, over=self.tick == self.ticks)
+
+
+def test_a_player_who_holds_a_key_walks_on_when_the_way_is_clear_again():
+    dynamics, dataset = fit(Doorway(), play(Doorway(), 100))
+    shown = dataset.transitions
+    rows, before = shown.rows, points(shown.rows["values"])
+    is_walker = np.isin(np.arange(len(rows)), shown.starts[:-1])
+    is_freed = is_walker & (rows["steps"][:, 0] == 0) & (rows["move"] == rows["last_move"])
+    index = np.flatnonzero(is_freed & (points(shown.outcome) != before))
+    made = Predictor(dynamics).samplers[Phase.MOTION](shown, Queries(index), np.arange(len(shown.timers)))
+    assert len(index) > 10
+    np.testing.assert_allclose(made, shown.outcome[index, :2], atol=0.01)
+    walkers = np.flatnonzero(is_walker)
+    terms = dynamics.featurizer.terms(Phase.MOTION, shown, Queries(walkers), np.arange(2))
+    steps = shown.outcome[walkers, :2] - rows["values"][walkers, :2]
+    assert (np.abs(terms - steps[..., None]).max((0, 1)) < 0.01).any(), "one term should give starts, steps and stops"

@@ -1,5 +1,6 @@
 """Play runs each network through compiled code. That must draw what the torch definition gives."""
 
+import copy
 import dataclasses
 
 import numpy as np
@@ -15,12 +16,13 @@ from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.models.dynamics.sampling import ATTEMPTS
 from agora_ray.models.dynamics.senses import IN_SIGHT, ROUTE, sense
 from agora_ray.models.dynamics.statistics import TIMING_STEPS, WOUNDS
-from agora_ray.models.dynamics.terms import ABSOLUTE
+from agora_ray.models.dynamics.terms import ABSOLUTE, ONE
+from agora_ray.models.dynamics.transitions import Queries
 from agora_ray.models.dynamics.trees import tree_columns
 from agora_ray.training.dynamics.calibration import kept_chances
 from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.world.entities.rows import advance, first_rows, points, wrapped
-from agora_ray.world.entities.schema import ANGLE, FRAME, MODE
+from agora_ray.world.entities.schema import ANGLE, FRAME, HEALTH, MODE
 from agora_ray.world.rng import Purpose, draw
 from tests.data.orchard import fit, play
 
@@ -76,7 +78,7 @@ def cellar():
 @pytest.mark.parametrize("phase", [Phase.MOTION, Phase.TURNING, Phase.HEALTH])
 @torch.no_grad()
 def test_the_compiled_network_draws_what_the_torch_one_does(cellar, phase, trust, least_mixed):
-    (dynamics, dataset), rng = cellar, np.random.default_rng(0)
+    dynamics, dataset, rng = copy.deepcopy(cellar[0]), cellar[1], np.random.default_rng(0)
     network, featurizer, shown = dynamics.phases[phase], dynamics.featurizer, dataset.transitions
     torch.manual_seed(0)
     for weight in network.parameters():
@@ -217,3 +219,12 @@ def test_a_step_slides_along_a_wall_or_a_cell_that_a_player_is_in(cellar):
         rows = first_rows(dynamics.schema, kinds, np.arange(3), values)
         batch = sense(game, dynamics.statistics, rows, 0 * kinds, np.zeros((1, 2, 2)), tiles)
         assert slide(game, batch.view, 2 + 2j) == free
+
+
+def test_no_law_heals_a_kind_that_was_only_ever_wounded():
+    dynamics, dataset = fit(Cellar(), play(Cellar(), 10))
+    network, shown = dynamics.phases[Phase.HEALTH], dataset.transitions
+    network.laws.coefficients[:, ONE] += 5
+    keepers = np.flatnonzero(shown.rows["kind"] == KEEPER)
+    made = Predictor(dynamics).samplers[Phase.HEALTH](shown, Queries(keepers), np.arange(len(shown.timers)))
+    assert (made[:, 0] <= shown.rows["values"][keepers, HEALTH]).all()

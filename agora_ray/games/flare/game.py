@@ -47,7 +47,7 @@ _KINDS = (
     Kind("stuck arrow", (64, 96), "effect", anchor=(32, 72), facings=8),
     Kind("spark", (64, 96), "effect", anchor=(32, 72), modes=(Mode("0"), Mode("1"))),
     Kind("frost", (64, 128), "effect", anchor=(32, 96)),
-    Kind("gold", (64, 128), "loot", anchor=(32, 112), attributes=("amount",)),
+    Kind("gold", (64, 128), "loot", anchor=(32, 112), attributes=("amount",), markov=True),
 )
 _BARRIERS = "wall", "pit", "hidden wall", "hidden pit"  # Flare's collision layer counts from 1.
 _CREDIT = "Learned from Flare, © Clint Bellanger and others, https://flarerpg.org. Licence: CC BY-SA 3.0 or later."

@@ -5,10 +5,18 @@ from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.senses import PATCH
 from agora_ray.models.dynamics.tiles import cell_of
 from agora_ray.models.dynamics.transitions import TransitionView
-from agora_ray.models.dynamics.vectors import point
+from agora_ray.models.dynamics.vectors import facing, point
 from agora_ray.world.entities.rows import arrays_of, fields_of
 
 WALL, BODY = 1, 2
+
+
+@jitable
+def intended_step(game: GameTables, batch: TransitionView, index: int, angle: float) -> complex:
+    """A player's full step the way that it is steered, or along `angle` for one that turns first. Others have none."""
+    own = fields_of(batch.rows, index)
+    kind = game.kinds[own.kind]
+    return kind.speed * (facing(angle) if kind.turns_first else complex(own.move) * kind.is_player)
 
 
 @jitable

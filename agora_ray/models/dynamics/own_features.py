@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agora_ray.compiling import jitable
-from agora_ray.models.dynamics.blocking import obstacles, slid
+from agora_ray.models.dynamics.blocking import intended_step, obstacles, slid
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.hits import Contacts, count_victims, foreseen, pose_of
 from agora_ray.models.dynamics.inputs import put, put_bits, put_log, put_squashed, put_token, put_vector, squash
@@ -126,7 +126,7 @@ def write_own(
     if batch.surroundings.shape[1]:
         at = _write_surroundings(game, batch.surroundings[index], point(before), step, ahead, per_speed, dense, at)
         at = put(dense, at, 2 * batch.surroundings[index, IN_SIGHT + moved])
-        at = _write_way_ahead(game, batch, index, step * (kind.turns_first and phase <= Phase.TURNING), dense, at)
+        at = _write_way_ahead(game, batch, index, intended_step(game, batch, index, angle) * (not moved), dense, at)
     return at, token
 
 

@@ -245,6 +245,8 @@ def _sample(
             if phase == Phase.MOTION:  # A law such as "twice the last step" must not carry a body through a wall.
                 longest = _LONGER * max(head.fall, head.rise)
                 change = min(max(change, -longest), longest)
+            if HEALTH <= column < goes and phase != Phase.BIRTHS:  # Nor may a law heal what was only ever wounded.
+                change *= (head.rise if change > 0 else head.fall) > 0
             x_change, value = x_change if number else change, before + change
             if head.lattice > 0:
                 value = np.rint((value - head.offset) / head.lattice) * head.lattice + head.offset

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from agora_ray.compiling import inlined, jitable, kernel
-from agora_ray.models.dynamics.blocking import slid
+from agora_ray.models.dynamics.blocking import intended_step, slid
 from agora_ray.models.dynamics.game import GameTables
 from agora_ray.models.dynamics.phases import Phase, has_moved, known_move
 from agora_ray.models.dynamics.senses import ROUTE
@@ -70,9 +70,9 @@ def write_terms(
             respawns = phase > Phase.EFFECTS and outcome[rows.columns + len(game.kinds)] > 0
             if outcome[rows.columns]:
                 terms[UNITS + kind % (TERMS - UNITS)] += 1
-                is_taken = batch.neighbours[other, 0] == index and not (
-                    game.kinds[kind].is_markov or game.kinds[kind].is_player
-                )
+                health = game.limits[kind, HEALTH]
+                is_body = game.kinds[kind].is_player or health.low < health.high
+                is_taken = batch.neighbours[other, 0] == index and not is_body
                 for carried in arrays_of(rows, other).values[ATTRIBUTES:]:
                     terms[ANCHOR] += carried * is_taken
             elif respawns or length(point(outcome) - point(arrays_of(rows, other).values)) > game.kinds[kind].teleport:
@@ -107,8 +107,8 @@ def _write_moves(
         forward, backward = complex(around[1], around[5]) + 0j, -complex(around[3], around[7]) + 0j
         grid = complex(x, y) * game.tile - place
     forced = _forced_step(game, batch, index) if phase == Phase.MOTION and kind.top_speed else 0j
-    if phase == Phase.MOTION and kind.turns_first and batch.surroundings.shape[1]:
-        forced = slid(game, batch, index, kind.speed * ahead)
+    if phase == Phase.MOTION and batch.surroundings.shape[1] and (kind.turns_first or not kind.top_speed):
+        forced = slid(game, batch, index, intended_step(game, batch, index, np.float64(batch.outcome[index, ANGLE])))
     # What a player carries moves by that player's controls.
     led = own.last_move + 0j if kind.is_player else fields_of(rows, player).move + 0j if player >= 0 else 0j
     lengths = (
