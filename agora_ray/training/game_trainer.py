@@ -191,7 +191,7 @@ class GameTrainer:
                 began = time.monotonic()
                 self._save(stages, schedule, changed, used() / total())
                 next_save = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVING_SHARE)
-        self._save(stages, schedule, changed, min(used() / total(), 1))
+        self._save(stages, schedule, changed, used() / total())
         if used() < total():
             self._note("no stage improves any more, so training stops early: more episodes would help most")
 
@@ -210,7 +210,7 @@ class GameTrainer:
                 f"{name} {each.error:.3f} after {self.progress.updates[name]}"
                 for name, each in schedule.standings.items()
             )
-            self._note(f"{done:.0%}; held-out errors, where 1 is a trivial guess's, and steps: {errors}")
+            self._note(f"{min(done, 1):.0%}; held-out errors, where 1 is a trivial guess's, and steps: {errors}")
         changed.clear()
 
     def _resample(self, stages: dict[str, GameStage], phases: list[str], schedule: Schedule) -> None:

@@ -9,7 +9,7 @@ import { hasHealthBar, kindOf } from "./kinds.js";
 /** @import { Ability, Goal, Member, State, World } from "./wire.js" */
 
 const LOW_HEALTH = 0.3;
-const FEW_PLAYERS = 4;
+export const FEW_PLAYERS = 4;
 const FEW_BUTTONS = 6;
 
 export class Hud {

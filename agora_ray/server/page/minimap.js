@@ -1,6 +1,7 @@
 /** The level, or of a large one the part around the player, turned as the picture is, with those who matter on it. */
 
 import { byId, freshPen } from "./dom.js";
+import { FEW_PLAYERS } from "./hud.js";
 import { drawMark, strangersMark } from "./marks.js";
 import { minus } from "./points.js";
 
@@ -10,7 +11,6 @@ import { minus } from "./points.js";
 const WIDTH = 100; // In the pen's units.
 const MARK = 2.6;
 const MARGIN = 4; // For a mark on the edge.
-const FEW_PLAYERS = 4;
 const MOST = 40; // Tiles to a side.
 
 export class Minimap {
