@@ -115,7 +115,7 @@ def test_events_sound_once_and_mute_and_the_hint_are_remembered(tab: Tab, server
 
 
 def test_the_menu_and_its_keys_show_figures_the_worlds_state_and_full_screen(tab: Tab, server) -> None:
-    stage, shown = Rehearsal(tab, server.url, arena(tiles={(7, 12): "pond"})), tab.page.locator
+    stage, shown = Rehearsal(tab, server.url, arena(tiles={(10, 12): "pond"})), tab.page.locator
     press = tab.page.keyboard.press
     press("p")
     expect(shown("#meters:visible dd")).to_have_text(["\N{EN DASH}"] * 7)
