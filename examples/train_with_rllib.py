@@ -1,6 +1,6 @@
 """Trains one policy for a party of four, with RLlib's PPO on the multi-agent environment.
 
-    python examples/train_with_rllib.py --iterations 20
+    python examples/train_with_rllib.py --iterations 50
 
 It needs the `rllib` extra.
 """
@@ -16,7 +16,7 @@ import agora_ray
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--iterations", type=int, default=20, help="each is 1,600 steps of a world")
+    parser.add_argument("--iterations", type=int, default=50, help="each is 1,600 steps of a world")
     parser.add_argument("--bundle")
     options = parser.parse_args()
 
@@ -27,7 +27,8 @@ def main():
             .environment("agora", env_config={"players": 4, "max_cycles": 200, "bundle": options.bundle})
             .multi_agent(policies={"party"}, policy_mapping_fn=lambda *_, **__: "party")
             .env_runners(num_env_runners=0)  # Each further runner holds a copy of the networks.
-            .training(train_batch_size_per_learner=1600, minibatch_size=512, num_epochs=6, lr=1e-3, gamma=0.95)
+            .training(train_batch_size_per_learner=1600, minibatch_size=512, num_epochs=6)
+            .training(lr=1e-3, gamma=0.95, lambda_=0.9)
             .reporting(metrics_num_episodes_for_smoothing=16)
             .debugging(seed=0)
         )
