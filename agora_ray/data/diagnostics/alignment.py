@@ -85,4 +85,6 @@ def check_alignment(schema: Schema, views: Sequence[SceneView]) -> Note | None:
         if share < _BETTER and (gains > 0).mean() > 0.7 and not (varied and unrelatedness(*others[best]) > _BETTER):
             severity = Severity.MISTAKE if share < _FAR_BETTER else Severity.NOTE
             return note_on_view(schema, views[gains.argmax()], best, severity)
-    return note_on_view(schema, views[errors.argmax()], UNRELATED) if as_given > _UNRELATED else None
+    # Around a player who stands still, frames hardly differ, and the tiles' own error hides what does.
+    stands = schema.spec.tiles and not schema.spec.camera and not np.ptp(labelled.cameras, axis=0).any()
+    return note_on_view(schema, views[errors.argmax()], UNRELATED) if as_given > _UNRELATED and not stands else None

@@ -73,6 +73,8 @@ def _without_effect(table: RowTable) -> Iterator[Note]:
     schema = table.schema
     rows = np.flatnonzero(schema.is_player[table.kind] & table.lives_on)[:_MAX_ROWS]
     held = table.controls[rows]
+    if not held["move"].any() and not table.step[rows].any():
+        return  # Nobody tried to move, and a button with a cooldown does nothing on most presses.
     directions = [part for name in ("move", "aim") for part in (held[name].real, held[name].imag)]
     signals = np.column_stack([*directions, np.abs(held["move"]), pressed(schema, held["buttons"])])
     pushes = np.sign(np.diff(signals, axis=0, prepend=0).round(3))

@@ -122,6 +122,37 @@ def test_a_sound_game_gets_no_note(tmp_path, game):
     assert list(map(str, diagnose_captures(record(game, tmp_path, 4)))) == []
 
 
+class Sentry(Dot):
+    """It stays on rough ground, which the view follows. Its button lets a faint moth out, once that is back."""
+
+    GROUND = np.random.default_rng(0).integers(160, size=(25, 35, 3), dtype=np.uint8).repeat(4, 0).repeat(4, 1)
+
+    def reset(self, seed):
+        self.flight = 0
+
+    def step(self, controls):
+        buttons = controls["me"].buttons
+        self.flight = (self.flight + 1) % 97 if self.flight or buttons else 0
+        return {"me": Controls(buttons=buttons)}
+
+    def scene(self):
+        return Scene([Entity("me", "dot", 70, 50), Entity("moth", "moth", 20 + self.flight, 20)], np.zeros((5, 7), int))
+
+    def frame(self, player):
+        frame = self.GROUND.copy()
+        frame[44:56, 64:76] = 255
+        frame[19:21, 19 + self.flight : 21 + self.flight] += 40
+        return frame
+
+
+def test_a_player_who_never_moves_is_no_sign_of_dead_controls_or_of_other_frames(tmp_path):
+    kinds = DOT, Kind("moth", (24, 24))
+    game = Sentry(kinds=kinds, buttons=("moth",), tiles=(Tile("rock"),), tile=20, camera=None)
+    notes = " ".join(map(str, diagnose_captures(record(game, tmp_path))))
+    assert "no effect" not in notes
+    assert "do not show" not in notes
+
+
 def test_a_kind_that_never_shows_and_a_rare_event_are_named(tmp_path):
     def scene(game, me):
         comet = len(game.path) > 900 and game.seed // 4 % 8 == 0
