@@ -310,6 +310,31 @@ def test_a_flag_that_rises_by_chance_starts_its_timer_on_the_same_tick():
     np.testing.assert_array_equal(clock, 6 * awake)
 
 
+class Ambush(Game):
+    """A walker comes on steadily. A sleeper wakes for good when it is within 40."""
+
+    spec, ticks = Alarm.spec, 18
+
+    def start(self):
+        self.x = 5 * int(self.rng.integers(19, 23))
+
+    def advance(self, move):
+        self.x -= 5
+
+    def scene(self):
+        sleeper = Entity("it", "sleeper", 0, 0, attributes={"clock": self.tick % 2 * 2, "awake": int(self.x <= 40)})
+        return Scene([Entity("me", "me", self.x, 0), sleeper], over=self.tick == self.ticks)
+
+
+def test_a_flag_that_was_missed_at_the_edge_of_its_range_rises_within_it():
+    dynamics, dataset = fit(Ambush(), play(Ambush(), 400))
+    rows, awake = dataset.transitions.rows, dynamics.schema.carried[1]["awake"]
+    sleepers = np.flatnonzero(rows["kind"] == 1)
+    is_within = dataset.transitions.outcome[sleepers, awake] > 0
+    rows["values"][:, awake] = rows["changes"][:, awake] = 0
+    np.testing.assert_array_equal(predicted(dynamics, dataset).values[sleepers, awake], is_within)
+
+
 class Hoard(Game):
     """A heap lasts for five ticks. Then one of two players gets its gold, and mostly that is the nearer."""
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from agora_ray.models.dynamics.features import Featurizer
 from agora_ray.models.dynamics.laws import Laws
+from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.trees import Trees, tree_columns
 from agora_ray.training.dynamics.examples import Examples
 from agora_ray.training.dynamics.objective import brier
@@ -25,6 +26,7 @@ class _Table(NamedTuple):
     columns: np.ndarray  # [examples, columns]
     fits: np.ndarray  # bool [examples, heads, laws + 1]
     weight: np.ndarray
+    raised: np.ndarray  # bool [examples, heads]: whether the head is a flag's, and that was up before the tick.
 
 
 class _Node(NamedTuple):
@@ -85,7 +87,7 @@ def _grow_all(
         # Where it would do as well as a commoner outcome, it does not matter which is taken.
         rows = np.flatnonzero((label == turn) | (label > turn) & ~fits[:, turn])
         roots[turn] = len(nodes) + 1
-        nodes += _grow(table.columns, rows, label == turn, table.weight, roots[turn], rng)
+        nodes += _grow(table, rows, label == turn, table.raised[:, head], roots[turn], rng)
     return roots, nodes
 
 
@@ -98,7 +100,9 @@ def _table(featurizer: Featurizer, laws: Laws, examples: Examples, surprise: np.
         columns.append(tree_columns(featurizer.widths(own.phase), inputs))
         fits.append(own.answers(featurizer, laws).fits[..., : laws.count + 1])
     weight *= examples.dataset.weight[examples.take(sample).world]
-    return _Table(np.concatenate(columns), np.concatenate(fits), weight)
+    is_flag = np.isin(laws.columns, np.flatnonzero(featurizer.game.flags)) & (examples.phase != Phase.BIRTHS)
+    before = examples.dataset.transitions.rows["values"][examples.queries.index[sample, None], laws.columns * is_flag]
+    return _Table(np.concatenate(columns), np.concatenate(fits), weight, (before > 0) & is_flag)
 
 
 def _judge(chances: np.ndarray, prior: np.ndarray, table: _Table, head: int) -> tuple[float, bool]:
@@ -112,14 +116,22 @@ def _judge(chances: np.ndarray, prior: np.ndarray, table: _Table, head: int) -> 
 
 
 def _grow(
-    columns: np.ndarray, rows: np.ndarray, happens: np.ndarray, weight: np.ndarray, root: int, rng: np.random.Generator
+    table: _Table, rows: np.ndarray, happens: np.ndarray, raised: np.ndarray, root: int, rng: np.random.Generator
 ) -> list[_Node]:
-    """From some `rows` of `columns` [examples, columns], breadth first. The nodes are numbered from `root`."""
-    nodes, pending = list[_Node](), deque([rows])
+    """From some `rows`, breadth first. The nodes are numbered from `root`.
+
+    A flag's tree first asks whether it is up. Otherwise those that are would count as cases where it fails to rise, and
+    "within range" would be learned as "at the edge of the range".
+    """
+    columns, weight, nodes, pending = table.columns, table.weight, list[_Node](), deque([rows])
     while pending:
         rows = pending.popleft()
         label, child = happens[rows], len(nodes) + len(pending) + 1
-        split = best_split(columns, rows, label, rng) if 0 < label.sum() < len(rows) and child < _MAX_NODES else None
+        split = None
+        if 0 < label.sum() < len(rows) and child < _MAX_NODES:
+            if not nodes and 0 < raised[rows].sum() < len(rows):
+                split = best_split(columns, rows, raised[rows], rng)
+            split = split or best_split(columns, rows, label, rng)
         column, (low, high) = split or (-1, (0, 0))
         nodes.append(_Node(column, (low, high), root + child, np.average(label, weights=weight[rows])))
         if split:
