@@ -32,6 +32,7 @@ from agora_ray.training.dynamics.examples import examples_of
 from agora_ray.training.dynamics.fitting import fit_dynamics
 from agora_ray.training.dynamics.imputation import impute_last_steps
 from agora_ray.training.dynamics.objective import PhaseData
+from agora_ray.training.dynamics.pickups import give_to_nearest
 from agora_ray.training.dynamics.stage import PhaseStage
 from agora_ray.training.dynamics.tree_search import fit_trees
 from agora_ray.training.lighting_stage import LightingStage
@@ -236,7 +237,9 @@ class GameTrainer:
 
     @cached_property
     def _dataset(self) -> TransitionDataset:
-        return self._ticks.sample(self._statistics, self._sampled)
+        dataset = self._ticks.sample(self._statistics, self._sampled)
+        give_to_nearest(self._schema, self._statistics, dataset)
+        return dataset
 
     def _impute(self) -> None:
         impute_last_steps(self.best["simulation"], self._dataset)

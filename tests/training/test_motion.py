@@ -363,12 +363,23 @@ class Hoard(Game):
         return Scene([*players, heap], over=self.tick == self.ticks)
 
 
-def test_a_player_gains_what_was_in_a_heap_though_at_times_the_further_one_takes_it():
-    dynamics = fit(Hoard(), play(Hoard(), 10))[0]
-    laws = dynamics.phases[Phase.EFFECTS].laws
-    head = laws.columns.tolist().index(dynamics.schema.carried[0]["gold"])
-    usual = laws.coefficients[head, :, laws.prior[0, head].argmax()]
-    assert (np.flatnonzero(usual).tolist(), usual[ANCHOR]) == ([ANCHOR], 1)
+def test_one_player_gains_what_was_in_a_heap_though_at_times_the_further_one_takes_it():
+    dynamics, dataset = fit(Hoard(), play(Hoard(), 10))
+    shown, made = dataset.transitions, predicted(dynamics, dataset)
+    gold, amount = dynamics.schema.carried[0]["gold"], dynamics.schema.carried[1]["amount"]
+    gained = np.bincount(shown.world, made.values[:, gold] - shown.rows["values"][:, gold])
+    taken = np.bincount(shown.world, shown.rows["values"][:, amount] * made.goes)
+    assert np.count_nonzero(taken) > 200
+    np.testing.assert_array_equal(gained, taken)
+
+
+def test_a_child_does_not_inherit_what_its_kind_never_had():
+    dynamics, dataset = fit(Hoard(), play(Hoard(), 10))
+    gold = dynamics.schema.carried[0]["gold"]
+    dataset.transitions.rows["values"][:, gold] = 3
+    births = predicted(dynamics, dataset).births
+    assert len(births.kind) > 200
+    assert not births.values[:, gold].any()
 
 
 class Doorway(Game):

@@ -10,7 +10,7 @@ from agora_ray.models.dynamics.tiles import is_solid, tiles_at
 from agora_ray.models.dynamics.transitions import Queries, Transitions
 from agora_ray.world.entities.engine import Births
 from agora_ray.world.entities.rows import points
-from agora_ray.world.entities.schema import Schema
+from agora_ray.world.entities.schema import HEALTH, Schema
 
 
 def birth_queries(counts: np.ndarray) -> Queries:
@@ -61,6 +61,9 @@ class BirthPlacer:
                 pending = pending[misplaced & ~is_tile[pending]]
             placed[pending] = False
         values[placed] = np.clip(values[placed], statistics.floor[kind[placed]], statistics.ceiling[kind[placed]])
+        # A parent may hold a value that it never had at a recorded birth, and a child starts from its parent's.
+        low, high = statistics.low[kind, HEALTH:], statistics.high[kind, HEALTH:]
+        values[:, HEALTH:] = np.where(low == high, low, values[:, HEALTH:])
         changes = self._tile_changes(tiles, world[is_tile], child[is_tile], points(values[is_tile]))
         born, respawned = (
             Births(queries.index[own], kind[own], values[own]) for own in (placed & ~is_respawn, placed & is_respawn)

@@ -22,6 +22,7 @@ from agora_ray.training.dynamics.forces import fit_forces
 from agora_ray.training.dynamics.hit_shapes import first_shapes, fit_hit_shapes
 from agora_ray.training.dynamics.imputation import impute_last_steps
 from agora_ray.training.dynamics.law_search import LEAST_CASES, PIXEL_TOLERANCE, LawSearch
+from agora_ray.training.dynamics.pickups import give_to_nearest
 from agora_ray.training.dynamics.timing import fit_delays, fit_timing
 from agora_ray.training.dynamics.tree_search import fit_trees
 from agora_ray.world.entities.rows import points
@@ -56,6 +57,7 @@ def fit_dynamics(
     config: DynamicsConfig, schema: Schema, statistics: Statistics, dataset: TransitionDataset, held_out: np.ndarray
 ) -> Dynamics:
     """With untrained networks. `held_out` is by episode. The dataset gets the steps that no scene shows."""
+    give_to_nearest(schema, statistics, dataset)
     gains, springs, top_speed = fit_forces(schema, examples_of(schema, statistics, dataset, Phase.MOTION))
     statistics = dataclasses.replace(
         statistics,

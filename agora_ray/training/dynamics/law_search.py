@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agora_ray.models.dynamics.terms import ABSOLUTE, ANCHOR, LAST, LENGTHS, ONE, TERMS, UNITS
+from agora_ray.models.dynamics.terms import ABSOLUTE, LAST, LENGTHS, ONE, TERMS, UNITS
 from agora_ray.world.entities.rows import wrapped
 
 LEAST_CASES = 4
@@ -10,8 +10,7 @@ PIXEL_TOLERANCE = 0.03
 _TRIED_ON, _GUESSES = 600, 8
 _EXACT = 0.05  # Of the tolerance.
 _LEAST_EVIDENCE = 10  # Cases, an exact one counting as three. Of so many candidates, some fit a few by chance.
-# Of the cases that a term explains, how many it may get wrong. What lies between players may go to the further one.
-_MISSED, _MISSED_BY_ANCHOR = 0.2, 0.5
+_MISSED = 0.2  # Of the cases that a term explains, how many it may get wrong.
 _EYE = np.eye(TERMS)
 
 
@@ -76,7 +75,7 @@ class LawSearch:
             if (wrong := cases & (np.abs(rest) > self._tolerance) & (changes != 0)).sum() >= least:
                 longer = law + _EYE[term] * np.quantile(rest[wrong] / terms[wrong, term], 0.5, method="lower")
                 missed = cases & (self.errors(terms @ longer, changes) > self._tolerance)
-                if weight[missed].sum() < (_MISSED_BY_ANCHOR if term == ANCHOR else _MISSED) * weight[wrong].sum():
+                if weight[missed].sum() < _MISSED * weight[wrong].sum():
                     law = longer
         return law
 
