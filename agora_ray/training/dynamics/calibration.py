@@ -12,6 +12,7 @@ from agora_ray.models.dynamics.network import FAINT, PhaseNetwork, confidence
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.trees import tree_columns
 from agora_ray.training.dynamics.objective import PhaseData, brier, predict
+from agora_ray.world.entities.schema import HEALTH
 
 _CALIBRATED = 30_000  # Examples of each sort: ordinary, and not.
 _THRESHOLDS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 0)
@@ -50,7 +51,7 @@ def calibrate(data: PhaseData, network: PhaseNetwork) -> None:
             continue
         weights = F.one_hot(changing[rows, head].long(), 2).T * weight[rows]
         thresholds = highest_thresholds(chances[rows, head], weights)
-        if is_markov[index]:
+        if is_markov[index] and network.laws.columns[head] != HEALTH:  # A wound is no act of its own.
             events = weights @ (~fits[rows, head, network.log_prior[index, head].argmax()]).to(weights.dtype)
             thresholds = lowered_for_chance(thresholds, chances[rows, head], weights, events)
         network.thresholds[index, head, : 1 - COMPONENTS] = thresholds
