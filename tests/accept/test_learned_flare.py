@@ -26,7 +26,7 @@ from agora_ray.inference.simulator import game_engine
 from agora_ray.world.directing import create_world
 from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.rules import EntityRules
-from agora_ray.world.entities.schema import FRAME, HEALTH
+from agora_ray.world.entities.schema import FRAME, HEALTH, MODE, X, Y
 from agora_ray.world.entities.state import EntityState
 from agora_ray.world.game import Split
 from tests.commands import answer
@@ -56,7 +56,7 @@ def trained():
 
 @cache
 def trained_longer():
-    answer("train", RUNS / "flare-captures", "--out", trained(), "--only", "simulation", "--minutes", 38)
+    answer("train", RUNS / "flare-captures", "--out", trained(), "--minutes", 45)
     return trained()
 
 
@@ -67,6 +67,7 @@ def play_for(folder, minutes):
     is_body = np.array([*(kind.name in ("hero", *ENEMIES) for kind in spec.kinds), False])
     is_shot = np.array([*(kind.role == "projectile" for kind in spec.kinds), False])
     hero, awake = spec.index("kinds", "hero"), spec.schema.carried[spec.index("kinds", "Krolan")]["awake"]
+    run = [mode.name for mode in spec.schema.kinds[spec.index("kinds", "Krolan")].modes].index("run")
     ways = iter([bots.fighter, bots.fighter, bots.explorer, bots.fighter] * 10**4)
     steer = steer_by(engine, [lambda *_: lambda scene, player, bot=next(ways): bot(scene(), player)], None)  # noqa: B008
     updates, frozen = (
@@ -90,7 +91,8 @@ def play_for(folder, minutes):
         to_hero = np.abs(points(rows["values"])[:, None] - points(rows["values"][rows["kind"] == hero]))
         waits = (rows["values"][:, awake] == 0) & (to_hero.min(1, initial=np.inf) > WAKING_TILES)
         timers = rows["since_change"][:, [FRAME, awake]].min(1)
-        still = bodies & (timers > frozen) & ~waits
+        on_the_spot = (rows["values"][:, MODE] == run) & (rows["since_change"][:, [X, Y, MODE]].min(1) > frozen)
+        still = bodies & ((timers > frozen) & ~waits | on_the_spot & (rows["kind"] != hero))
         counts["stuck"] += int((still | is_shot[rows["kind"]] & (rows["age"] > frozen)).sum())
         same = bodies & (rows["id"] == before.id[0])
         lost = (before.values[0, :, HEALTH] - rows["values"][:, HEALTH]).clip(min=0) * same

@@ -1,9 +1,12 @@
 """However wrong a network is, an entity takes no frame that its mode lacks, and an overdue frame still ends."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from agora_ray.adapter import Entity, Kind, Mode, Scene, Spec
+from agora_ray.models.dynamics.limits import end_standstills
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.predictor import Predictor
 from agora_ray.models.dynamics.transitions import Queries
@@ -74,3 +77,39 @@ def test_a_frame_that_is_overdue_looks_as_it_did_when_it_was_due():
     after = dynamics.featurizer.inputs(Phase.MODE, shown, Queries(lamps))
     differs = (before.dense != after.dense).any(1) | (before.tokens != after.tokens).any(1)
     np.testing.assert_array_equal(differs, (rows["values"][lamps][:, [MODE, FRAME]] == (OUT, 3)).all(1))
+
+
+class Patrol(Lamp):
+    """A guard starts and stops by chance. Now and then it is stunned in mid-stride for three ticks."""
+
+    spec = replace(
+        Lamp.spec, kinds=(Lamp.spec.kinds[0], Kind("guard", (8, 8), modes=(Mode("stand"), Mode("run")), markov=True))
+    )
+
+    def reset(self, seed):
+        self.rng, self.tick, self.x, self.runs, self.stunned = np.random.default_rng(seed), 0, 0, False, -1
+
+    def step(self, controls):
+        self.tick, self.stunned = self.tick + 1, self.stunned - 1
+        if self.stunned < 0:
+            self.stunned = 3 * (self.runs and self.rng.random() < 0.03)
+            self.runs ^= not self.stunned and self.rng.random() < 0.1
+        self.x += self.runs and self.stunned <= 0
+
+    def scene(self):
+        guard = Entity(1, "guard", self.x, 20, mode="run" if self.runs else "stand")
+        return Scene([Entity(0, "watcher", 5, 5), guard], over=self.tick == 120)
+
+
+@pytest.mark.parametrize(("stood", "mode"), [(2, 1), (3, 0)])
+def test_a_markov_kind_runs_on_the_spot_for_no_longer_than_one_ever_did(stood, mode):
+    dynamics, dataset = fit(Patrol(), play(Patrol(), 20))
+    shown, rows = dataset.transitions, dataset.transitions.rows
+    assert dynamics.statistics.standstills[1].tolist() == [[-1, 0], [3, 0]]
+    guards = np.flatnonzero(rows["kind"] == 1)
+    rows["values"][guards, MODE], rows["since_change"][guards] = 1, stood
+    shown.outcome[:, : MODE + 1] = rows["values"][:, : MODE + 1]
+    shown.outcome[guards[::2], 0] += 1
+    end_standstills(dynamics.statistics, shown, guards)
+    assert (shown.outcome[guards[::2], MODE] == 1).all()
+    assert (shown.outcome[guards[1::2], MODE] == mode).all()

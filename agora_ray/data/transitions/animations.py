@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from agora_ray.models.dynamics.statistics import POSE_TICKS, POSES, poses_of
+from agora_ray.world.entities.rows import points
 from agora_ray.world.entities.schema import FRAME, MODE, Schema
 from agora_ray.world.entities.trajectory import MAX_FRAME, Trajectory
 
 _LEAST_HOLDS = 20
 # Of a pose's holds, at least the first share have its duration. Those that last longer are at most the second of these.
 _USUAL, _LONGER = 0.25, 0.1
+_STANDING = 0.25  # Ticks for each one with a step, at most, in a mode that is for walking.
 
 
 def measure_animations(schema: Schema, trajectories: Sequence[Trajectory]) -> tuple[np.ndarray, np.ndarray]:
@@ -29,6 +31,24 @@ def measure_animations(schema: Schema, trajectories: Sequence[Trajectory]) -> tu
     is_duration = (counts >= np.maximum(_USUAL * total, _LEAST_HOLDS)) & (total - counts.cumsum(-1) <= _LONGER * counts)
     is_duration[..., -1] = True
     return np.stack([last, next_frames.argmax(-1)], -1), is_duration.argmax(-1) + 1
+
+
+def measure_standstills(schema: Schema, trajectories: Sequence[Trajectory]) -> np.ndarray:
+    """`Statistics.standstills`. Other kinds are told how long they have stood, so they can learn this."""
+    shape, is_markov = (schema.world_kind + 1, schema.modes), np.array([*(each.markov for each in schema.kinds), False])
+    longest, ticks, exits = np.zeros(shape, int), np.zeros((*shape, 2)), np.zeros((*shape, schema.modes))
+    for each in trajectories:
+        rows = np.flatnonzero(is_markov[each.kind] & (each.following >= 0))
+        rows = rows[np.argsort(each.id[rows], kind="stable")]
+        before, after, kind = each.values[rows], each.values[each.following[rows]], each.kind[rows]
+        mode, following = (values[:, MODE].astype(int) for values in (before, after))
+        stands, stays, count = points(before) == points(after), mode == following, np.arange(1, len(rows) + 1)
+        np.add.at(ticks, (kind, mode, stands.astype(int)), 1)
+        np.add.at(exits, (kind, mode, following), stands & ~stays)
+        began = np.where(stands & stays, (count - 1) * each.new[rows], count)
+        np.maximum.at(longest, (kind, mode), count - np.maximum.accumulate(began))
+    walks = (ticks[..., 1] < _STANDING * ticks[..., 0]) & (exits.sum(-1) >= _LEAST_HOLDS)
+    return np.stack([np.where(walks, longest, -1), exits.argmax(-1)], -1)
 
 
 def _holds(trajectory: Trajectory) -> tuple[np.ndarray, ...]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agora_ray.data.transitions.animations import measure_animations
+from agora_ray.data.transitions.animations import measure_animations, measure_standstills
 from agora_ray.data.transitions.walls import find_walls
 from agora_ray.data.transitions.wraps import fit_wraps
 from agora_ray.errors import AgoraError
@@ -83,7 +83,8 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
     long_steps = (each[(each > teleport[kind]) & (each < shortest_wrap[kind])] for kind, each in enumerate(steps))
     leaps = np.array([_has_few_lengths(each / schema.pixel) for each in long_steps])
     ranges = least, most, floor, ceiling, *measure_animations(schema, trajectories)
-    measured = speed, teleport, leaps, *wraps, *ranges, *walls, *_new_tiles(schema, trajectories)
+    standstills = measure_standstills(schema, trajectories)
+    measured = speed, teleport, leaps, *wraps, *ranges, standstills, *walls, *_new_tiles(schema, trajectories)
     shapes = (
         (0, 2),
         (kinds, POSES, POSE_TICKS, TIMINGS),

@@ -10,7 +10,7 @@ from agora_ray.models.dynamics.transitions import Transitions, TransitionView
 from agora_ray.models.dynamics.vectors import length, point
 from agora_ray.models.dynamics.wraps import wrapped_places
 from agora_ray.world.entities.rows import arrays_of, fields_of
-from agora_ray.world.entities.schema import FRAME, Schema, X, Y
+from agora_ray.world.entities.schema import FRAME, MODE, Schema, X, Y
 
 
 @jitable
@@ -39,6 +39,17 @@ def keep_in_bounds(game: GameTables, batch: TransitionView, rows: np.ndarray) ->
         for axis in range(2):
             limit = game.limits[own.kind, axis]
             batch.outcome[index, axis] = min(max(batch.outcome[index, axis], limit.floor), limit.ceiling)
+
+
+def end_standstills(statistics: Statistics, batch: Transitions, index: np.ndarray) -> None:
+    """One that missed the tick on which to stop is in a state that was never recorded, and would run on the spot."""
+    if statistics.standstills[..., 0].max() < 0:
+        return
+    before, columns = batch.rows["values"][index], [X, Y, MODE]
+    longest, following = statistics.standstills[batch.rows["kind"][index], before[:, MODE].astype(int)].T
+    stood = batch.rows["since_change"][index[:, None], columns].min(1)
+    ends = (longest >= 0) & (stood >= longest) & (batch.outcome[index][:, columns] == before[:, columns]).all(1)
+    batch.outcome[index[ends], MODE] = following[ends]
 
 
 def keep_apart(schema: Schema, statistics: Statistics, batch: Transitions, index: np.ndarray) -> None:

@@ -38,6 +38,9 @@ class Statistics:
     # [kinds, modes, 2]: each animation's last frame, and the frame that mostly follows that, which may be itself.
     animations: np.ndarray
     durations: np.ndarray  # [kinds, POSES]: the ticks for which a pose is nearly always held at most, or `POSE_TICKS`.
+    # [kinds, modes, 2]: for a mode in which a Markov kind walks, the most ticks for which one has stood in it, or else
+    # -1, and the mode that mostly follows a stop.
+    standstills: np.ndarray
     solid: np.ndarray  # bool [kinds, layers, tiles]: those that a kind was often beside, and never in.
     opaque: np.ndarray  # bool [layers, tiles]: those that nothing passes through.
     clearance: np.ndarray  # [kinds, 4]: the nearest that it came to a solid tile.
