@@ -334,6 +334,10 @@ def test_a_flag_that_was_missed_at_the_edge_of_its_range_rises_within_it():
     rows["values"][:, awake] = rows["changes"][:, awake] = 0
     np.testing.assert_array_equal(predicted(dynamics, dataset).values[sleepers, awake], is_within)
 
+    dynamics.phases[Phase.HEALTH].trust[:] = 0  # An untrained network takes it to sleep on.
+    assert dynamics.statistics.flag_range[1, awake] == pytest.approx(0.9 * 45)
+    np.testing.assert_array_equal(predicted(dynamics, dataset).values[sleepers, awake], is_within)
+
 
 class Hoard(Game):
     """A heap lasts for five ticks. Then one of two players gets its gold, and mostly that is the nearer."""

@@ -94,6 +94,7 @@ def measure(schema: Schema, trajectories: Sequence[Trajectory]) -> Statistics:
         (kinds, kinds, SPRING),
         kinds,
         kinds,
+        (kinds, schema.columns),
     )
     unfitted = (np.zeros(shape, np.uint8) for shape in shapes)
     return Statistics(

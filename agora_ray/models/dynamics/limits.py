@@ -41,6 +41,15 @@ def keep_in_bounds(game: GameTables, batch: TransitionView, rows: np.ndarray) ->
             batch.outcome[index, axis] = min(max(batch.outcome[index, axis], limit.floor), limit.ceiling)
 
 
+def raise_flags(statistics: Statistics, batch: Transitions, index: np.ndarray) -> None:
+    """The captures show an enemy wake only at the edge of its range, so one that missed that tick might sleep on."""
+    if statistics.flag_range.any():
+        index = index[batch.neighbours[index, 0] >= 0]
+        distance = np.hypot(*(batch.outcome[index, :2] - batch.outcome[batch.neighbours[index, 0], :2]).T)
+        row, column = np.nonzero(distance[:, None] < statistics.flag_range[batch.rows["kind"][index]])
+        batch.outcome[index[row], column] = 1
+
+
 def end_standstills(statistics: Statistics, batch: Transitions, index: np.ndarray) -> None:
     """One that missed the tick on which to stop is in a state that was never recorded, and would run on the spot."""
     if statistics.standstills[..., 0].max() < 0:

@@ -5,7 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from agora_ray.models.dynamics.births import BirthPlacer
-from agora_ray.models.dynamics.limits import end_standstills, keep_apart, keep_in_bounds, keep_out_of_walls, wrap
+from agora_ray.models.dynamics.limits import (
+    end_standstills,
+    keep_apart,
+    keep_in_bounds,
+    keep_out_of_walls,
+    raise_flags,
+    wrap,
+)
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.phases import Phase
 from agora_ray.models.dynamics.sampling import Sampler
@@ -47,8 +54,9 @@ class Predictor:
         keep_out_of_walls(self._game, batch.view, entities, tiles)
         corrected = np.flatnonzero(np.hypot(*(outcome[:, :2] - asked).T) > schema.pixel)
         outcome[worlds, :2] = outcome[batch.leader, :2]
-        for phase in (Phase.HEALTH, Phase.MODE):
-            self.fill(phase, batch, entities, keys)
+        self.fill(Phase.HEALTH, batch, entities, keys)
+        raise_flags(statistics, batch, entities)
+        self.fill(Phase.MODE, batch, entities, keys)
         end_standstills(statistics, batch, entities)
         for phase in (Phase.EFFECTS, Phase.WORLD, Phase.ENDING):
             self.fill(phase, batch, entities if phase < Phase.WORLD else worlds, keys)

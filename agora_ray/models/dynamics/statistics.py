@@ -61,6 +61,7 @@ class Statistics:
     springs: np.ndarray  # [kinds, kinds, SPRING]
     top_speed: np.ndarray  # [kinds], in pixels. 0 for a kind that forces do not explain.
     slowest: np.ndarray  # [kinds]: a shorter step than this is not taken twice in a row.
+    flag_range: np.ndarray  # [kinds, columns]: within this of a player, one of `markov_flags` was always up. Or 0.
     # [kinds]: further than this from every player, one that has been still for a second stays so. Games save time thus.
     activation_range: np.ndarray
 

@@ -8,6 +8,7 @@ import numpy as np
 from agora_ray.data.transitions.dataset import TransitionDataset
 from agora_ray.data.transitions.statistics import UNBOUNDED
 from agora_ray.models.dynamics.features import Featurizer
+from agora_ray.models.dynamics.game import markov_flags
 from agora_ray.models.dynamics.laws import COMPONENTS, Laws
 from agora_ray.models.dynamics.model import Dynamics
 from agora_ray.models.dynamics.network import DynamicsConfig, Ranges
@@ -16,6 +17,7 @@ from agora_ray.models.dynamics.senses import AHEAD
 from agora_ray.models.dynamics.statistics import EIGHTH, SAME_STEP, Statistics
 from agora_ray.models.dynamics.terms import ABSOLUTE, LAST, ONE, TERMS
 from agora_ray.models.dynamics.tiles import is_solid
+from agora_ray.models.dynamics.transitions import is_unseen
 from agora_ray.models.dynamics.trees import Trees
 from agora_ray.training.dynamics.examples import Examples, examples_of
 from agora_ray.training.dynamics.forces import fit_forces
@@ -68,6 +70,7 @@ def fit_dynamics(
         springs=springs,
         top_speed=top_speed,
         slowest=_slowest(schema, dataset),
+        flag_range=_flag_range(schema, statistics, dataset),
         activation_range=_activation_range(schema, dataset),
     )
     shapes, rng = first_shapes(schema), np.random.default_rng(0)
@@ -104,6 +107,19 @@ def _slowest(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
     for each in np.flatnonzero(np.bincount(kind[repeats]) >= _LEAST_REPEATS):
         slowest[each] = 0.8 * np.quantile(np.abs(step[repeats & (kind == each)]), 0.002)
     return slowest
+
+
+def _flag_range(schema: Schema, statistics: Statistics, dataset: TransitionDataset) -> np.ndarray:
+    transitions, ranges = dataset.transitions, np.zeros(statistics.low.shape)
+    outcome, player = transitions.outcome, transitions.neighbours[:, 0]
+    seen = ~is_unseen(schema, outcome)
+    for column in np.flatnonzero(markov_flags(schema, statistics)):
+        was_down = np.flatnonzero((transitions.rows["values"][:, column] == 0) & seen & seen[player] & (player >= 0))
+        for kind in np.flatnonzero(statistics.high[:, column]):
+            own = was_down[transitions.rows["kind"][was_down] == kind]
+            if _LEAST_STIRS <= (rises := outcome[own, column] > 0).sum() <= len(own) - _LEAST_STIRS:
+                ranges[kind, column] = 0.9 * np.abs(points(outcome[own]) - points(outcome[player[own]]))[~rises].min()
+    return ranges
 
 
 def _activation_range(schema: Schema, dataset: TransitionDataset) -> np.ndarray:
