@@ -77,7 +77,7 @@ weights-world:
 	$(BIN)/agora train $(WEIGHTS)/large-captures --out $(WEIGHTS)/simulation --only simulation --minutes 18
 
 # Records Flare, learns it and serves it. Run again, it resumes.
-FLARE_MINUTES ?= 180
+FLARE_MINUTES ?= 45
 flare: .venv/.play
 	@$(BIN)/python -c 'from agora_ray.games.flare.build import NEEDS; print(NEEDS)'
 	$(BIN)/agora record flare --out runs/flare-captures
